@@ -1,0 +1,1 @@
+"""Images, seeds and results on disk, with their geometry."""

@@ -1,0 +1,168 @@
+"""The result of a segmentation: parts that may overlap, each stored as a box and a mask."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from os import PathLike
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from napari_kconvex.errors import InputError
+from napari_kconvex.scan import Geometry, Scan
+from napari_kconvex.settings import Settings
+from napari_kconvex.solver import boxes
+from napari_kconvex.solver.boxes import Box
+from napari_kconvex.solver.distance import nearest_point
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from napari_kconvex.results.check import Check
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """One part of an object, or one cell.
+
+    Attributes
+    ----------
+    id
+        The seed's label, from 1.
+    box, patch
+        The part is the pixels of `box` at which the boolean array `patch` is set.
+    seeds
+        Its seed pixels, shape (n, ndim). Empty for a part from a file that keeps none.
+    object
+        The name of the object that it belongs to. Each cell is an object of its own.
+    name, colour
+        What the user chose, if anything. A colour is red, green and blue from 0 to 1.
+    """
+
+    id: int
+    box: Box
+    patch: np.ndarray
+    seeds: np.ndarray
+    object: str
+    name: str = ""
+    colour: tuple[float, float, float] | None = None
+
+    @property
+    def title(self) -> str:
+        return self.name or f"{self.object} ({self.id})"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Segmentation:
+    """Parts in an image of `shape`. It never changes; `dataclasses.replace` makes an edited copy.
+
+    Attributes
+    ----------
+    kind
+        "object" if the parts are a means to outline objects, "cells" if each is a whole thing.
+    energy
+        The energy relative to an empty result; None if unknown.
+    background
+        The background seeds, shape (n, ndim).
+    notes
+        What the user should know about this result, one sentence each.
+    scan
+        The image, for intensity measurements. It is not saved.
+    """
+
+    parts: tuple[Part, ...]
+    shape: tuple[int, ...]
+    geometry: Geometry
+    kind: Literal["object", "cells"] = "object"
+    settings: Settings = field(default_factory=Settings)
+    energy: float | None = None
+    background: np.ndarray | None = None
+    notes: tuple[str, ...] = ()
+    scan: Scan | None = None
+
+    def __repr__(self) -> str:
+        return f"<Segmentation of {len(self.parts)} {'cells' if self.kind == 'cells' else 'parts'} in {self.shape}>"
+
+    @property
+    def ids(self) -> list[int]:
+        return [part.id for part in self.parts]
+
+    @property
+    def spacing(self) -> tuple[float, ...]:
+        return self.geometry.spacing
+
+    @property
+    def units(self) -> str:
+        return self.geometry.units
+
+    @cached_property
+    def _by_id(self) -> dict[int, Part]:
+        return {part.id: part for part in self.parts}
+
+    def part(self, part_id: int) -> Part:
+        if part_id not in self._by_id:
+            raise InputError(f"There is no part {part_id}; `ids` lists the {len(self.parts)} that there are.")
+        return self._by_id[part_id]
+
+    def mask(self, part_id: int) -> np.ndarray:
+        """Return one part as a full-size boolean mask, overlaps included."""
+        part = self.part(part_id)
+        return boxes.reframed(part.patch, part.box, boxes.whole(self.shape))
+
+    @property
+    def union(self) -> np.ndarray:
+        """Boolean mask of the pixels under any part."""
+        return self._stacked(np.dtype(bool))
+
+    @property
+    def overlap(self) -> np.ndarray:
+        """The number of parts over each pixel."""
+        return self._stacked(np.min_scalar_type(len(self.parts)))
+
+    def _stacked(self, dtype: np.dtype) -> np.ndarray:
+        total = np.zeros(self.shape, dtype)
+        for part in self.parts:
+            total[part.box] += part.patch
+        return total
+
+    @property
+    def labels(self) -> np.ndarray:
+        """A partition of the union: each pixel has the id of the nearest seed among the parts that cover it."""
+        labels = np.zeros(self.shape, np.min_scalar_type(max(self.ids, default=0)))
+        for part, own in zip(self.parts, self.shares, strict=True):
+            np.copyto(labels[part.box], part.id, where=own)
+        return labels
+
+    @cached_property
+    def shares(self) -> list[np.ndarray]:
+        """For each part, the mask over its box of the pixels that `labels` gives it."""
+        if not self.parts:
+            return []
+        frame = boxes.enclosing(part.box for part in self.parts)
+        nearest = np.full(boxes.extent(frame), np.inf, np.float32)
+        owner = np.zeros(nearest.shape, np.min_scalar_type(len(self.parts)))
+        places = [boxes.inside(part.box, frame) for part in self.parts]
+        for number, (part, place) in enumerate(zip(self.parts, places, strict=True), 1):
+            seeds = part.seeds if len(part.seeds) else (boxes.corner(part.box) + np.array(part.patch.shape) // 2)[None]
+            distance = nearest_point(seeds, part.box, self.spacing)[0]
+            wins = part.patch & (distance < nearest[place])
+            np.copyto(nearest[place], distance, where=wins)
+            np.copyto(owner[place], number, where=wins)
+        return [owner[place] == number for number, place in enumerate(places, 1)]
+
+    def measure(self, image: Scan | np.ndarray | None = None) -> "pd.DataFrame":
+        """Return a table with a row a part, in physical units. Intensities are of `image`, or of the one segmented."""
+        from napari_kconvex.results.measurements import measure
+
+        return measure(self, image)
+
+    def check(self) -> "Check":
+        """Verify each part against its seeds and its prior. The report is true if all hold, and says where not."""
+        from napari_kconvex.results.check import check
+
+        return check(self)
+
+    def save(self, path: str | PathLike[str], **options: Any) -> None:
+        """Write the result in the format that the extension names; see `napari_kconvex.io.results.save`."""
+        from napari_kconvex.io.results import save
+
+        save(self, path, **options)

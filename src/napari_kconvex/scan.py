@@ -1,0 +1,69 @@
+"""An image with its place in physical space."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """Where the pixels of an image lie.
+
+    Attributes
+    ----------
+    spacing
+        Pixel size along each spatial array axis: (y, x) or (z, y, x).
+    units
+        The unit of `spacing` and `origin`: "mm", "um", "pixel" and so on.
+    origin, direction
+        The header of the source file as ITK states it: the LPS position (x, y, z) of the first pixel and the
+        row-major direction matrix. None where the source has no position.
+    """
+
+    spacing: tuple[float, ...]
+    units: str = "pixel"
+    origin: tuple[float, ...] | None = None
+    direction: tuple[float, ...] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    """An image and its geometry.
+
+    Attributes
+    ----------
+    data
+        The pixels. The spatial axes are (y, x) or (z, y, x). May be lazy (dask or zarr).
+    channel_axis, time_axis
+        Which axes of `data` are not spatial.
+    sources
+        The files it was read from. They are never stored in a result.
+    """
+
+    data: np.ndarray
+    geometry: Geometry
+    channel_axis: int | None = None
+    time_axis: int | None = None
+    sources: tuple[Path, ...] = field(default=(), repr=False)
+
+    @property
+    def spacing(self) -> tuple[float, ...]:
+        return self.geometry.spacing
+
+    @property
+    def units(self) -> str:
+        return self.geometry.units
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of the spatial axes."""
+        return tuple(n for axis, n in enumerate(self.data.shape) if axis not in (self.channel_axis, self.time_axis))
+
+    def channels(self, box: tuple[slice, ...] | None = None) -> np.ndarray:
+        """Return the pixels of one time point in `box`, channels first. Of a lazy image only the box is read."""
+        index = list(box or (slice(None),) * len(self.shape))
+        if self.channel_axis is None:
+            return np.asarray(self.data[tuple(index)])[None]
+        index.insert(self.channel_axis, slice(None))
+        return np.moveaxis(np.asarray(self.data[tuple(index)]), self.channel_axis, 0)

@@ -1,0 +1,102 @@
+"""The one settings model. The widget form, the command's options, settings files and the reference come from it."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from napari_kconvex.errors import InputError
+
+PriorName = Literal["hedgehog", "star", "geodesic", "convex"]
+Theta = Annotated[float, Field(ge=0, le=90)]
+
+
+def _about(text: str, *, units: str = "", only: Literal["object", "cells", ""] = "") -> dict[str, Any]:
+    """Return a field's help, its units, and the one workflow that reads it, if not both do."""
+    return {"description": text, "json_schema_extra": {"units": units, "only": only}}
+
+
+class PartSettings(BaseModel):
+    """What differs for one part."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    prior: PriorName | None = Field(default=None, **_about("This part's shape prior."))
+    theta: Theta | None = Field(default=None, **_about("This part's hedgehog angle.", units="degrees"))
+    own_intensity: bool = Field(
+        default=False, **_about("Fit an intensity model to this part's seeds alone.", only="object")
+    )
+    field: Any = Field(
+        default=None,
+        exclude=True,
+        repr=False,
+        **_about("The hedgehog's outward vectors, an array of shape (ndim, *image shape). Python only; not saved."),
+    )
+
+
+class Settings(BaseModel):
+    """How to segment. Every default suits real images; None stands for the workflow's own choice.
+
+    Examples
+    --------
+    >>> Settings(theta=30, parts={3: {"theta": 10}}).of_part(3).theta
+    10.0
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    prior: PriorName = Field(default="hedgehog", **_about("The shape that each part must have."))
+    model: Literal["k-convexity", "k-regions", "k-disjoint"] = Field(
+        default="k-convexity",
+        **_about("Whether parts may overlap, keep to their seed's side, or exclude each other.", only="object"),
+    )
+    theta: Theta | None = Field(
+        default=None,
+        **_about(
+            "How far a hedgehog's outline may turn from its seed's shape: 0 is tight, 90 a star.", units="degrees"
+        ),
+    )
+    smoothness: Annotated[float, Field(ge=0, le=1000)] | None = Field(
+        default=None, **_about("The cost of outline (lambda). Higher is smoother. It scales with the object.")
+    )
+    energy: Literal["tuned", "paper"] = Field(
+        default="tuned", **_about("The measured best energy, or the plain one of the k-convexity paper.")
+    )
+    connected: bool = Field(default=False, **_about("Make the object one connected piece.", only="object"))
+    polarity: Literal["auto", "bright", "dark"] = Field(
+        default="auto", **_about("Whether cells are brighter or darker than the background.", only="cells")
+    )
+    diameter: Annotated[float, Field(gt=0)] | None = Field(
+        default=None, **_about("A typical cell's diameter.", units="the image's units", only="cells")
+    )
+    engine: Literal["grid", "pymaxflow"] = Field(
+        default="grid", **_about("The minimum-cut solver. Both give the same result; grid is faster.")
+    )
+    exact: bool = Field(
+        default=False, **_about("Make every cut over the whole image at full resolution. Slower, and rarely different.")
+    )
+    parts: dict[int, PartSettings] = Field(default={}, **_about("What differs for single parts, by part id."))
+
+    def __init__(self, **values: Any) -> None:
+        try:
+            super().__init__(**values)
+        except ValidationError as error:
+            faults = (f"{'.'.join(map(str, fault['loc'])) or 'settings'}: {fault['msg']}" for fault in error.errors())
+            raise InputError(f"Bad setting. {'; '.join(faults)}.") from None
+
+    @model_validator(mode="after")
+    def _convexity_needs_overlap(self) -> Self:
+        if self.model != "k-convexity" and "convex" in {self.prior, *(part.prior for part in self.parts.values())}:
+            raise ValueError(
+                f"{self.model} needs a prior made of hard edges, and regular convexity is not; use k-convexity"
+            )
+        return self
+
+    def of_part(self, part_id: int) -> PartSettings:
+        """Return one part's settings, with the common prior and theta where it has none of its own."""
+        own = self.parts.get(part_id, PartSettings())
+        theta = self.theta if own.theta is None else own.theta
+        return own.model_copy(update={"prior": own.prior or self.prior, "theta": theta})
+
+    def replace(self, **changes: Any) -> "Settings":
+        """Return a validated copy with `changes`."""
+        return Settings(**{**dict(self), **changes})

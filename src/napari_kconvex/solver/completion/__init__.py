@@ -1,0 +1,1 @@
+"""Ellipses, symmetry, shape measures and recognition."""

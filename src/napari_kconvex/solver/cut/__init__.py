@@ -1,0 +1,1 @@
+"""One binary cut problem, and the two engines that solve it."""

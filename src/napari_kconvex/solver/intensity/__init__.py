@@ -1,0 +1,1 @@
+"""Intensity models, data terms and edge weights."""

@@ -1,0 +1,1 @@
+"""The energy, and the moves that lower it."""

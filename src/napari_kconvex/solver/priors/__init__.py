@@ -1,0 +1,1 @@
+"""Shape priors: what one part may look like."""

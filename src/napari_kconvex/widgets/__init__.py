@@ -1,0 +1,1 @@
+"""napari widgets: layers to seeds, results to layers."""

@@ -1,0 +1,1 @@
+"""Whole jobs: arrays in, results out."""

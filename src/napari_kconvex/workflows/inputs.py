@@ -1,0 +1,180 @@
+"""Turn what callers pass into a checked scan and checked seeds."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from napari_kconvex.errors import InputError
+from napari_kconvex.scan import Geometry, Scan
+from napari_kconvex.settings import Settings
+from napari_kconvex.solver import boxes
+
+MAX_ANISOTROPY = 1e3
+
+
+@dataclass(frozen=True, eq=False)
+class Seeds:
+    """Seed pixels as integer (n, ndim) arrays: those of each part, by rising id, and those of the background."""
+
+    parts: dict[int, np.ndarray]
+    background: np.ndarray
+
+
+def as_settings(settings: Settings | Mapping[str, Any] | None) -> Settings:
+    if isinstance(settings, Settings):
+        return settings
+    if settings is not None and not isinstance(settings, Mapping):
+        raise InputError(f"settings is a {type(settings).__name__}; pass a Settings.")
+    return Settings(**(settings or {}))
+
+
+def as_scan(
+    image: Any,
+    spacing: Sequence[float] | float | None = None,
+    channel_axis: int | None = None,
+    units: str | None = None,
+    like: Any = None,
+) -> Scan:
+    """Return `image` as a 2D or 3D scan of one time point. The arguments override what a `Scan` says.
+
+    `like` is the seeds or a mask of the same job, if any; its shape tells a colour image from a volume.
+    """
+    if isinstance(image, Scan):
+        if image.time_axis is not None:
+            raise InputError("The image has a time axis; pick one time point, or run `kconvex batch` over all.")
+        data, known = image.data, image.geometry
+        channel_axis = image.channel_axis if channel_axis is None else channel_axis
+    else:
+        data, known = image if hasattr(image, "chunks") else _as_array(image, "The image"), None
+        if channel_axis is None and _is_colour(data, spacing, like):
+            channel_axis = -1
+    if np.dtype(data.dtype).kind not in "buif":
+        raise InputError(f"The image holds {data.dtype} values; pass real numbers, or open a file with `read` first.")
+    if channel_axis is not None:
+        if not isinstance(channel_axis, int | np.integer) or not -data.ndim <= channel_axis < data.ndim:
+            raise InputError(f"channel_axis is {channel_axis}, but the image has {data.ndim} axes.")
+        channel_axis = int(channel_axis) % data.ndim
+    ndim = data.ndim - (channel_axis is not None)
+    if ndim not in (2, 3) or 0 in data.shape:
+        raise InputError(
+            f"The image has shape {data.shape}; it needs 2 or 3 spatial axes, with any channel_axis named."
+        )
+    if known is None or len(known.spacing) != ndim:
+        known = Geometry((1.0,) * ndim)
+    elif spacing is None:
+        spacing = known.spacing
+    geometry = replace(known, spacing=as_spacing(spacing, ndim), units=units or known.units)
+    return Scan(data, geometry, channel_axis, sources=getattr(image, "sources", ()))
+
+
+def as_spacing(spacing: Sequence[float] | float | None, ndim: int) -> tuple[float, ...]:
+    steps = _as_array(1.0 if spacing is None else spacing, "spacing")
+    if (
+        steps.dtype.kind not in "uif"
+        or steps.shape not in ((), (ndim,))
+        or not (np.isfinite(steps) & (steps > 0)).all()
+    ):
+        raise InputError(f"spacing is {spacing}; give {ndim} positive numbers, in the order of the array's axes.")
+    if steps.max() > MAX_ANISOTROPY * steps.min() or steps.max() > 1e12 or steps.min() < 1e-12:
+        raise InputError(
+            f"spacing is {spacing}; give it in one unit, between 1e-12 and 1e12 and within a ratio of {MAX_ANISOTROPY:g}."
+        )
+    return tuple(float(step) for step in np.broadcast_to(steps, ndim))
+
+
+def as_seeds(seeds: Any, background: Any, shape: tuple[int, ...]) -> Seeds:
+    """Return checked seeds from label arrays, masks, points, or a mapping from part id to points."""
+    if isinstance(seeds, Mapping):
+        parts = {int(i): as_points(points, shape, f"Seed {i}") for i, points in sorted(seeds.items()) if len(points)}
+    elif seeds is None:
+        parts = {}
+    elif _is_picture(seeds := _as_array(seeds, "The seeds"), shape):
+        parts = _labelled(seeds)
+    else:
+        parts = {row: point[None] for row, point in enumerate(as_points(seeds, shape, "A seed"), 1)}
+    if parts and not 0 < min(parts) <= max(parts) < 2**31:
+        raise InputError(f"Part ids run from {min(parts)} to {max(parts)}; use whole numbers from 1 to {2**31 - 1}.")
+    outside = _as_array([] if background is None else background, "The background")
+    outside = _set_pixels(outside) if _is_picture(outside, shape) else as_points(outside, shape, "A background seed")
+    if parts and len(outside):
+        inside = np.concatenate(list(parts.values()))
+        both = np.isin(np.ravel_multi_index(tuple(inside.T), shape), np.ravel_multi_index(tuple(outside.T), shape))
+        if both.any():
+            part_id = np.repeat(list(parts), [len(points) for points in parts.values()])[both][0]
+            raise InputError(
+                f"Pixel {tuple(inside[both][0].tolist())} is marked as both part {part_id} and background "
+                f"({both.sum()} in all); erase one of the two marks."
+            )
+    return Seeds(parts, outside)
+
+
+def as_points(points: Any, shape: tuple[int, ...], what: str) -> np.ndarray:
+    """Return points as the (n, ndim) indices of the pixels that they lie in."""
+    points = _as_array(points, what)
+    if points.size == 0:
+        return np.empty((0, len(shape)), np.int64)
+    if points.dtype.kind not in "uif" or points.ndim not in (1, 2) or points.shape[-1] != len(shape):
+        raise InputError(
+            f"{what} array has shape {points.shape} and type {points.dtype}; "
+            f"pass labels of the image's shape {shape}, or points of shape (n, {len(shape)})."
+        )
+    pixels = np.floor(np.atleast_2d(points).astype(float) + 0.5)
+    lost = ~boxes.holds(boxes.whole(shape), pixels)
+    if lost.any():
+        raise InputError(
+            f"{what} at {tuple(np.atleast_2d(points)[lost][0].tolist())} lies outside the image of shape {shape}; "
+            f"points are in pixels, in the order ({', '.join('zyx'[-len(shape) :])})."
+        )
+    return pixels.astype(np.int64)
+
+
+def require_finite(pixels: np.ndarray) -> None:
+    """Refuse pixels that are NaN or infinite."""
+    if pixels.dtype.kind == "f" and not np.isfinite([pixels.min(), pixels.max()]).all():
+        raise InputError("The image holds NaN or infinite values; replace them, for example with numpy.nan_to_num.")
+
+
+def _as_array(value: Any, what: str) -> np.ndarray:
+    try:
+        return np.asarray(value.data if isinstance(value, Scan) else value)
+    except ValueError as error:
+        raise InputError(f"{what} cannot be read as an array: {error}") from None
+
+
+def _is_colour(data: np.ndarray, spacing: Any, like: Any) -> bool:
+    """Follow napari: a last axis of 3 or 4 on an 8-bit array is colour, unless the other arguments say otherwise."""
+    hint = () if like is None or isinstance(like, Mapping) else _as_array(like, "The seeds").shape
+    if data.ndim < 3 or hint == data.shape:
+        return False
+    if hint == data.shape[:-1]:
+        return True
+    if data.shape[-1] not in (3, 4):
+        return False
+    if len(hint) == 2 and hint[1] in (2, 3):
+        return hint[1] == data.ndim - 1
+    return data.dtype == np.uint8 and (spacing is None or np.size(spacing) != data.ndim)
+
+
+def _is_picture(array: np.ndarray, shape: tuple[int, ...]) -> bool:
+    return array.shape == shape and array.dtype.kind in "buif"
+
+
+def _set_pixels(picture: np.ndarray) -> np.ndarray:
+    """Return the indices of the non-zero pixels. Strokes fill few slices, so only those are searched."""
+    used = np.flatnonzero(picture.reshape(len(picture), -1).any(axis=1))
+    slices = picture[used] != 0
+    pixels = np.stack(np.unravel_index(np.flatnonzero(slices), slices.shape), axis=1)
+    pixels[:, 0] = used[pixels[:, 0]]
+    return pixels
+
+
+def _labelled(picture: np.ndarray) -> dict[int, np.ndarray]:
+    pixels = _set_pixels(picture)
+    values = picture[tuple(pixels.T)].astype(float)
+    if not (np.isfinite(values) & (values == np.floor(values))).all():
+        raise InputError("The seed labels are not all whole numbers; use 0 for no seed and 1, 2, ... for the parts.")
+    order = np.argsort(values, kind="stable")
+    ids, starts = np.unique(values[order], return_index=True)
+    return {int(i): group for i, group in zip(ids, np.split(pixels[order], starts[1:]), strict=False)}
