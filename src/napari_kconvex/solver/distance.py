@@ -37,7 +37,7 @@ def nearest_point(points: np.ndarray, box: Box, spacing: Sequence[float]) -> tup
 def _lower_envelope(
     cost: np.ndarray, rows: np.ndarray, at: np.ndarray, stretch: float, filled: np.ndarray, sources: np.ndarray
 ) -> None:
-    """Along the middle axis, set `filled[i]` to the least `cost[j] + stretch (i - at[j])^2` and `sources` to its row."""
+    """Along the middle axis, `filled[i]` is the least `cost[j] + stretch (i - at[j])^2`; `sources` is its row."""
     if len(at) == 1:
         for a in range(cost.shape[0]):
             for i in range(filled.shape[1]):

@@ -79,7 +79,7 @@ def as_spacing(spacing: Sequence[float] | float | None, ndim: int) -> tuple[floa
         raise InputError(f"spacing is {spacing}; give {ndim} positive numbers, in the order of the array's axes.")
     if steps.max() > MAX_ANISOTROPY * steps.min() or steps.max() > 1e12 or steps.min() < 1e-12:
         raise InputError(
-            f"spacing is {spacing}; give it in one unit, between 1e-12 and 1e12 and within a ratio of {MAX_ANISOTROPY:g}."
+            f"spacing is {spacing}; use one unit, steps from 1e-12 to 1e12, and a ratio up to {MAX_ANISOTROPY:g}."
         )
     return tuple(float(step) for step in np.broadcast_to(steps, ndim))
 

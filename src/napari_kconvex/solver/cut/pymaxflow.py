@@ -1,0 +1,34 @@
+"""The second engine: Boykov and Kolmogorov's algorithm, through PyMaxflow."""
+
+from collections.abc import Callable
+
+import maxflow
+import numpy as np
+
+from napari_kconvex.errors import require_memory
+from napari_kconvex.solver.cut.problem import HARD, CutProblem
+
+
+def solve(problem: CutProblem, pause: Callable[[], None]) -> np.ndarray:
+    """Return which nodes are in. The library holds the GIL throughout, so `pause` is called only before it starts."""
+    index, places, offsets, capacity, gain = problem
+    edges = int(np.count_nonzero(capacity[:, ::2])) + int(np.count_nonzero(capacity[:, 1::2]))
+    edges = min(edges, capacity.size // 2)
+    # PyMaxflow ends the process when an allocation fails.
+    require_memory(64 * edges + 120 * len(gain), "The pymaxflow engine", "use the grid engine")
+    graph = maxflow.Graph[float](len(gain), edges)
+    nodes = graph.add_grid_nodes(len(gain))
+    # Finite, since it hangs on infinite paths, and more than any cut. Doubles hold these integers exactly.
+    unbreakable = float(np.abs(gain).sum()) + 1
+    for k in range(0, len(offsets), 2):
+        neighbours = index[places + offsets[k]] - 1
+        forward, backward = capacity[:, k], capacity[neighbours, k + 1]
+        linked = np.flatnonzero((neighbours >= 0) & ((forward | backward) > 0))
+        both = (np.where(way[linked] == HARD, unbreakable, way[linked]) for way in (forward, backward))
+        if len(linked):
+            graph.add_edges(linked, neighbours[linked], *both)
+    graph.add_grid_tedges(nodes, np.maximum(-gain, 0), np.maximum(gain, 0))
+    pause()
+    graph.maxflow()
+    # The sink's side is the nodes that can still reach it: the smallest choice.
+    return graph.get_grid_segments(nodes)

@@ -1,0 +1,146 @@
+"""Regular grids laid over a box of the image, and resampling between them."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from napari_kconvex.solver import boxes
+from napari_kconvex.solver.boxes import Box
+from napari_kconvex.solver.kernels import kernel
+
+
+@dataclass(frozen=True)
+class Grid:
+    """`shape` equal cells that tile `box` of an image whose pixels measure `pixel`.
+
+    A cell need not be a whole number of pixels, so a flipped image gets the flipped grid.
+    """
+
+    box: Box
+    shape: tuple[int, ...]
+    pixel: tuple[float, ...]
+
+    @classmethod
+    def native(cls, box: Box, pixel: tuple[float, ...]) -> "Grid":
+        return cls(box, boxes.extent(box), pixel)
+
+    def coarsened(self, size: float) -> "Grid":
+        """Return the grid over the same box whose cells measure about `size`, and are no finer than a pixel."""
+        extent = np.array(boxes.extent(self.box))
+        stretch = size / np.array(self.pixel)
+        cells = np.where(stretch < 1.2, extent, np.maximum(np.round(extent / stretch), np.minimum(extent, 3)))
+        return Grid(self.box, tuple(map(int, cells)), self.pixel)
+
+    @property
+    def stride(self) -> np.ndarray:
+        """The size of a cell in pixels."""
+        return np.divide(boxes.extent(self.box), self.shape)
+
+    @property
+    def spacing(self) -> tuple[float, ...]:
+        return tuple((self.stride * self.pixel).tolist())
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def ndim(self) -> int:
+        return max(1, sum(n > 1 for n in self.shape))
+
+    @property
+    def cell_volume(self) -> float:
+        return math.prod(step for step, n in zip(self.spacing, self.shape, strict=True) if n > 1)
+
+    def cells(self, points: np.ndarray) -> np.ndarray:
+        """Return the distinct cells that hold the image pixels `points`; those outside the box are left out."""
+        found = ((points[boxes.holds(self.box, points)] - boxes.corner(self.box) + 0.5) / self.stride).astype(np.int64)
+        return np.stack(np.unravel_index(np.unique(np.ravel_multi_index(tuple(found.T), self.shape)), self.shape), 1)
+
+    def centres(self, axis: int, other: "Grid") -> np.ndarray:
+        """Return where the cell centres along `axis` lie in the cell coordinates of `other`."""
+        pixels = self.box[axis].start - other.box[axis].start + (np.arange(self.shape[axis]) + 0.5) * self.stride[axis]
+        return pixels / other.stride[axis] - 0.5
+
+
+def resample(values: np.ndarray, source: Grid, target: Grid, blur: float = 0) -> np.ndarray:
+    """Return `values`, whose last three axes lie on `source`, on `target`, as float32.
+
+    Larger cells average and smaller ones interpolate linearly; `blur` adds a Gaussian of that physical width. Beyond
+    the source the nearest value holds.
+    """
+    values = np.ascontiguousarray(values, np.float32)
+    # Shrink first and grow last; the last axis, which is slowest to filter, goes where the array is smallest.
+    for axis in sorted(range(3), key=lambda a: (1, -a) if target.shape[a] > source.shape[a] else (0, a)):
+        width = max(1.0, target.stride[axis] / source.stride[axis])
+        starts, taps = _taps(target.centres(axis, source), source.shape[axis], width, blur / source.spacing[axis])
+        if taps.shape == (source.shape[axis], 1) and np.array_equal(starts, np.arange(len(starts))):
+            continue
+        before, after = values.shape[: values.ndim - 3 + axis], values.shape[values.ndim - 2 + axis :]
+        lines = values.reshape(math.prod(before), -1, math.prod(after))
+        filtered = np.empty((lines.shape[0], len(starts), lines.shape[2]), np.float32)
+        _filter_lines(lines, starts, taps, filtered)
+        values = filtered.reshape(*before, len(starts), *after)
+    return values
+
+
+def regridded(mask: np.ndarray, source: Grid, target: Grid, box: Box) -> np.ndarray:
+    """Return `box` of the grid `target`, each cell taking the value of the `source` cell that its centre is in."""
+    for axis in (2, 1, 0):
+        nearest = np.floor(target.centres(axis, source)[box[axis]] + 0.5).astype(np.intp)
+        mask = mask.take(nearest, axis, mode="clip")
+    return mask
+
+
+def dilated(mask: np.ndarray, reach: ArrayLike = 1) -> np.ndarray:
+    """Return `mask` dilated by a box that reaches this many cells, along all axes or along each."""
+    grown = mask.copy()
+    for axis, cells in enumerate(np.broadcast_to(reach, mask.ndim)):
+        line = np.moveaxis(grown, axis, 0)
+        done = 0
+        while done < min(cells, len(line) - 1):
+            step = min(done + 1, cells - done)
+            before = line.copy(order="K")
+            line[step:] |= before[:-step]
+            line[:-step] |= before[step:]
+            done += step
+    return grown
+
+
+def eroded(mask: np.ndarray, reach: ArrayLike = 1) -> np.ndarray:
+    """Return `mask` eroded likewise. The edge of the array does not erode it."""
+    return ~dilated(~mask, reach)
+
+
+def _taps(centres: np.ndarray, length: int, width: float, sigma: float) -> tuple[np.ndarray, np.ndarray]:
+    """Return each output's first input and its weights: the overlap of a cell of `width` with each input, blurred."""
+    reach = math.ceil(2.5 * sigma) if sigma > 0.3 else 0
+    shifts = np.arange(-reach, reach + 1)
+    bell = np.exp(-0.5 * (shifts / max(sigma, 0.3)) ** 2)
+    centres = np.clip(centres, 0, length - 1)
+    count = min(length, 2 * reach + (1 if width == 1 and not (centres % 1).any() else math.ceil(width) + 1))
+    starts = np.clip(np.floor(centres - width / 2 + 0.5).astype(np.int64) - reach, 0, length - count)
+    gaps = starts[:, None, None] + np.arange(count)[:, None] - centres[:, None, None] + shifts
+    taps = np.clip(width / 2 + 0.5 - np.abs(gaps), 0, 1) @ bell
+    return starts, (taps / taps.sum(axis=1, keepdims=True)).astype(np.float32)
+
+
+@kernel
+def _filter_lines(lines: np.ndarray, starts: np.ndarray, taps: np.ndarray, filtered: np.ndarray) -> None:
+    """Along the middle axis, `filtered[i]` is the sum of `taps[i, t] * lines[starts[i] + t]`."""
+    for a in range(lines.shape[0]):
+        for i in range(len(starts)):
+            if lines.shape[2] == 1:
+                total = np.float32(0)
+                for t in range(taps.shape[1]):
+                    total += taps[i, t] * lines[a, np.uint64(starts[i] + t), 0]
+                filtered[a, i, 0] = total
+                continue
+            out = filtered[a, i]
+            out[:] = 0
+            for t in range(taps.shape[1]):
+                line, weight = lines[a, starts[i] + t], taps[i, t]
+                for b in range(len(out)):
+                    out[b] += weight * line[b]

@@ -1,0 +1,74 @@
+"""The energy of one object: the data that its union covers, and the outline of that union."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from napari_kconvex.solver.grids import dilated
+from napari_kconvex.solver.intensity.contrast import Contrast
+from napari_kconvex.solver.kernels import kernel
+from napari_kconvex.solver.moves.support import Support, Terms
+from napari_kconvex.solver.stencil import flat_offsets
+
+
+@dataclass(frozen=True, eq=False)
+class UnionEnergy:
+    """An integer energy on one grid.
+
+    Attributes
+    ----------
+    gains
+        int32, (models, z, y, x): `D(background) - D(foreground)` under each intensity model. A pixel earns the best
+        gain among the models of the parts that cover it.
+    unit
+        The energy that the integer 1 stands for.
+    """
+
+    gains: np.ndarray
+    contrast: Contrast
+    unit: float = 1.0
+
+    def terms(self, support: Support, pixels: np.ndarray, model: int, others: np.ndarray) -> Terms:
+        """Return the terms of a part with intensity `model` at flat `pixels` of its box.
+
+        `others`, shape (models, *box), says where *other* parts of each model lie.
+        """
+        coordinates = support.coordinates(pixels)
+        weights = self.contrast.at(coordinates)
+        gains = self.gains[:, *coordinates.T].astype(np.int64)
+        others = others.reshape(len(others), -1)
+        under = others[:, pixels]
+        earned = np.where(under, gains, np.iinfo(np.int32).min).max(axis=0)
+        gain = np.where(under.any(axis=0), np.maximum(gains[model] - earned, 0), gains[model])
+        covered = others[0] if len(others) == 1 else others.any(axis=0)
+        _free_inner_borders(pixels, covered, flat_offsets(self.contrast.steps, support.mask.shape), gain, weights)
+        return Terms(gain, weights, weights)
+
+    def total(self, cover: np.ndarray) -> int:
+        """Return the energy, relative to an empty object, where parts of each model cover the masks `cover`."""
+        union = cover.any(axis=0)
+        best = self.gains[0] if len(cover) == 1 else np.where(cover, self.gains, np.iinfo(np.int32).min).max(axis=0)
+        pixels = np.flatnonzero(dilated(union) > union)
+        weights = self.contrast.at(np.stack(np.unravel_index(pixels, union.shape), axis=1).astype(np.int32))
+        outline = np.zeros(len(pixels), np.int64)
+        _free_inner_borders(pixels, union.ravel(), flat_offsets(self.contrast.steps, union.shape), outline, weights)
+        return int(outline.sum()) - int(best.sum(where=union, dtype=np.int64))
+
+
+@kernel
+def _free_inner_borders(
+    pixels: np.ndarray, covered: np.ndarray, offsets: np.ndarray, gain: np.ndarray, weights: np.ndarray
+) -> None:
+    """A covered pixel's edges cost nothing. A pixel that joins a covered neighbour gains the edge between them."""
+    last = len(covered) - 1
+    for v in range(len(pixels)):
+        p = pixels[v]
+        if covered[p]:
+            weights[v] = 0
+            continue
+        total = gain[v]
+        for k in range(len(offsets)):
+            saved = weights[v, k] * covered[np.uint64(min(max(p + offsets[k], 0), last))]
+            total += saved
+            weights[v, k] -= saved
+        gain[v] = total

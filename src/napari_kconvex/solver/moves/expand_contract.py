@@ -1,0 +1,72 @@
+"""The parts of one object on one grid, and the expansion-contraction (EC) move."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from napari_kconvex.errors import require_memory
+from napari_kconvex.solver.boxes import Box
+from napari_kconvex.solver.cut.engines import Cutter
+from napari_kconvex.solver.cut.problem import cost_change
+from napari_kconvex.solver.moves.energy import UnionEnergy
+from napari_kconvex.solver.moves.support import Support, Terms
+
+
+def best_support(support: Support, pixels: np.ndarray, terms: Terms, cut: Cutter) -> np.ndarray:
+    """Return the mask after the best move over the open `pixels`: the present one unless the energy strictly falls."""
+    problem = support.problem(pixels, terms)
+    before, after = support.mask.ravel()[pixels], cut(problem)
+    if cost_change(problem, before, after) >= 0:
+        return support.mask
+    mask = support.mask.copy()
+    mask.ravel()[pixels] = after
+    return mask
+
+
+class Overlapping:
+    """Parts that may overlap: the k-convexity model.
+
+    Attributes
+    ----------
+    models
+        Each part's intensity model.
+    cover
+        For each model, the number of its parts over each cell.
+    """
+
+    def __init__(self, energy: UnionEnergy, supports: Sequence[Support], models: Sequence[int], cut: Cutter) -> None:
+        self.energy, self.supports, self.models, self.cut = energy, supports, models, cut
+        self.cover = np.zeros(energy.gains.shape, np.min_scalar_type(len(supports)))
+        for support, model in zip(supports, models, strict=True):
+            self.cover[model][support.box] += support.mask
+
+    def union(self, box: Box = (slice(None),) * 3) -> np.ndarray:
+        return self.cover[:, *box].any(axis=0) if len(self.cover) > 1 else self.cover[0][box] > 0
+
+    def total(self) -> int:
+        return self.energy.total(self.cover > 0)
+
+    def assign(self, part: int, mask: np.ndarray) -> None:
+        support = self.supports[part]
+        cover = self.cover[self.models[part]][support.box]
+        cover -= support.mask
+        cover += mask
+        support.mask = mask
+
+    def move(self, part: int, free: np.ndarray) -> bool:
+        """Give a part its best support within `free`, a mask over its box. Return whether the energy fell."""
+        support = self.supports[part]
+        mask = best_support(support, *self.open_terms(part, support, free), self.cut)
+        if mask is support.mask:
+            return False
+        self.assign(part, mask)
+        return True
+
+    def open_terms(self, part: int, support: Support, free: np.ndarray) -> tuple[np.ndarray, Terms]:
+        """Return the pixels of `free` that `support`, standing for `part`, can change, and the energy there."""
+        pixels = support.open_pixels(free)
+        size = len(pixels) * (14 * len(support.constraints.steps) + 100)
+        require_memory(size, f"A cut over {len(pixels):,} pixels", "turn `exact` off, or crop the image")
+        cover, model = self.cover[:, *support.box], self.models[part]
+        others = np.stack([counts > (support.mask if m == model else 0) for m, counts in enumerate(cover)])
+        return pixels, self.energy.terms(support, pixels, model, others)

@@ -1,0 +1,86 @@
+"""Laying the parts of an object on a grid, and sharing a union out among them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from napari_kconvex.solver import boxes
+from napari_kconvex.solver.boxes import Box
+from napari_kconvex.solver.grids import Grid
+from napari_kconvex.solver.moves.expand_contract import Overlapping
+from napari_kconvex.solver.moves.support import Support
+from napari_kconvex.solver.priors.prior import Prior
+from napari_kconvex.solver.stencil import neighbour_steps
+from napari_kconvex.solver.threads import in_parallel
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """Parts on a grid, each with its distance to its seeds over its box."""
+
+    grid: Grid
+    supports: list[Support]
+    distances: list[np.ndarray]
+
+    def nearest(self, candidates: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """Return each part's share of its mask of `candidates`: the cells where no other candidate's seed is nearer."""
+        least = np.full(self.grid.shape, np.inf, np.float32)
+        owner = np.zeros(self.grid.shape, np.min_scalar_type(len(candidates)))
+        for number, (support, distance, mask) in enumerate(zip(self.supports, self.distances, candidates, strict=True)):
+            wins = mask & (distance < least[support.box])
+            np.copyto(least[support.box], distance, where=wins)
+            np.copyto(owner[support.box], number + 1, where=wins)
+        return [owner[support.box] == number + 1 for number, support in enumerate(self.supports)]
+
+    def share_out(self, parts: Overlapping, cover: np.ndarray) -> None:
+        """Make each part a compact region round its seed, overlapping others only where its prior needs it.
+
+        `cover` has a mask for each intensity model. A cell of it goes to the nearest seed among the parts that can
+        hold it without leaving the mask, so a cover that the parts already have, and its energy, stay as they are.
+        """
+
+        def reachable(part: int) -> np.ndarray:
+            support = self.supports[part]
+            room = cover[parts.models[part]][support.box] & support.movable | support.mask
+            return support.constraints.largest_within(room)
+
+        def closed(part: int) -> np.ndarray:
+            support = self.supports[part]
+            return support.constraints.closure(shares[part] | (support.mask > support.movable))
+
+        numbers = range(len(self.supports))
+        candidates, shares = in_parallel(reachable, numbers), {}
+        for model in set(parts.models):
+            nearest = self.nearest([mask & (parts.models[part] == model) for part, mask in enumerate(candidates)])
+            shares |= {part: nearest[part] for part in numbers if parts.models[part] == model}
+        for part, mask in enumerate(in_parallel(closed, numbers)):
+            parts.assign(part, mask)
+
+
+def lay_out(
+    priors: Sequence[Prior], background: np.ndarray, shape: tuple[int, ...], grid: Grid, frames: Sequence[Box]
+) -> Layout:
+    """Return the parts at their bare seeds, each over its box in `frames` plus a rim that it may not take.
+
+    `shape` is the image's. Where a coarse cell holds seeds of both kinds, the part's seed wins.
+    """
+    steps = neighbour_steps(grid.shape, any(prior.wide(grid) for prior in priors))
+    rim = np.abs(steps).max(axis=0, initial=0)
+    forbidden = grid.cells(background)
+    start = boxes.corner(grid.box)
+    # An edge from a cell near the grid's side could leave it, unless the image ends there too.
+    inner = boxes.between(rim * (start > 0), grid.shape - rim * (start + boxes.extent(grid.box) < shape))
+
+    def lay(part: int) -> tuple[Support, np.ndarray]:
+        seeds = grid.cells(priors[part].seeds)
+        frame = boxes.enclosing([frames[part], boxes.around_points(seeds)])
+        box = boxes.grown(frame, rim, grid.shape)
+        constraints, distance = priors[part].lay(grid, box, steps)
+        mask = boxes.marked(seeds, box)
+        movable = np.zeros_like(mask)
+        movable[boxes.inside(boxes.shared(frame, inner), box)] = True
+        return Support(box, mask, movable > (mask | boxes.marked(forbidden, box)), constraints), distance
+
+    supports, distances = zip(*in_parallel(lay, range(len(priors))), strict=True)
+    return Layout(grid, list(supports), list(distances))

@@ -1,0 +1,37 @@
+"""The k-regions model: each part keeps to its seed's Voronoi cell, so one cut solves them all exactly."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from napari_kconvex.solver import boxes
+from napari_kconvex.solver.moves.energy import UnionEnergy
+from napari_kconvex.solver.moves.support import Support
+from napari_kconvex.solver.priors.constraints import Constraints
+
+
+def joined(supports: Sequence[Support], territories: Sequence[np.ndarray], shape: tuple[int, ...]) -> Support:
+    """Return the union of the parts as one part over a whole grid of `shape`.
+
+    In each of the `territories`, which do not overlap, it has that part's edges. An edge that crosses into another
+    territory is met by the part there.
+    """
+    constraints = Constraints.none(shape, supports[0].constraints.steps)
+    mask, movable = np.zeros(shape, bool), np.zeros(shape, bool)
+    for support, territory in zip(supports, territories, strict=True):
+        np.copyto(constraints.forces[support.box], support.constraints.forces, where=territory)
+        mask[support.box] |= support.mask & territory
+        movable[support.box] |= support.movable & territory
+    return Support(boxes.whole(shape), mask, movable, constraints)
+
+
+def by_territory(
+    energy: UnionEnergy, supports: Sequence[Support], territories: Sequence[np.ndarray], models: Sequence[int]
+) -> UnionEnergy:
+    """Return the energy with one intensity model, which in each territory is that of its part."""
+    if len(energy.gains) == 1:
+        return energy
+    gain = energy.gains[0].copy()
+    for support, territory, model in zip(supports, territories, models, strict=True):
+        np.copyto(gain[support.box], energy.gains[model][support.box], where=territory)
+    return UnionEnergy(gain[None], energy.contrast, energy.unit)

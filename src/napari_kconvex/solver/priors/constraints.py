@@ -1,0 +1,103 @@
+"""Hard edges `p -> q` ("if p is in the part, q is too"), and what follows from them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from napari_kconvex.solver.kernels import kernel
+from napari_kconvex.solver.stencil import flat_offsets
+
+
+@dataclass(frozen=True, eq=False)
+class Constraints:
+    """The hard edges over one box: bit k of `forces[p]` is the edge from p to `p + steps[k]`.
+
+    No edge leaves the box. The steps are those of `neighbour_steps`.
+    """
+
+    forces: np.ndarray
+    steps: np.ndarray
+
+    @classmethod
+    def none(cls, shape: tuple[int, ...], steps: np.ndarray) -> "Constraints":
+        return cls(np.zeros(shape, np.uint32 if len(steps) <= 32 else np.uint64), steps)
+
+    @cached_property
+    def offsets(self) -> np.ndarray:
+        return flat_offsets(self.steps, self.forces.shape)
+
+    def broken(self, mask: np.ndarray) -> np.ndarray:
+        """Return the pixels of `mask` that force a pixel outside it."""
+        broken = np.zeros(mask.shape, bool)
+        _find_broken(mask.ravel(), self.forces.ravel(), self.offsets, broken.ravel())
+        return broken
+
+    def closure(self, mask: np.ndarray) -> np.ndarray:
+        """Return the smallest feasible mask that holds `mask`."""
+        missing = np.logical_not(mask, order="C")
+        strike_forced(missing.ravel(), np.flatnonzero(self.broken(mask)), self.forces.ravel(), self.offsets)
+        return ~missing
+
+    def largest_within(self, mask: np.ndarray) -> np.ndarray:
+        """Return the largest feasible mask inside `mask`."""
+        broken = self.broken(mask)
+        kept = np.greater(mask, broken, order="C")
+        strike_forcing(kept.ravel(), np.flatnonzero(broken), self.forces.ravel(), self.offsets)
+        return kept
+
+
+@kernel
+def _find_broken(mask: np.ndarray, forces: np.ndarray, offsets: np.ndarray, broken: np.ndarray) -> None:
+    """Works in runs short enough to stay in the cache, so that the loop over a run is vectorised."""
+    run = 1024
+    unmet = np.empty(run, forces.dtype)
+    for start in range(0, len(mask), run):
+        stop = min(start + run, len(mask))
+        if not mask[start:stop].any():
+            continue
+        unmet[:] = 0
+        for k in range(len(offsets)):
+            low, high = max(start, -offsets[k]), min(stop, len(mask) - offsets[k])
+            there, out = mask[low + offsets[k] : high + offsets[k]], unmet[low - start : high - start]
+            bit = forces.dtype.type(1 << k)
+            for i in range(high - low):
+                out[i] |= forces.dtype.type(0) if there[i] else bit
+        here, edges, out = mask[start:stop], forces[start:stop], broken[start:stop]
+        for i in range(stop - start):
+            out[i] = here[i] & ((edges[i] & unmet[i]) != 0)
+
+
+@kernel
+def strike_forced(pool: np.ndarray, starts: np.ndarray, forces: np.ndarray, offsets: np.ndarray) -> None:
+    """Clear in `pool` whatever the flat pixels `starts` force through pixels of the pool."""
+    stack = np.empty(len(pool) + 1, np.int32)
+    for start in starts:
+        stack[0], top = start, 1
+        while top:
+            top -= 1
+            p = stack[top]
+            edges = np.int64(forces[p])
+            for k in range(len(offsets)):
+                q = np.uint64(p + offsets[k] * (edges >> k & 1))
+                if pool[q]:
+                    pool[q] = False
+                    stack[top] = q
+                    top += 1
+
+
+@kernel
+def strike_forcing(pool: np.ndarray, starts: np.ndarray, forces: np.ndarray, offsets: np.ndarray) -> None:
+    """Clear in `pool` whatever forces the flat pixels `starts` through pixels of the pool."""
+    stack = np.empty(len(pool) + 1, np.int32)
+    for start in starts:
+        stack[0], top = start, 1
+        while top:
+            top -= 1
+            q = stack[top]
+            for k in range(len(offsets)):
+                p = np.uint64(q - offsets[k])
+                if p < np.uint64(len(pool)) and pool[p] and np.int64(forces[p]) >> k & 1:
+                    pool[p] = False
+                    stack[top] = p
+                    top += 1

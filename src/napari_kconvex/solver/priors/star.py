@@ -1,0 +1,39 @@
+"""The star prior: with a pixel, a part holds the digital line from it to the nearest seed pixel."""
+
+import numpy as np
+
+from napari_kconvex.solver import boxes
+from napari_kconvex.solver.boxes import Box
+from napari_kconvex.solver.kernels import kernel
+from napari_kconvex.solver.priors.constraints import Constraints
+
+
+def star(seeds: np.ndarray, nearest: np.ndarray, box: Box, steps: np.ndarray) -> Constraints:
+    """Return the edge from each pixel of `box` toward its nearest seed, which is row `nearest[p]` of `seeds`.
+
+    At m steps from the seed, a pixel steps along an axis if its share of m there exceeds the m-th term of the golden
+    ratio sequence. The terms are evenly spread, so every path keeps within about two pixels of its straight line.
+    """
+    constraints = Constraints.none(nearest.shape, steps)
+    bits = np.zeros(27, constraints.forces.dtype)
+    for k, step in enumerate(steps[np.abs(steps).max(axis=1, initial=0) == 1]):
+        bits[(step + 1) @ (9, 3, 1)] = 1 << k
+    ring = np.arange(max(nearest.shape) + 1)
+    thresholds = np.floor(ring * ((ring * (5**0.5 - 1) / 2) % 1)).astype(np.int32)
+    _point_to_seeds((seeds - boxes.corner(box)).astype(np.int32), nearest, thresholds, bits, constraints.forces)
+    return constraints
+
+
+@kernel
+def _point_to_seeds(
+    seeds: np.ndarray, nearest: np.ndarray, thresholds: np.ndarray, bits: np.ndarray, forces: np.ndarray
+) -> None:
+    """The seeds lie in the box, so no step leaves it."""
+    for z in range(nearest.shape[0]):
+        for y in range(nearest.shape[1]):
+            for x in range(nearest.shape[2]):
+                row = np.uint32(nearest[z, y, x])
+                dz, dy, dx = seeds[row, 0] - z, seeds[row, 1] - y, seeds[row, 2] - x
+                t = thresholds[np.uint64(max(abs(dz), abs(dy), abs(dx)))]
+                step = 13 + 9 * ((dz > t) - (dz < -t)) + 3 * ((dy > t) - (dy < -t)) + (dx > t) - (dx < -t)
+                forces[z, y, x] = bits[np.uint64(step)]

@@ -1,0 +1,59 @@
+"""Neighbourhoods. The solver sees every image as (z, y, x); a 2D image has one slice."""
+
+import itertools
+from functools import cache, lru_cache
+
+import numpy as np
+from scipy.optimize import nnls
+
+
+def neighbour_steps(shape: tuple[int, ...], wide: bool = False) -> np.ndarray:
+    """Return the (K, 3) steps to a pixel's neighbours; step `k ^ 1` undoes step `k`.
+
+    The 8 or 26 touching neighbours come first. `wide` adds longer steps that repeat no direction: the rest of a 7 x 7
+    window (32 in all), or the knight's moves in 3D (50 in all).
+    """
+    return _steps(tuple(n > 1 for n in shape), wide)
+
+
+@cache
+def _steps(used: tuple[bool, ...], wide: bool) -> np.ndarray:
+    def belongs(step: tuple[int, ...]) -> bool:
+        lengths = sorted(map(abs, step))
+        return lengths[-1] == 1 or (wide and (lengths == [0, 1, 2] if all(used) else np.gcd.reduce(lengths) == 1))
+
+    window = itertools.product(*(range(-3, 4) if axis else [0] for axis in used))
+    forward = sorted((s for s in window if s > (0, 0, 0) and belongs(s)), key=lambda s: np.dot(s, s))
+    return np.array([np.multiply(sign, step) for step in forward for sign in (1, -1)], np.int64).reshape(-1, 3)
+
+
+def flat_offsets(steps: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Return what each step adds to a flat index into an array of `shape`."""
+    return steps @ np.array([shape[1] * shape[2], shape[2], 1])
+
+
+def surface_weights(shape: tuple[int, ...], spacing: tuple[float, ...]) -> np.ndarray:
+    """Return the length or area of outline that a cut edge stands for, for each touching neighbour.
+
+    A plane with normal n cuts `|n . e| / V` edges of direction e per unit area, V being a pixel's volume. The weights
+    are the non-negative ones for which these add up most nearly to 1 for every n.
+    """
+    used = tuple(n > 1 for n in shape)
+    unit = min(spacing)
+    return _surface_weights(used, tuple(round(step / unit, 6) for step in spacing)) * unit ** (sum(used) - 1)
+
+
+@lru_cache(maxsize=64)
+def _surface_weights(used: tuple[bool, ...], spacing: tuple[float, ...]) -> np.ndarray:
+    edges = _steps(used, False)[::2] * spacing
+    if not len(edges):
+        return np.empty(0)
+    lengths = np.linalg.norm(edges, axis=1)
+    lattice = np.array(list(itertools.product(*(np.arange(-7.5, 8) if axis else [0] for axis in used))))
+    normals = lattice[np.linalg.norm(lattice, axis=1) <= 8]
+    crossings = np.abs(normals @ edges.T) / np.outer(np.linalg.norm(normals, axis=1), lengths)
+    # The ridge shares the weight among nearly parallel edges, where the fit alone has no preference.
+    ridge = 0.1 * np.sqrt(len(normals)) * np.eye(len(edges))
+    shares = nnls(np.vstack([crossings, ridge]), np.r_[np.ones(len(normals)), np.zeros(len(edges))])[0]
+    shares /= (crossings @ shares).mean()
+    return np.repeat(shares / lengths * np.prod(spacing, where=used), 2)

@@ -1,0 +1,20 @@
+"""Running independent jobs side by side. The kernels release the GIL, so threads are enough."""
+
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+import numba
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def in_parallel(job: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """Return `job` of each item, in order, on as many threads as the variable NUMBA_NUM_THREADS allows."""
+    items = list(items)
+    workers = min(len(items), numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+    if workers < 2:
+        return [job(item) for item in items]
+    with ThreadPoolExecutor(workers) as pool:
+        return list(pool.map(job, items))
