@@ -4,8 +4,12 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+lowest_bit: Callable[[Any], int] = trailing_zeros
+"""Inside a kernel, the position of an integer's lowest set bit."""
 
 
 def kernel(function: Function) -> Function:

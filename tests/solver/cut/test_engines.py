@@ -1,0 +1,76 @@
+import itertools
+
+import numpy as np
+import pytest
+
+from napari_kconvex.errors import Cancelled
+from napari_kconvex.solver.cut.engines import cutter
+from napari_kconvex.solver.cut.grid import smallest_cut
+from napari_kconvex.solver.cut.problem import HARD, blank_problem, cost_change
+from napari_kconvex.solver.stencil import flat_offsets, neighbour_steps
+
+
+def random_problem(rng, shape, wide=False, scale=6):
+    """Small capacities make many ties, so that the tie rule is tested too."""
+    steps = neighbour_steps(shape, wide)
+    nodes = rng.random(shape) < 0.9
+    pixels = np.flatnonzero(nodes)
+    gain = rng.integers(-4 * scale, 4 * scale, len(pixels))
+    problem = blank_problem(pixels, nodes.size, flat_offsets(steps, shape), gain)
+    number = {tuple(p): v for v, p in enumerate(np.argwhere(nodes))}
+    edges = []
+    for (p, v), (k, step) in itertools.product(number.items(), enumerate(steps)):
+        if (u := number.get(tuple(p + step))) is not None and rng.random() < 8 / len(steps):
+            problem.capacity[v, k] = HARD if rng.random() < 0.03 else rng.integers(scale)
+            edges.append((v, u, int(problem.capacity[v, k])))
+    return problem, edges
+
+
+def cost(problem, edges, choices):
+    return sum(w * (choices[..., u] > choices[..., v]) for v, u, w in edges) - choices @ problem.gain
+
+
+@pytest.mark.parametrize("engine", ["grid", "pymaxflow"])
+@pytest.mark.parametrize("shape", [(1, 1, 9), (1, 3, 4), (2, 2, 3)])
+def test_an_engine_returns_the_smallest_of_the_best_choices(engine, shape):
+    rng = np.random.default_rng(1)
+    for _ in range(15):
+        problem, edges = random_problem(rng, shape)
+        choices = np.array(list(itertools.product((0, 1), repeat=len(problem.gain))))
+        costs = cost(problem, edges, choices)
+        assert np.array_equal(cutter(engine)(problem), choices[costs == costs.min()].all(axis=0))
+
+
+@pytest.mark.parametrize("wide", [False, True])
+@pytest.mark.parametrize("shape", [(1, 24, 21), (7, 8, 9)])
+def test_the_engines_agree(shape, wide):
+    rng = np.random.default_rng(2)
+    for scale in (3, 10, 1000):
+        problem, _ = random_problem(rng, shape, wide, scale)
+        expected = cutter("pymaxflow")(problem)
+        assert 0 < expected.sum() < len(expected)
+        assert np.array_equal(cutter("grid")(problem), expected)
+        assert np.array_equal(smallest_cut(problem), expected)
+
+
+@pytest.mark.parametrize("engine", ["grid", "pymaxflow"])
+def test_a_hard_edge_holds_against_more_flow_than_32_bits_carry(engine):
+    problem = blank_problem(np.arange(2), 2, np.array([1, -1]), np.array([-(2**41), 2**40]))
+    problem.capacity[0, 0] = HARD
+    assert not cutter(engine)(problem).any()
+
+
+def test_the_change_in_cost_equals_the_difference_of_costs():
+    rng = np.random.default_rng(3)
+    problem, edges = random_problem(rng, (3, 4, 5))
+    before, after = rng.random((2, len(problem.gain))) < 0.5
+    assert cost_change(problem, before, after) == cost(problem, edges, after) - cost(problem, edges, before)
+
+
+@pytest.mark.parametrize("engine", ["grid", "pymaxflow"])
+def test_a_cut_can_be_cancelled(engine):
+    def cancel():
+        raise Cancelled
+
+    with pytest.raises(Cancelled):
+        cutter(engine, cancel)(random_problem(np.random.default_rng(4), (1, 9, 9))[0])
