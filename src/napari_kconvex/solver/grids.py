@@ -59,6 +59,11 @@ class Grid:
         found = ((points[boxes.holds(self.box, points)] - boxes.corner(self.box) + 0.5) / self.stride).astype(np.int64)
         return np.stack(np.unravel_index(np.unique(np.ravel_multi_index(tuple(found.T), self.shape)), self.shape), 1)
 
+    def pixels(self, cells: Box) -> Box:
+        """Return the box of the image that a box of `cells` covers."""
+        start = boxes.corner(self.box) + boxes.corner(cells) * self.stride
+        return boxes.between(np.floor(start + 1e-6), np.ceil(start + boxes.extent(cells) * self.stride - 1e-6))
+
     def centres(self, axis: int, other: "Grid") -> np.ndarray:
         """Return where the cell centres along `axis` lie in the cell coordinates of `other`."""
         pixels = self.box[axis].start - other.box[axis].start + (np.arange(self.shape[axis]) + 0.5) * self.stride[axis]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from napari_kconvex.errors import InputError
+from napari_kconvex.results.segmentation import Segmentation
 from napari_kconvex.scan import Geometry, Scan
 from napari_kconvex.settings import Settings
 from napari_kconvex.solver import boxes
@@ -20,6 +21,13 @@ class Seeds:
 
     parts: dict[int, np.ndarray]
     background: np.ndarray
+
+
+def seeds_of(result: Segmentation) -> Seeds:
+    """Return the seeds that a result carries."""
+    nowhere = np.empty((0, len(result.shape)), np.int64)
+    parts = {part.id: part.seeds for part in sorted(result.parts, key=lambda part: part.id) if len(part.seeds)}
+    return Seeds(parts, nowhere if result.background is None else result.background)
 
 
 def as_settings(settings: Settings | Mapping[str, Any] | None) -> Settings:
