@@ -37,7 +37,7 @@ def add_image(
     add_reading(parser)
 
 
-def add_reading(parser: ArgumentParser) -> None:
+def add_reading(parser: ArgumentParser, *, time: bool = True) -> None:
     group = parser.add_argument_group("reading the image")
     group.add_argument(
         "--spacing", type=float, nargs="+", metavar="STEP", help="pixel size as [Z] Y X, in place of the file's"
@@ -45,7 +45,8 @@ def add_reading(parser: ArgumentParser) -> None:
     group.add_argument("--units", help="the unit of the spacing, such as mm or um")
     group.add_argument("--channel-axis", type=int, metavar="AXIS", help="the axis of the channels, from 0")
     group.add_argument("--series", help="which series of a file or folder that holds several: its number or name")
-    group.add_argument("--time", type=int, metavar="T", help="which time point, from 0")
+    if time:
+        group.add_argument("--time", type=int, metavar="T", help="which time point, from 0")
 
 
 def reading_options(args: Namespace) -> dict[str, Any]:
@@ -69,13 +70,9 @@ def read_image(args: Namespace, path: Path | None = None) -> "Scan":
     return as_scan(scan if scan.time_axis is None else time_point(scan, args.time or 0))
 
 
-def add_seeds(parser: ArgumentParser, *, required: bool) -> None:
-    add_file(parser, "--seeds", "a label image, table of points, ImageJ ROIs or Slicer markups", required=required)
-    add_file(parser, "--background", "marks on what is outside, in any of the same formats")
-    add_seed_units(parser)
-
-
-def add_seed_units(parser: ArgumentParser) -> None:
+def add_seeds(parser: ArgumentParser, *, required: bool, scope: str = "") -> None:
+    add_file(parser, "--seeds", f"a label image, points table, ImageJ ROIs or Slicer markups{scope}", required=required)
+    add_file(parser, "--background", f"marks on what is outside, in any of the same formats{scope}")
     parser.add_argument(
         "--seed-units", choices=("pixel", "physical"), help="what a table of points is in, if it does not say"
     )

@@ -8,10 +8,10 @@ from napari_kconvex.cli import inputs
 from napari_kconvex.errors import InputError
 
 
-def add_switches(parser: ArgumentParser) -> None:
+def add_switches(parser: ArgumentParser, overwrite: str = "replace outputs that exist") -> None:
     """Add --overwrite and --quiet, once."""
     if parser.get_default("quiet") is None:
-        parser.add_argument("--overwrite", action="store_true", help="replace outputs that exist")
+        parser.add_argument("--overwrite", action="store_true", help=overwrite)
         parser.add_argument("-q", "--quiet", action="store_true", help="print nothing but errors and notes")
 
 

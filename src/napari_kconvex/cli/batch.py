@@ -1,0 +1,83 @@
+"""Run a study: every case of a manifest or a folder, and every time point of each.
+
+    kconvex batch cases.csv --out livers          columns: image, seeds, background
+    kconvex batch images/ --cells --out cells     pairs NAME.tif with NAME_seeds.csv, if there is one
+
+The folder gets results/, previews/, table.csv, status.csv and index.html. Run the same command again to resume:
+only what is missing, or whose input or settings changed, is redone. The exit status is 1 if any case failed.
+"""
+
+import sys
+from argparse import ArgumentParser, Namespace
+from dataclasses import replace
+from pathlib import Path
+
+from napari_kconvex.cli import cells, inputs, outputs, results, settings
+from napari_kconvex.cli.progress import progress_bar
+from napari_kconvex.errors import InputError
+
+SOME_FAILED = 1
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    inputs.add_file(parser, "manifest", "a CSV table with a row a case, a folder of images, or one time series")
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="the output folder; made if need be")
+    parser.add_argument(
+        "--cells", action="store_true", help="outline cells, not an object; assumed if no case has seeds"
+    )
+    inputs.add_seeds(parser, required=False, scope=", for cases without their own")
+    parser.add_argument("--name", default="object", help="what the object is called in the outputs, such as liver")
+    cells.add_cell_options(parser)
+    parser.add_argument(
+        "--format",
+        action="append",
+        default=[],
+        metavar="ENDING",
+        help="the results' format, such as .nii.gz; may be repeated. Default: .seg.nrrd",
+    )
+    results.add_content(parser)
+    outputs.add_switches(parser, "also replace files that were edited or that this batch did not write")
+    cells.add_cluster(parser, "cases")
+    inputs.add_reading(parser, time=False)
+    settings.add_settings(parser)
+
+
+def run(args: Namespace) -> int:
+    from tqdm import tqdm
+
+    from napari_kconvex.io.results import RESULT_SUFFIXES
+    from napari_kconvex.workflows.batch import report
+    from napari_kconvex.workflows.batch.cases import find_cases
+    from napari_kconvex.workflows.batch.job import Recipe
+    from napari_kconvex.workflows.batch.study import run_batch
+    from napari_kconvex.workflows.cluster import Cluster
+
+    formats = tuple(dict.fromkeys(f".{ending.lower().lstrip('.')}" for ending in args.format))
+    if unknown := [ending for ending in formats if ending not in RESULT_SUFFIXES]:
+        raise InputError(f"--format {unknown[0]} is not known; use one of {', '.join(RESULT_SUFFIXES)}.")
+    recipe = Recipe(
+        "cells" if args.cells or args.nuclei is not None or args.tile is not None else None,
+        settings.read_settings(args),
+        inputs.reading_options(args),
+        args.seed_units,
+        formats,
+        args.content,
+        args.name,
+        args.tile,
+        args.nuclei,
+    )
+    shared = {role: getattr(args, role).absolute() for role in ("seeds", "background") if getattr(args, role)}
+    cases = find_cases(args.manifest, skip=[args.out, args.out / "results", args.out / "previews", *shared.values()])
+    cases = [replace(case, **{**shared, **case.files}) for case in cases]
+
+    def ended(outcome: report.Outcome) -> None:
+        if outcome.status == "failed":
+            tqdm.write(f"kconvex: {outcome.case.title} failed: {outcome.message}", file=sys.stderr)
+        elif outcome.status == "done" and not args.quiet:
+            tqdm.write(f"{outcome.case.title}: {' '.join((f'{outcome.message}.', *outcome.notes[:1]))}")
+
+    with Cluster(args.scheduler, args.workers) as cluster, progress_bar(args) as progress:
+        options = {"overwrite": args.overwrite, "inputs": inputs.files(args), "progress": progress, "ended": ended}
+        outcomes = run_batch(cases, args.out, recipe, cluster=cluster, **options)
+    outputs.report(args, f"{report.tally(outcomes)}. Check the outlines in {args.out / report.SHEET}.")
+    return SOME_FAILED if any(outcome.status == "failed" for outcome in outcomes) else 0

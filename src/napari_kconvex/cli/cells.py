@@ -1,0 +1,70 @@
+"""Give each cell its whole outline, also under its neighbours: from a click in each, or from none.
+
+    kconvex cells nuclei.tif --out nuclei.seg.nrrd --table nuclei.csv --preview nuclei.png
+    kconvex cells smear.png --seeds clicks.csv --out RoiSet.zip
+
+An image of more than 33 million pixels is solved in overlapping tiles.
+"""
+
+from argparse import ArgumentParser, Namespace
+from functools import partial
+
+from napari_kconvex.cli import inputs, results, settings
+from napari_kconvex.cli.progress import progress_bar
+from napari_kconvex.errors import InputError
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    inputs.add_image(parser)
+    inputs.add_seeds(parser, required=False)
+    inputs.add_file(parser, "--labels", "another tool's label image, whose cells are extended under their neighbours")
+    add_cell_options(parser)
+    results.add_outputs(parser)
+    add_cluster(parser, "tiles")
+    settings.add_settings(parser, "cells")
+
+
+def add_cell_options(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--nuclei", type=int, metavar="CHANNEL", help="a nuclear channel, from 0; each nucleus seeds a cell"
+    )
+    parser.add_argument(
+        "--tile", type=int, metavar="PIXELS", help="solve cells in tiles of this side, whatever the image's size"
+    )
+
+
+def add_cluster(parser: ArgumentParser, jobs: str) -> None:
+    group = parser.add_argument_group(f"where the {jobs} run").add_mutually_exclusive_group()
+    group.add_argument(
+        "--workers", type=int, metavar="N", help="local processes; default: one a core; 0: none, run in this one"
+    )
+    group.add_argument("--scheduler", metavar="ADDRESS", help="a running dask scheduler whose workers see the files")
+
+
+def run(args: Namespace) -> None:
+    if sum(source is not None for source in (args.seeds, args.labels, args.nuclei)) > 1:
+        raise InputError("--seeds, --labels and --nuclei each say where the cells are; give only one of them.")
+    chosen = settings.read_settings(args)
+    scan = inputs.read_image(args)
+    results.check(args, scan)
+    seeds, background = inputs.read_seeds(args, scan)
+
+    from napari_kconvex.io.labels import read_labels
+    from napari_kconvex.workflows.cluster import Cluster
+    from napari_kconvex.workflows.tiles import measure_tiled, segment_any_size
+
+    labels = read_labels(args.labels, scan, time=args.time) if args.labels else None
+    with Cluster(args.scheduler, args.workers) as cluster, progress_bar(args) as progress:
+        result = segment_any_size(
+            scan,
+            seeds,
+            background,
+            chosen,
+            tile=args.tile,
+            cluster=cluster,
+            reopen=partial(inputs.read_image, args, args.image.absolute()),
+            nuclei=args.nuclei,
+            labels=labels,
+            progress=progress,
+        )
+    results.write(args, result, measure_tiled)

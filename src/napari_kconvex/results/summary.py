@@ -1,0 +1,33 @@
+"""A result in one line."""
+
+import math
+
+import numpy as np
+
+from napari_kconvex.results.segmentation import Segmentation
+from napari_kconvex.solver import boxes
+
+
+def summary(result: Segmentation) -> str:
+    """Return, for example, "5 parts, 1,241 ml" or "24 cells, median area 452 um2"."""
+    count = len(result.parts)
+    things = f"{count:,} {'cell' if result.kind == 'cells' else 'part'}{'' if count == 1 else 's'}"
+    if not count:
+        return things
+    if result.kind == "cells":
+        median = np.median([np.count_nonzero(part.patch) for part in result.parts])
+        return f"{things}, median {'area' if len(result.shape) == 2 else 'volume'} {_size(result, float(median))}"
+    frame = boxes.enclosing(part.box for part in result.parts)
+    union = np.zeros(boxes.extent(frame), bool)
+    for part in result.parts:
+        union[boxes.inside(part.box, frame)] |= part.patch
+    return f"{things}, {_size(result, np.count_nonzero(union))}"
+
+
+def _size(result: Segmentation, pixels: float) -> str:
+    size, unit = pixels * math.prod(result.spacing), f"{result.units}{len(result.shape)}"
+    if unit == "mm3" and size >= 1000:
+        size, unit = size / 1000, "ml"
+    elif result.units == "pixel":
+        unit = "pixels" if size == pixels else f"px{len(result.shape)}"
+    return f"{size:,.0f} {unit}" if size >= 100 else f"{size:.3g} {unit}"

@@ -1,0 +1,166 @@
+"""The cases of a study, from a manifest or a folder."""
+
+import difflib
+import os
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from napari_kconvex.errors import InputError
+from napari_kconvex.io.images import format_of, is_dicom, is_image, stem
+from napari_kconvex.io.tables import read_table
+
+FILE_COLUMNS = ("image", "seeds", "background", "settings")
+COLUMNS = (*FILE_COLUMNS, "case", "series")
+MAX_NAME = 100
+
+_ROLES = {"seeds": "seeds", "seed": "seeds", "points": "seeds", "clicks": "seeds", "background": "background"}
+_COMPANION = re.compile(rf"(.+)[-_. ]({'|'.join(_ROLES)}|truth|masks?|labels?)", re.IGNORECASE)
+_ENDING = re.compile(r"(\.(seg|mrk|ome))?(\.nii)?\.[a-z]+[0-9]?$", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Case:
+    """One image with its seeds, or one time point of it.
+
+    Attributes
+    ----------
+    name
+        Unique in the study. The outputs of a time point add its number.
+    extras
+        The manifest's other columns, which the combined table repeats.
+    fault
+        Why the case cannot be run, if that is already known.
+    """
+
+    name: str
+    image: Path
+    seeds: Path | None = None
+    background: Path | None = None
+    settings: Path | None = None
+    series: str | None = None
+    time: int | None = None
+    extras: dict[str, str] = field(default_factory=dict)
+    fault: str = ""
+
+    @property
+    def title(self) -> str:
+        return self.name if self.time is None else f"{self.name}@t{self.time:03d}"
+
+    @property
+    def files(self) -> dict[str, Path]:
+        return {role: path for role in FILE_COLUMNS if (path := getattr(self, role))}
+
+
+def find_cases(source: Path, skip: Collection[Path] = ()) -> list[Case]:
+    """Return the cases of a manifest, a folder of images, or one image. A folder's entries in `skip` are no cases."""
+    source = source.absolute()
+    if not source.exists():
+        raise InputError(f"{source} does not exist; name a manifest, a folder of images, or an image.")
+    if source.is_dir() and not _is_one_image(source):
+        cases = _of_folder(source, {path.resolve() for path in skip})
+    else:
+        cases = [Case("", source)] if is_image(source) else _of_manifest(source)
+    return _named(cases)
+
+
+def _is_one_image(folder: Path) -> bool:
+    """A folder of DICOM slices is one image; a folder of such folders is a study."""
+    return format_of(folder) == "ome_zarr" or any(p.name != "DICOMDIR" and is_dicom(p) for p in folder.iterdir())
+
+
+def _of_manifest(path: Path) -> list[Case]:
+    table = read_table(path, ("image",))
+    others = [name for name in table.columns if name and name not in COLUMNS]
+    for name in others:
+        absent = [column for column in FILE_COLUMNS if column not in table]
+        meant = [column for column in absent if re.fullmatch(rf"{column[:-1]}.?[ _-]?(file|path)s?", name)]
+        if meant := meant or difflib.get_close_matches(name, absent, 1, 0.8):
+            raise InputError(f"{path} has a column '{name}' and none called '{meant[0]}'; rename it to say what it is.")
+    columns = {name: table.text(name) for name in (*COLUMNS, *others) if name in table}
+    cases = []
+    for row, line in enumerate(table.lines):
+        cells = {name: values[row] for name, values in columns.items()}
+        files = {role: _beside(path, cells[role]) for role in FILE_COLUMNS if cells.get(role)}
+        case = Case(
+            _safe(cells.get("case", "")),
+            files.get("image", path.parent / f"line {line}"),
+            files.get("seeds"),
+            files.get("background"),
+            files.get("settings"),
+            cells.get("series") or None,
+            extras={name: cells[name] for name in others},
+            fault="" if "image" in files else f"Line {line} of {path.name} names no image; fill it in or delete it.",
+        )
+        cases.append(case)
+    if not cases:
+        raise InputError(f"{path} lists no cases; add a row for each image under the header.")
+    counts = Counter(case.name.casefold() for case in cases if case.name)
+    if twice := [name for name, count in counts.items() if count > 1]:
+        raise InputError(f"{path} calls more than one case '{twice[0]}'; give each a name of its own.")
+    return cases
+
+
+def _beside(manifest: Path, text: str) -> Path:
+    """A manifest written on Windows has backslashes."""
+    return manifest.parent / os.path.expanduser(text.replace("\\", "/"))  # noqa: PTH111
+
+
+def _of_folder(folder: Path, skip: set[Path]) -> list[Case]:
+    """Pair NAME.ext or NAME_image.ext with NAME_seeds.ext and NAME_background.ext."""
+    entries = sorted(p for p in folder.iterdir() if not p.name.startswith(".") and p.resolve() not in skip)
+    images = [path for path in entries if not path.name.lower().endswith(".seg.nrrd") and is_image(path)]
+    bases = {path: re.sub(r"[-_. ](image|img)$", "", stem(path), flags=re.IGNORECASE) for path in images}
+    known = {base.casefold() for base in bases.values()}
+    companions: dict[tuple[str, str], list[Path]] = defaultdict(list)
+    for path in entries:
+        match = _COMPANION.fullmatch(_ENDING.sub("", path.name))
+        if match and (base := re.sub(r"[-_. ](image|img)$", "", match[1].casefold())) in known:
+            bases.pop(path, None)
+            if path.suffix.lower() not in (".raw", ".zraw"):
+                companions[base, _ROLES.get(match[2].lower(), "")].append(path)
+    cases = []
+    for path, base in bases.items():
+        seeds, background = (companions[base.casefold(), role] for role in ("seeds", "background"))
+        case = Case(_safe(base), path, next(iter(seeds), None), next(iter(background), None))
+        if len(rivals := max(seeds, background, key=len)) > 1:
+            names = " and ".join(rival.name for rival in rivals)
+            case = replace(case, fault=f"Both {names} could belong to {path.name}; keep one, or write a manifest.")
+        cases.append(case)
+    if not cases:
+        raise InputError(f"{folder} holds no images; those in its subfolders need a manifest that lists them.")
+    return cases
+
+
+def _named(cases: list[Case]) -> list[Case]:
+    """Name each case after its image, with as much of its folders, series and seeds as tells it from the others."""
+    choices = [[case.name] * 5 if case.name else _names(case) for case in cases]
+    levels = [0] * len(cases)
+    for _ in range(4):
+        counts = Counter(names[level].casefold() for names, level in zip(choices, levels, strict=True))
+        levels = [level + (counts[names[level].casefold()] > 1) for names, level in zip(choices, levels, strict=True)]
+    taken: set[str] = set()
+    named = []
+    for case, names, level in zip(cases, choices, levels, strict=True):
+        name, number = names[level], 1
+        while name.casefold() in taken:
+            number += 1
+            name = f"{names[level]}_{number}"
+        taken.add(name.casefold())
+        named.append(replace(case, name=name))
+    return named
+
+
+def _names(case: Case) -> list[str]:
+    own, folders = stem(case.image), case.image.parent.parts[1:]
+    detail = [case.series or "", *(_ENDING.sub("", path.name) for path in (case.seeds, case.settings) if path)]
+    forms = ([own], [*folders[-1:], own], [*folders[-2:], own], [own, *detail], [own])
+    return [_safe("_".join(filter(None, words))) or "case" for words in forms]
+
+
+def _safe(name: str) -> str:
+    """Return a name that is one file name on any system."""
+    name = re.sub(r"[^\w+=(),. -]", "_", name).encode()[:MAX_NAME].decode(errors="ignore").strip(". ")
+    return f"{name}_" if re.fullmatch(r"con|prn|aux|nul|(com|lpt)\d", name, re.IGNORECASE) else name

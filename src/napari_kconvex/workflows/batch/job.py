@@ -1,0 +1,151 @@
+"""One case of a study, as a worker runs it: from its files to outputs in a staging folder."""
+
+import os
+from dataclasses import dataclass, field
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from napari_kconvex.errors import InputError
+from napari_kconvex.io.images import read, time_point, time_points
+from napari_kconvex.io.previews import write_preview
+from napari_kconvex.io.results import check_result_path, save
+from napari_kconvex.io.seeds import read_background, read_seeds
+from napari_kconvex.progress import Progress, silent
+from napari_kconvex.results.preview import preview
+from napari_kconvex.results.summary import summary
+from napari_kconvex.scan import Scan
+from napari_kconvex.settings import Settings
+from napari_kconvex.workflows import tiles
+from napari_kconvex.workflows.batch.cases import Case
+from napari_kconvex.workflows.batch.ledger import Ledger, Record, stamp
+from napari_kconvex.workflows.cluster import Cluster
+from napari_kconvex.workflows.inputs import as_scan
+from napari_kconvex.workflows.one_object import segment
+
+NATIVE = (".seg.nrrd",)
+LARGE = (".ome.tif", ".zip")
+PREVIEW_SIZE = 1000
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What is done to every case. A change to it has the cases run again.
+
+    Attributes
+    ----------
+    kind
+        None stands for "cells" if no case has seeds, and otherwise for "object".
+    reading
+        Keywords of `read`.
+    formats, content
+        The endings of the result files, and what a label image holds. By default the ending is .seg.nrrd; a large
+        image of cells gets a tiled label image and ImageJ ROIs, which need no full-size array.
+    tile, nuclei
+        As in `segment_tiled`.
+    """
+
+    kind: Literal["object", "cells"] | None = None
+    settings: Settings = field(default_factory=Settings)
+    reading: dict[str, Any] = field(default_factory=dict)
+    seed_units: Literal["pixel", "physical"] | None = None
+    formats: tuple[str, ...] = ()
+    content: Literal["labels", "union", "parts"] = "labels"
+    name: str = "object"
+    tile: int | None = None
+    nuclei: int | None = None
+
+
+@dataclass(frozen=True)
+class Job:
+    """`key` identifies the recipe and the state of the inputs."""
+
+    case: Case
+    recipe: Recipe
+    ledger: Ledger
+    key: str
+
+    def outputs(self, formats: tuple[str, ...] = NATIVE) -> list[str]:
+        """Return the names of the preview and then the results; `formats` holds unless the recipe names some."""
+        title = self.case.title
+        return [f"previews/{title}.jpg", *(f"results/{title}{ending}" for ending in self.recipe.formats or formats)]
+
+
+@dataclass(frozen=True)
+class Staged:
+    """Outputs that wait to be moved into place. For a time series there are none, and the record has `times`."""
+
+    stage: Path
+    record: Record
+
+
+def run_job(job: Job, cluster: Cluster | None = None, progress: Progress = silent) -> Staged | None:
+    """Run one case. Without `cluster`, return None for an image whose tiles should be shared among the workers."""
+    case, recipe = job.case, job.recipe
+    scan = _read(job)
+    record: Record = {"key": job.key, "sources": _other_sources(case, scan)}
+    if case.time is None and time_points(scan) > 1:
+        return Staged(job.ledger.new_stage(), record | {"times": time_points(scan)})
+    scan = _at_time(scan, case)
+    large = recipe.kind == "cells" and tiles.is_large(scan)
+    if large and cluster is None and not isinstance(scan.data, np.ndarray):
+        return None
+
+    stage = job.ledger.new_stage()
+    picture, *results = (stage / name for name in job.outputs(LARGE if large else NATIVE))
+    for path in picture, results[0]:
+        path.parent.mkdir()
+    for path in results:
+        check_result_path(path, scan, content=recipe.content)
+    options: dict[str, Any] = {"time": case.time, "units": recipe.seed_units}
+    seeds = read_seeds(case.seeds, scan, **options) if case.seeds else None
+    background = read_background(case.background, scan, **options) if case.background else None
+    if recipe.kind == "cells":
+        options = {"tile": recipe.tile, "nuclei": recipe.nuclei, "cluster": cluster, "reopen": partial(_reopen, job)}
+        result = tiles.segment_any_size(scan, seeds, background, recipe.settings, progress=progress, **options)
+    elif seeds is None:
+        raise InputError(f"{case.image.name} has no seeds; give it some, or pass --cells to have cells found.")
+    else:
+        result = segment(scan, seeds, background, settings=recipe.settings, name=recipe.name, progress=progress)
+
+    for path in results:
+        save(result, path, content=recipe.content)
+    write_preview(preview(result, scan, PREVIEW_SIZE), picture)
+    table = tiles.measure_tiled(result).to_dict("split", index=False)
+    return Staged(stage, record | {"table": table, "summary": summary(result), "notes": list(result.notes)})
+
+
+def _read(job: Job, *, keep: bool = False) -> Scan:
+    """Open the image. One that many jobs share, a time series or a tiled image, is opened once a worker."""
+    options = {**job.recipe.reading, **({"series": job.case.series} if job.case.series else {})}
+    if not keep and job.case.time is None:
+        return read(job.case.image, **options)
+    frozen = tuple((name, tuple(value) if isinstance(value, list) else value) for name, value in options.items())
+    return _shared(job.case.image, frozen, job.ledger.run)
+
+
+@lru_cache(1)
+def _shared(path: Path, options: tuple[tuple[str, Any], ...], run: str) -> Scan:
+    """`run` keeps a long-lived worker from serving a later batch the pixels of a file that has changed since."""
+    return read(path, **dict(options))
+
+
+def forget_images() -> None:
+    _shared.cache_clear()
+
+
+def _at_time(scan: Scan, case: Case) -> Scan:
+    return as_scan(scan if scan.time_axis is None else time_point(scan, case.time or 0))
+
+
+def _reopen(job: Job) -> Scan:
+    return _at_time(_read(job, keep=True), job.case)
+
+
+def _other_sources(case: Case, scan: Scan) -> dict[str, str]:
+    """Stamp the files that were read but not named, such as the data beside a MetaImage header."""
+    named = case.image.resolve()
+    others = (path for path in scan.sources if not path.resolve().is_relative_to(named))
+    return {os.path.relpath(path, case.image.parent): stamp(path) for path in others}

@@ -1,0 +1,88 @@
+"""Scoring a saved result against a saved truth, in the way that suits what they hold."""
+
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from napari_kconvex.errors import InputError
+from napari_kconvex.io.images import open_stored, read
+from napari_kconvex.io.labels import grid_mapping, read_labels
+from napari_kconvex.io.names import ending
+from napari_kconvex.io.results import load
+from napari_kconvex.results import scores
+from napari_kconvex.results.segmentation import Segmentation
+
+Kind = Literal["mask", "instances", "partition", "image"]
+
+
+def compare(
+    result_path: Path, truth_path: Path, kind: Kind | None = None, *, label: int | None = None, iou: float = 0.5
+) -> tuple[Kind, str, dict[str, float]]:
+    """Return the kind of comparison, the unit of its distances, and the scores. `label` picks one true object."""
+    if label is not None and kind not in (None, "mask"):
+        raise InputError(f"A label picks one mask of the truth, so it cannot be scored as {kind}; give one of the two.")
+    if kind == "image":
+        rebuilt, original = read(result_path), read(truth_path)
+        if rebuilt.time_axis is not None or original.time_axis is not None:
+            raise InputError("An image to score has a time axis; score one time point at a time.")
+        return kind, "", scores.image_scores(rebuilt.channels(), original.channels(), channel_axis=0)
+    result = load(result_path)
+    truth = _read_truth(truth_path, result)
+    kind = kind or ("mask" if label is not None else _suiting(result, truth, truth_path))
+    if kind == "instances":
+        return kind, "", scores.instance_scores(result, truth, iou)
+    if kind == "partition":
+        return (
+            kind,
+            "",
+            scores.partition_scores(result.labels, truth.labels if isinstance(truth, Segmentation) else truth),
+        )
+    mask = _mask(truth, len(result.shape), label)
+    if label is not None and not mask.any():
+        raise InputError(f"{truth_path} has no label {label}; its labels are {_listed(_labels_of(truth))}.")
+    return kind, result.units, scores.mask_scores(result.union, mask, result.spacing)
+
+
+def _read_truth(path: Path, result: Segmentation) -> Segmentation | np.ndarray:
+    """Return a segmentation, a stack with a plane an instance or annotator, or labels on the result's grid."""
+    if ending(path, [".seg.nrrd", ".dcm"]):
+        truth = load(path)
+        if truth.shape == result.shape and grid_mapping(path, truth, result) is None:
+            return truth
+    else:
+        data = open_stored(path, as_labels=True).data
+        if data.shape[1:] == result.shape and len(data) > 1:
+            return np.asarray(data)
+    return read_labels(path, result)
+
+
+def _suiting(result: Segmentation, truth: Segmentation | np.ndarray, truth_path: Path) -> Kind:
+    if isinstance(truth, np.ndarray) and truth.ndim > len(result.shape):
+        return "partition" if any(len(np.unique(plane[plane != 0])) > 1 for plane in truth) else "instances"
+    labels = _labels_of(truth)
+    objects = len({part.object for part in truth.parts}) if isinstance(truth, Segmentation) else len(labels)
+    if objects <= 1 and (result.kind == "object" or len(result.parts) > 1):
+        return "mask"
+    if result.kind == "cells":
+        return "instances"
+    if any(len(part.seeds) for part in result.parts):
+        raise InputError(
+            f"{truth_path} has the labels {_listed(labels)}; pick one with --label, or join all with --as mask."
+        )
+    return "partition" if result.union.all() else "instances"
+
+
+def _mask(truth: Segmentation | np.ndarray, ndim: int, label: int | None) -> np.ndarray:
+    if isinstance(truth, Segmentation):
+        return truth.union if label is None else truth.mask(label)
+    mask = truth != 0 if label is None else truth == label
+    return mask.any(axis=0) if mask.ndim > ndim else mask
+
+
+def _labels_of(truth: Segmentation | np.ndarray) -> list[int]:
+    return truth.ids if isinstance(truth, Segmentation) else np.unique(truth[truth != 0]).tolist()
+
+
+def _listed(labels: list[int]) -> str:
+    return ", ".join(map(str, labels[:12])) + (", ..." if len(labels) > 12 else "") or "none"

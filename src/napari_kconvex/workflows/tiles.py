@@ -1,0 +1,317 @@
+"""Cells in an image too large to hold, in overlapping tiles.
+
+The cores of the tiles partition the image. A tile is solved with a halo round its core, so each cell near a seam is
+seen whole, with its neighbours, from both sides; `seams.stitch` keeps it once.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import pairwise, product
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from napari_kconvex.errors import InputError
+from napari_kconvex.progress import Progress, silent
+from napari_kconvex.results.segmentation import Part, Segmentation
+from napari_kconvex.scan import Scan
+from napari_kconvex.settings import Settings
+from napari_kconvex.solver import boxes
+from napari_kconvex.solver.boxes import Box
+from napari_kconvex.workflows.cells import Calibration, calibrate, segment_cells, warm_up
+from napari_kconvex.workflows.cluster import Cluster
+from napari_kconvex.workflows.inputs import Seeds, as_scan, as_seeds, as_settings, require_finite
+from napari_kconvex.workflows.seams import Sighting, stitch
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+LARGE_PIXELS = 2**25
+TILE_PIXELS = 2**22
+MIN_TILE = 32
+HALO_DIAMETERS = 3
+MAX_WIDENINGS = 2
+
+
+def is_large(scan: Scan) -> bool:
+    return math.prod(scan.shape) > LARGE_PIXELS
+
+
+def segment_any_size(
+    scan: Scan,
+    seeds: Any,
+    background: Any,
+    settings: Settings,
+    *,
+    tile: int | None = None,
+    cluster: Cluster | None = None,
+    reopen: Callable[[], Scan] | None = None,
+    **options: Any,
+) -> Segmentation:
+    """Outline cells in tiles if the image is large or `tile` is given, and otherwise at once."""
+    if tile is None and not is_large(scan):
+        return segment_cells(replace(scan, data=np.asarray(scan.data)), seeds, background, settings=settings, **options)
+    return segment_tiled(scan, seeds, background, settings, tile=tile, cluster=cluster, reopen=reopen, **options)
+
+
+@dataclass(frozen=True, eq=False)
+class _Tile:
+    """All that a worker needs for one tile. The seeds and the labels are in the window's coordinates."""
+
+    core: Box
+    window: Box
+    seeds: dict[int, np.ndarray] | None
+    background: np.ndarray
+    labels: np.ndarray | None
+
+
+@dataclass(frozen=True, eq=False)
+class _Solved:
+    """`cut` says that the window's edge ran through one of the tile's own cells."""
+
+    sightings: list[Sighting]
+    notes: tuple[str, ...]
+    cut: bool
+
+
+def segment_tiled(
+    image: Any,
+    seeds: Any = None,
+    background: Any = None,
+    settings: Settings | Mapping[str, Any] | None = None,
+    *,
+    tile: int | None = None,
+    nuclei: int | None = None,
+    labels: np.ndarray | None = None,
+    cluster: Cluster | None = None,
+    reopen: Callable[[], Scan] | None = None,
+    progress: Progress = silent,
+) -> Segmentation:
+    """Outline the cells of an image tile by tile, as `segment_cells` does at once. A lazy image is never read whole.
+
+    Parameters
+    ----------
+    tile
+        The side of a tile's core, in pixels along the finest axis. By default a core has about four million pixels.
+    cluster
+        Where the tiles are solved; by default, here, one after another.
+    reopen
+        A picklable function that opens the image again, so that workers read their own tiles and none is sent.
+    """
+    scan, settings = as_scan(image, like=seeds), as_settings(settings)
+    marks = as_seeds(seeds, background, scan.shape)
+    if tile is not None and tile < MIN_TILE:
+        raise InputError(f"The tile size is {tile}; give at least {MIN_TILE} pixels.")
+    if seeds is not None and not marks.parts:
+        raise InputError("The seeds are empty; click each cell once, or give no seeds to have the cells found.")
+    if labels is not None and labels.shape != scan.shape:
+        raise InputError(f"The labels have shape {labels.shape}; they must have the image's, {scan.shape}.")
+    run = partial(_on_windows, cluster or Cluster(workers=0), scan, reopen)
+    cut_out = partial(_tile, _Points.of(marks), labels)
+
+    side = tile or _default_side(scan)
+    sample = _sample(scan, marks, max(side, _default_side(scan)), run, progress)
+    local = cut_out(sample, sample)
+    calibration = calibrate(
+        _window(scan, sample), Seeds(local.seeds, local.background) if local.seeds else None, settings, nuclei
+    )
+    reach = calibration.diameter / np.array(scan.spacing)
+    halo = np.ceil(HALO_DIAMETERS * reach).astype(int) + 4
+    cores = _cores(scan, tile or max(side, 2 * int(halo.max())))
+
+    solve = partial(_solve, settings, calibration, nuclei, scan.shape)
+    sightings: list[Sighting] = []
+    notes: list[str] = []
+    done, total = 0, len(cores)
+    for widening in range(MAX_WIDENINGS + 1):
+        tiles = [cut_out(core, boxes.grown(core, halo << widening, scan.shape)) for core in cores]
+        tiles = [t for t in tiles if t.seeds is None or t.seeds]
+        done, cores = total - len(tiles), []
+
+        def waiting(reason: str) -> None:
+            progress(0.05 + 0.9 * done / total, reason or f"Tile {min(done + 1, total)} of {total}")  # noqa: B023
+
+        for each, solved in run(solve, tiles, waiting):
+            if solved.cut and widening < MAX_WIDENINGS:
+                cores.append(each.core)
+            else:
+                done += 1
+                sightings += solved.sightings
+                notes += solved.notes
+                if solved.cut:
+                    notes.append("Something far larger than the other cells is cut at a tile's edge; use larger tiles.")
+    progress(0.95, "Joining the tiles")
+    parts = stitch(sightings, numbered=bool(marks.parts) or labels is not None)
+    notes = sorted(set(notes)) if parts else ["No cells were found."]
+    return Segmentation(parts, scan.shape, scan.geometry, "cells", settings, None, marks.background, tuple(notes), scan)
+
+
+def _default_side(scan: Scan) -> int:
+    side = 64
+    while side < max(scan.shape) * max(scan.spacing) / min(scan.spacing) and _sides(scan, side).prod() < TILE_PIXELS:
+        side += side // 8 if side > 2048 else 32
+    return side
+
+
+def _sides(scan: Scan, side: int) -> np.ndarray:
+    """Return the extent of a tile that is a square or cube in physical space."""
+    return np.ceil(side * min(scan.spacing) / np.array(scan.spacing)).clip(1, scan.shape).astype(int)
+
+
+def _cores(scan: Scan, side: int) -> list[Box]:
+    """Return boxes of nearly equal size that partition the image."""
+    counts = -(-np.array(scan.shape) // _sides(scan, side))
+    edges = [[n * i // count for i in range(count + 1)] for n, count in zip(scan.shape, counts.tolist(), strict=True)]
+    return list(product(*([slice(*pair) for pair in pairwise(axis)] for axis in edges)))
+
+
+def _sample(scan: Scan, marks: Seeds, side: int, run: Callable[..., Iterator[Any]], progress: Progress) -> Box:
+    """Return the window from which the cells' size and brightness are estimated: a typical one of those with cells."""
+    cores = _cores(scan, side)
+    if len(cores) == 1:
+        return cores[0]
+    if marks.parts:
+        clicks = np.array([points[0] for points in marks.parts.values()])
+        clicks = clicks[:: 1 + len(clicks) // 10_000]
+        return max(cores, key=lambda core: int(boxes.holds(core, clicks).sum()))
+    nothing = np.empty((0, len(scan.shape)), int)
+    tiles = [_Tile(core, core, None, nothing, None) for core in cores]
+    measured = run(_contrast, tiles, lambda reason: progress(0, reason or "Surveying the image"))
+    found = sorted((contrast, tuple(boxes.corner(tile.core)), tile.core) for tile, contrast in measured)
+    least = next((contrast for contrast, *_ in found if contrast > 0), 0)
+    busy = [core for contrast, _, core in found if contrast >= min(math.sqrt(least * found[-1][0]), found[-1][0])]
+    return busy[len(busy) // 2]
+
+
+def _contrast(scan: Scan, _: _Tile) -> float:
+    channels = scan.channels()[..., ::2, ::2]
+    require_finite(channels)
+    return float(sum(channel.std(dtype=float) for channel in channels))
+
+
+@dataclass(frozen=True, eq=False)
+class _Points:
+    """All seed pixels, sorted by row, so that a tile finds its own without reading the rest. Id 0 is background."""
+
+    pixels: np.ndarray
+    ids: np.ndarray
+    seeded: bool
+
+    @classmethod
+    def of(cls, marks: Seeds) -> "_Points":
+        groups = {0: marks.background, **marks.parts}
+        pixels = np.concatenate(list(groups.values()))
+        order = np.argsort(pixels[:, -2], kind="stable")
+        ids = np.repeat(list(groups), [len(points) for points in groups.values()])
+        return cls(np.asfortranarray(pixels[order]), ids[order], bool(marks.parts))
+
+
+def _tile(points: _Points, labels: np.ndarray | None, core: Box, window: Box) -> _Tile:
+    rows = slice(*np.searchsorted(points.pixels[:, -2], [window[-2].start, window[-2].stop]))
+    held = boxes.holds(window, points.pixels[rows])
+    pixels, ids = points.pixels[rows][held] - boxes.corner(window), points.ids[rows][held]
+    order = np.argsort(ids, kind="stable")
+    unique, starts = np.unique(ids[order], return_index=True)
+    groups = dict(zip(unique.tolist(), np.split(pixels[order], starts[1:]), strict=False))
+    background = groups.pop(0, pixels[:0])
+    return _Tile(
+        core, window, groups if points.seeded else None, background, None if labels is None else labels[window]
+    )
+
+
+def _window(scan: Scan, box: Box) -> Scan:
+    channels = scan.channels(box)
+    if scan.channel_axis is None:
+        return Scan(channels[0], scan.geometry)
+    return Scan(np.moveaxis(channels, 0, scan.channel_axis), scan.geometry, scan.channel_axis)
+
+
+def _on_windows(
+    cluster: Cluster,
+    scan: Scan,
+    reopen: Callable[[], Scan] | None,
+    job: Callable[[Scan, _Tile], Any],
+    tiles: list[_Tile],
+    waiting: Callable[[str], None],
+) -> Iterator[tuple[_Tile, Any]]:
+    """Yield each tile with `job` of its pixels. An image in memory is sent a window at a time, as views."""
+    lazy = not isinstance(scan.data, np.ndarray)
+    items = [((reopen or partial(as_scan, scan)) if lazy else _window(scan, t.window), t) for t in tiles]
+    for (_, tile), outcome in cluster.run(partial(_on_window, job), items, waiting, warm_up):
+        if isinstance(outcome, Exception):
+            raise outcome
+        yield tile, outcome
+
+
+def _on_window(job: Callable[[Scan, _Tile], Any], item: tuple[Scan | Callable[[], Scan], _Tile]) -> Any:
+    source, tile = item
+    return job(source if isinstance(source, Scan) else _window(source(), tile.window), tile)
+
+
+def _solve(
+    settings: Settings, calibration: Calibration, nuclei: int | None, shape: tuple[int, ...], scan: Scan, tile: _Tile
+) -> _Solved:
+    """Return the cells of one window that lie in its core or within a diameter of it."""
+    present = set(tile.seeds or ()) if tile.labels is None else set(np.unique(tile.labels).tolist()) - {0}
+    if tile.labels is not None and not present:
+        return _Solved([], (), False)
+    own = settings.replace(parts={i: part for i, part in settings.parts.items() if i in present})
+    result = segment_cells(
+        scan, tile.seeds, tile.background, settings=own, nuclei=nuclei, labels=tile.labels, calibration=calibration
+    )
+    core, window = _inner_edges(tile.core, shape), _inner_edges(tile.window, shape)
+    sightings, cut = [], False
+    for part in (_moved(part, tile.window) for part in result.parts):
+        centre = part.seeds[0] + 0.5
+        depth = float((np.minimum(centre - core[0], core[1] - centre) * scan.spacing).min())
+        start = boxes.corner(part.box)
+        touches = bool((start <= window[0]).any() or (start + part.patch.shape >= window[1]).any())
+        cut |= touches and depth > 0
+        if depth > 0 or (depth > -calibration.diameter and not touches):
+            sightings.append(Sighting(part, tuple(boxes.corner(tile.core).tolist()), depth))
+    return _Solved(sightings, result.notes if present else (), cut)
+
+
+def _inner_edges(box: Box, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """Return a box's starts and stops, with those on the image's border, which are no seams, at infinity."""
+    start = boxes.corner(box)
+    stop = start + boxes.extent(box)
+    return np.where(start > 0, start, -np.inf), np.where(stop < shape, stop, np.inf)
+
+
+def _moved(part: Part, window: Box) -> Part:
+    corner = boxes.corner(window)
+    ellipse = None if part.ellipse is None else part.ellipse.copy()
+    if ellipse is not None:
+        ellipse[0, -len(corner) :] += corner
+    return replace(part, box=boxes.shifted(part.box, window), seeds=part.seeds + corner, ellipse=ellipse)
+
+
+@dataclass(frozen=True, eq=False)
+class _Buffered(Scan):
+    """A lazy scan that keeps the last tile read, for many small reads in tile order."""
+
+    held: list[tuple[Box, np.ndarray]] = field(default_factory=list)
+
+    def channels(self, box: Box | None = None) -> np.ndarray:
+        box = box or boxes.whole(self.shape)
+        if not self.held or boxes.shared(box, self.held[0][0]) != box:
+            sides = _sides(self, _default_side(self))
+            start = boxes.corner(box) // sides * sides
+            window = boxes.enclosing([box, boxes.between(start, np.minimum(start + sides * 9 // 8, self.shape))])
+            self.held[:] = [(window, super().channels(window))]
+        window, pixels = self.held[0]
+        return pixels[(slice(None), *boxes.inside(box, window))]
+
+
+def measure_tiled(result: Segmentation) -> "pd.DataFrame":
+    """Return `result.measure()`, reading a lazy image a tile at a time instead of a cell at a time."""
+    scan = result.scan
+    if scan is None or isinstance(scan.data, np.ndarray) or result.kind != "cells":
+        return result.measure()
+    sides = _sides(scan, _default_side(scan))
+    ordered = replace(result, parts=tuple(sorted(result.parts, key=lambda p: tuple(boxes.corner(p.box) // sides))))
+    table = ordered.measure(_Buffered(scan.data, scan.geometry, scan.channel_axis))
+    return table.sort_values("id", ignore_index=True)
