@@ -1,0 +1,55 @@
+"""PNG and JPEG. Their resolution is a print size, so they are measured in pixels."""
+
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, JpegImagePlugin, PngImagePlugin
+
+from napari_kconvex.errors import InputError
+from napari_kconvex.io import records
+from napari_kconvex.io.formats.stored import Series, Stored, require_room
+from napari_kconvex.scan import Geometry
+
+_RECORD_KEY = "kconvex"
+
+
+def series(path: Path, *, as_labels: bool = False) -> list[Series]:
+    return [Series((), path.name, lambda: _read(path, as_labels))]
+
+
+def _read(path: Path, as_labels: bool) -> Stored:
+    """A palette's indices are labels, and its colours are the image. Transparent pixels have no label."""
+    with path.open("rb") as file:
+        is_png = file.read(4) == b"\x89PNG"
+    if as_labels and not is_png:
+        raise InputError(f"{path} is not a PNG, and JPEG would blur the labels; save them as PNG or TIFF.")
+    # Opening by class skips Pillow's fixed limit on pixels; free memory is the limit here.
+    with (PngImagePlugin.PngImageFile if is_png else JpegImagePlugin.JpegImageFile)(path) as picture:
+        require_room(path, picture.size[::-1], 4 * len(picture.getbands()))
+        record = records.from_text(picture.info.get(_RECORD_KEY))
+        if is_png and picture.tile[0][3] in ("RGB;16B", "RGBA;16B", "LA;16B"):
+            import imagecodecs  # Pillow would keep only the upper 8 bits
+
+            data = imagecodecs.png_decode(path.read_bytes())
+        elif picture.mode == "CMYK" or (picture.mode == "P" and not as_labels):
+            picture.info.pop("transparency", None)
+            data = np.array(picture.convert("RGB"))
+        else:
+            data = np.array(picture.convert("L") if picture.mode == "1" and not as_labels else picture)
+    if data.ndim == 3 and data.shape[-1] in (2, 4):
+        if as_labels and not data[..., -1].all() and data[data[..., -1] > 0].any():
+            data = np.where(data[..., -1:] > 0, np.maximum(data, ~data[..., :-1].any(axis=-1, keepdims=True)), 0)
+        data = data[..., :-1]
+    geometry = Geometry((1.0, 1.0)) if record is None else records.recorded_geometry(record)
+    return Stored(data, "YXS"[: data.ndim], geometry, (path,), record)
+
+
+def write(path: Path, pixels: np.ndarray, axes: str, geometry: Geometry, record: records.Record) -> None:
+    pixels, is_colour = np.moveaxis(pixels, 0, -1) if axes == "CYX" else pixels, axes != "YX"
+    if pixels.dtype.kind == "f" or not 0 <= pixels.min() <= pixels.max() <= (255 if is_colour else 65535):
+        raise InputError("PNG holds whole numbers up to 65535, or up to 255 in colour; write .tif.")
+    notes = PngImagePlugin.PngInfo()
+    # Pillow refuses to open a picture with more than 1 MB of compressed text, so it is stored plain.
+    notes.add_text(_RECORD_KEY, records.to_text(record))
+    dtype = np.uint8 if is_colour or pixels.dtype.itemsize == 1 else np.uint16
+    Image.fromarray(pixels.astype(dtype)).save(path, "PNG", pnginfo=notes, compress_level=3)

@@ -1,0 +1,164 @@
+"""3D Slicer's .seg.nrrd, the native format: layers of labels, so that parts may overlap."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from napari_kconvex.io import records
+from napari_kconvex.io.colours import colour_of
+from napari_kconvex.io.formats.nrrd import RECORD_KEY, unescaped, write_slabs
+from napari_kconvex.io.formats.stored import require_room
+from napari_kconvex.io.formats.streams import PIECE, expanding, filled, require_end
+from napari_kconvex.io.layering import Masks, joined, masks_of, pack
+from napari_kconvex.io.space import geometry_from
+from napari_kconvex.results.segmentation import Part, Segmentation
+from napari_kconvex.scan import Geometry
+from napari_kconvex.solver import boxes
+
+_TYPES = {
+    **{name: name for name in ("int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64")},
+    **{"signed char": "i1", "unsigned char": "u1", "uchar": "u1", "short": "i2", "unsigned short": "u2"},
+    **{"ushort": "u2", "int": "i4", "unsigned int": "u4", "uint": "u4", "long long int": "i8"},
+    **{"float": "f4", "double": "f8"},
+}
+_TO_LPS = {"right-anterior-superior": (-1, -1, 1), "ras": (-1, -1, 1), "left-anterior-superior": (1, -1, 1)}
+
+
+def write(path: Path, result: Segmentation) -> None:
+    layers = pack(result.parts, result.shape) or [[]]
+    layer_of = {part.id: number for number, layer in enumerate(layers) for part in layer}
+    fields: dict[str, object] = {}
+    for number, part in enumerate(result.parts):
+        extent = [end for side in (*part.box[::-1], slice(0, 1))[:3] for end in (side.start, side.stop - 1)]
+        segment = {
+            "ID": f"Segment_{part.id}",
+            "Name": part.title,
+            "Color": " ".join(f"{value:.4g}" for value in colour_of(part)),
+            "Layer": layer_of[part.id],
+            "LabelValue": part.id,
+            "Extent": " ".join(map(str, extent)),
+        }
+        fields.update({f"Segment{number}_{key}": value for key, value in segment.items()})
+    fields["Segmentation_MasterRepresentation"] = "Binary labelmap"
+    fields["Segmentation_ContainedRepresentationNames"] = "Binary labelmap|"
+    fields["Segmentation_ReferenceImageExtentOffset"] = "0 0 0"
+    fields[RECORD_KEY] = records.to_text(records.describe(result))
+    shape, dtype = (*result.shape, len(layers)), np.min_scalar_type(max(result.ids, default=0))
+    write_slabs(path, _painted(result.parts, layer_of, shape, dtype), shape, dtype, result.geometry, fields)
+
+
+def _slabs(shape: tuple[int, ...]) -> list[boxes.Box]:
+    """Cut an image, whose last axis is the layers, into boxes of a few million values."""
+    depth, whole = max(1, PIECE // math.prod(shape[1:])), boxes.whole(shape[1:-1])
+    return [(slice(start, min(start + depth, shape[0])), *whole) for start in range(0, shape[0], depth)]
+
+
+def _painted(
+    parts: tuple[Part, ...], layer_of: dict[int, int], shape: tuple[int, ...], dtype: np.dtype
+) -> Iterator[np.ndarray]:
+    starts, stops = (np.array([getattr(part.box[0], end) for part in parts]) for end in ("start", "stop"))
+    for box in _slabs(shape):
+        slab = np.zeros((*boxes.extent(box), shape[-1]), dtype)
+        for at in np.flatnonzero((starts < box[0].stop) & (stops > box[0].start)):
+            part = parts[at]
+            common = boxes.shared(part.box, box)
+            layer = slab[..., layer_of[part.id]]
+            np.copyto(layer[boxes.inside(common, box)], int(part.id), where=part.patch[boxes.inside(common, part.box)])
+        yield slab
+
+
+def read(path: Path) -> Segmentation:
+    import nrrd
+
+    with path.open("rb") as plain:
+        fields, own = _header_lines(plain)
+        header = nrrd.read_header(fields)
+        sizes = [int(size) for size in header["sizes"]]
+        if len(sizes) not in (3, 4) or min(sizes) < 1 or header["encoding"] not in ("raw", "gzip", "gz"):
+            raise ValueError("it holds no raw or gzip label volume")
+        shape = (*sizes[::-1], 1)[:4]
+        record, geometry = records.from_text(own.get(RECORD_KEY)), _geometry(header)
+        if record is not None and [1, *record["shape"]][-3:] == list(shape[:3]):
+            shape, exact = (*record["shape"], shape[-1]), records.exact_geometry(geometry, record)
+            geometry = Geometry(exact.spacing[1 - len(shape) :], exact.units, exact.origin, exact.direction)
+        else:
+            record = None
+        dtype = np.dtype(_TYPES[header["type"]]).newbyteorder(">" if header.get("endian") == "big" else "<")
+        # The pixels stream through, so only a slab must fit; every use of the result then needs a byte a pixel.
+        require_room(path, shape[:-1], max(0.25, dtype.itemsize * shape[-1] / shape[0]))
+        with expanding(plain, header["encoding"] != "raw") as file:
+            found = _layers(file, shape, dtype)
+    segments = _segments(own, found)
+    masks = {label: found[place] for label, (place, _) in segments.items() if place in found}
+    if record is None or set(record["parts"]["id"]) != set(segments):
+        record = {**(record or records.blank(shape[:-1], geometry)), "parts": _described(segments)}
+    return records.restore(records.stamped(geometry, record), masks)
+
+
+def _header_lines(file: BinaryIO) -> tuple[list[str], dict[str, str]]:
+    """Return the standard lines, and the free fields, whose UTF-8 and escapes pynrrd would lose."""
+    if (magic := file.readline(16))[:4] != b"NRRD":
+        raise ValueError("it has no NRRD header")
+    standard, own = [magic.decode()], {}
+    while line := file.readline().decode(errors="replace").rstrip("\r\n"):
+        key, mark, value = line.partition(":=")
+        if mark:
+            own[key] = unescaped(value) if "\\" in value else value
+        else:
+            standard.append(line)
+    return standard, own
+
+
+def _geometry(header: dict[str, Any]) -> Geometry:
+    affine = np.eye(4)
+    affine[:3, :3] = np.array(list(header["space directions"])[-3:], float).T
+    affine[:3, 3] = header.get("space origin", 0)
+    affine[:3] *= np.array(_TO_LPS.get(header.get("space", "").lower(), (1, 1, 1)))[:, None]
+    return geometry_from(affine, 3, "mm")
+
+
+def _layers(file: BinaryIO, shape: tuple[int, ...], dtype: np.dtype) -> dict[tuple[int, int], Any]:
+    """Return the mask at each layer and label value."""
+    pieces = defaultdict(list)
+    for box in _slabs(shape):
+        slab = filled(file, (*boxes.extent(box), shape[-1]), dtype)
+        for layer in range(shape[-1]) if slab.any() else ():
+            labels = np.ascontiguousarray(slab[..., layer], np.int64 if dtype.kind == "f" else None)
+            found: Masks = masks_of(labels)
+            for value, (place, patch) in found.items():
+                pieces[layer, value].append((boxes.shifted(place, box), patch))
+    require_end(file)
+    return {key: joined(group) for key, group in pieces.items()}
+
+
+def _segments(own: dict[str, str], found: dict[tuple[int, int], Any]) -> dict[int, tuple[tuple[int, int], dict]]:
+    """Return by part id each segment's layer and value, and its fields. Ids are the values, if those all differ."""
+    numbered: dict[int, dict[str, str]] = defaultdict(dict)
+    for key, value in own.items():
+        if match := re.fullmatch(r"Segment(\d+)_(\w+)", key):
+            numbered[int(match[1])][match[2]] = value
+    # Slicer before 4.11 gave each segment a layer of its own, and stated neither layer nor value.
+    segments = {
+        (int(fields.get("Layer", number)), int(fields.get("LabelValue", 1))): fields
+        for number, fields in sorted(numbered.items())
+    }
+    segments.update({place: {} for place in sorted(found) if place not in segments})
+    values = [value for _, value in segments]
+    ids = values if len(set(values)) == len(values) else range(1, len(values) + 1)
+    return dict(zip(ids, segments.items(), strict=True))
+
+
+def _described(segments: dict[int, tuple[tuple[int, int], dict]]) -> dict[str, list]:
+    names = [fields.get("Name", "") for _, fields in segments.values()]
+    return {
+        "id": list(segments),
+        "object": [name or f"label {label}" for label, name in zip(segments, names, strict=True)],
+        "name": names,
+        "colour": [[*map(float, fields.get("Color", "").split())] or None for _, fields in segments.values()],
+        "seeds": [[]] * len(segments),
+    }

@@ -1,0 +1,219 @@
+"""Read an image of any supported format as a `Scan`."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from importlib import import_module
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from napari_kconvex.errors import InputError
+from napari_kconvex.io import records
+from napari_kconvex.io.failures import PathLike, as_path, reading
+from napari_kconvex.io.formats.stored import Series, Stored, size_text
+from napari_kconvex.io.names import ending, stem
+from napari_kconvex.io.space import factor, unit_name
+from napari_kconvex.scan import Scan
+
+__all__ = ["IMAGE_SUFFIXES", "is_image", "list_series", "read", "stem", "time_point", "time_points"]
+
+_FORMATS = {
+    **dict.fromkeys([".nii", ".nii.gz"], "nifti"),
+    **dict.fromkeys([".nrrd", ".nhdr", ".mha", ".mhd"], "itk"),
+    **dict.fromkeys([".tif", ".tiff", ".btf"], "tiff"),
+    **dict.fromkeys([".png", ".jpg", ".jpeg"], "pictures"),
+    **dict.fromkeys([".dcm", ".ima"], "dicom"),
+    ".zarr": "ome_zarr",
+}
+_CALLED = {
+    "nifti": "NIfTI",
+    "itk": "NRRD or MetaImage",
+    "tiff": "TIFF",
+    "pictures": "PNG or JPEG",
+    "dicom": "DICOM",
+    "ome_zarr": "OME-Zarr",
+}
+IMAGE_SUFFIXES = tuple(_FORMATS)
+
+
+def read(
+    path: PathLike,
+    *,
+    series: int | str | None = None,
+    spacing: Sequence[float] | float | None = None,
+    units: str | None = None,
+    channel_axis: int | None = None,
+) -> Scan:
+    """Read an image with its spacing, units and position.
+
+    Parameters
+    ----------
+    path
+        NIfTI, NRRD, MetaImage, TIFF, OME-TIFF, OME-Zarr, PNG, JPEG, a DICOM file, or a folder of DICOM slices.
+    series
+        Which image of several: its number from 1, or its name. Without it, several are an error that lists them.
+    spacing, units
+        Replace what the file states. `units` alone converts the file's spacing, if both are lengths.
+    channel_axis
+        Which axis of the array, as it is read without this, holds channels.
+
+    Returns
+    -------
+    Scan
+        Its axes are (time, channel, z, y, x), or (time, z, y, x, colour), less those that it lacks.
+        The pixels of OME-Zarr and of a huge TIFF are a dask array.
+    """
+    return _overridden(as_scan(open_stored(path, series), channel_axis), spacing, units)
+
+
+def list_series(path: PathLike) -> list[str]:
+    """Return a line on each image in a file or folder. The first is series 1."""
+    return [one.about for one in find_series(path)]
+
+
+def time_points(scan: Scan) -> int:
+    return 1 if scan.time_axis is None else scan.data.shape[scan.time_axis]
+
+
+def time_point(scan: Scan, time: int) -> Scan:
+    """Return one time point, counted from 0. A lazy image stays lazy."""
+    if not 0 <= time < time_points(scan):
+        raise InputError(f"There is no time point {time}; the image has those from 0 to {time_points(scan) - 1}.")
+    if scan.time_axis is None:
+        return scan
+    channel = scan.channel_axis and scan.channel_axis - (scan.channel_axis > scan.time_axis)
+    return replace(scan, data=scan.data[(*[slice(None)] * scan.time_axis, time)], channel_axis=channel, time_axis=None)
+
+
+def is_image(path: PathLike) -> bool:
+    """Whether `read` knows this kind of file, or this is a folder of Zarr or DICOM."""
+    return format_of(as_path(path)) is not None
+
+
+def format_of(path: Path) -> str | None:
+    """Return the name of the module in `formats` that reads `path`."""
+    if not path.is_dir():
+        return _FORMATS.get(ending(path, _FORMATS)) or ("dicom" if is_dicom(path) else None)
+    if any((path / name).is_file() for name in ("zarr.json", ".zgroup", ".zarray")):
+        return "ome_zarr"
+    files = (Path(folder, name) for folder, _, names in os.walk(path) for name in names)
+    return (
+        "dicom" if any(_FORMATS.get(file.suffix) == "dicom" or is_dicom(file) for file in islice(files, 500)) else None
+    )
+
+
+def is_dicom(path: Path) -> bool:
+    if not (os.access(path, os.R_OK) and path.is_file()):
+        return False
+    with path.open("rb") as file:
+        return file.read(132)[128:] == b"DICM"
+
+
+def find_series(path: PathLike, *, as_labels: bool = False) -> list[Series]:
+    with reading(path, "an image") as path:
+        name = format_of(path)
+    if name is None and path.is_dir():
+        raise InputError(f"The folder {path} holds no DICOM series and is no Zarr; name an image file in it.")
+    if name is None:
+        raise InputError(f"{path} is of no known image format; those are DICOM and {', '.join(IMAGE_SUFFIXES)}.")
+    with reading(path, _CALLED[name]):
+        options = {"as_labels": as_labels} if name == "pictures" else {}
+        return import_module(f"{__package__}.formats.{name}").series(path, **options)
+
+
+def open_stored(path: PathLike, series: int | str | None = None, *, as_labels: bool = False) -> Stored:
+    """Return the chosen image of a file, with the axes that the file gives it."""
+    found = find_series(path, as_labels=as_labels)
+    if series is None:
+        chosen = found
+    elif str(series).isdecimal() and 1 <= int(series) <= len(found):
+        chosen = [found[int(series) - 1]]
+    else:
+        chosen = [one for one in found if str(series).lower() in map(str.lower, one.names)]
+    if len(chosen) != 1:
+        listed = "; ".join(f"{number}: {' '.join(one.about.split())}" for number, one in enumerate(found[:12], 1))
+        fault = "" if series is None else f", and {series!r} picks {len(chosen) or 'none'} of them"
+        raise InputError(
+            f"{path} holds {len(found)} series{fault}; choose one by its number with --series (series= in Python). "
+            f"{listed}{'; ...' * (len(found) > 12)}"
+        )
+    with reading(path, _CALLED[format_of(as_path(path)) or "dicom"]):
+        stored = chosen[0].read()
+        if np.dtype(stored.data.dtype).kind not in "buif" or 0 in stored.data.shape:
+            raise ValueError(f"it holds {size_text(stored.data.shape)} {stored.data.dtype} values, which are no image")
+        stored = replace(stored, sources=tuple(source.absolute() for source in stored.sources))
+        return _as_written(stored)
+
+
+def _as_written(stored: Stored) -> Stored:
+    """Undo what a format did to an array that this program wrote: rounded its geometry, or added or renamed axes."""
+    record = stored.record
+    if record is None or "axes" not in record:
+        return stored
+    geometry = records.exact_geometry(stored.geometry, record)
+    sizes = dict(zip(record["axes"].replace("S", "C"), record["sizes"], strict=True))
+    axes = stored.axes.replace("T", "C").replace("S", "C")
+    held = dict(zip(axes, stored.data.shape, strict=True))
+    if len(held) != len(axes) or any(sizes.get(axis, 1) != held.get(axis, 1) for axis in {*sizes, *held}):
+        return replace(stored, record=None)
+
+    def arranged(data: Any) -> Any:
+        data = data[tuple(slice(None) if axis in sizes else 0 for axis in axes)]
+        kept = [axis for axis in axes if axis in sizes]
+        data = data.transpose([kept.index(axis) for axis in sizes if axis in held])
+        return data[tuple(slice(None) if axis in held else None for axis in sizes)]
+
+    coarser = tuple(map(arranged, stored.coarser))
+    return replace(stored, data=arranged(stored.data), axes=record["axes"], geometry=geometry, coarser=coarser)
+
+
+def as_scan(stored: Stored, channel_axis: int | None = None) -> Scan:
+    """Put the axes into the standard order. One axis that the file does not name is z."""
+    lone = [size == 1 and axis not in "ZYX" for axis, size in zip(stored.axes, stored.data.shape, strict=True)]
+    data = stored.data[tuple(0 if dropped else slice(None) for dropped in lone)] if any(lone) else stored.data
+    axes = [axis for axis, dropped in zip(stored.axes, lone, strict=True) if not dropped]
+    if "S" in axes[:-1] and "C" not in axes:
+        axes[axes.index("S")] = "C"
+    if "Q" not in axes or (axes.count("Q") == 1 and "Z" not in axes):
+        data, axes = _ordered(data, ["Z" if axis == "Q" else axis for axis in axes])
+    if channel_axis is not None:
+        if not isinstance(channel_axis, int | np.integer) or not -len(axes) <= channel_axis < len(axes):
+            raise InputError(f"channel_axis is {channel_axis}, but {stored.sources[0]} has {len(axes)} axes.")
+        others = [axis for at, axis in enumerate(axes) if at != channel_axis % len(axes)]
+        spatial = iter("ZYX"[max(0, 3 - len(others) + others.count("T")) :])
+        axes = [axis if axis == "T" else next(spatial, "Q") for axis in others]
+        axes.insert(channel_axis % data.ndim, "C")
+    if "Q" in axes or "Y" not in axes or len(set(axes)) < len(axes) or {"C", "S"} <= set(axes):
+        raise InputError(
+            f"{stored.sources[0]} has the shape {size_text(data.shape)} and does not say which axes are z, time and "
+            "channel; name the channels with --channel-axis (channel_axis= in Python), or save it as OME-TIFF."
+        )
+    steps = stored.geometry.spacing
+    geometry = replace(stored.geometry, spacing=(steps[-1], *steps)[-2 - ("Z" in axes) :])
+    channel, time = (next((at for at, axis in enumerate(axes) if axis in kind), None) for kind in ("CS", "T"))
+    return Scan(data, geometry, channel, time, stored.sources)
+
+
+def _ordered(data: Any, axes: list[str]) -> tuple[Any, list[str]]:
+    order = sorted(range(len(axes)), key=lambda at: "TCZYXS".index(axes[at]))
+    return data.transpose(order), [axes[at] for at in order]
+
+
+def _overridden(scan: Scan, spacing: Sequence[float] | float | None, units: str | None) -> Scan:
+    geometry = scan.geometry
+    if units is not None:
+        scale = factor(geometry.units, units)
+        origin = geometry.origin and tuple(scale * value for value in geometry.origin)
+        steps = tuple(scale * step for step in geometry.spacing)
+        geometry = replace(geometry, spacing=steps, origin=origin, units=unit_name(units))
+    if spacing is not None:
+        given = np.asarray(spacing, object)
+        if given.shape not in ((), (1,), (len(scan.shape),)) or not all(
+            isinstance(step, int | float | np.number) and 0 < step < np.inf for step in given.flat
+        ):
+            raise InputError(f"spacing is {spacing}; give {len(scan.shape)} positive numbers, in the order (z,) y, x.")
+        geometry = replace(geometry, spacing=tuple(map(float, np.broadcast_to(given, len(scan.shape)))))
+    return replace(scan, geometry=geometry)

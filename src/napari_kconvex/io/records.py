@@ -1,0 +1,139 @@
+"""What a file records beside its pixels: the version that made it, and everything of a result but the masks."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict
+from functools import cache
+from importlib.metadata import version
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from napari_kconvex.errors import InputError
+from napari_kconvex.io.space import affine_of
+from napari_kconvex.scan import Geometry
+
+if TYPE_CHECKING:
+    from napari_kconvex.io.layering import Masks
+    from napari_kconvex.results.segmentation import Segmentation
+
+SOFTWARE = "napari-kconvex"
+FORMAT = 1
+
+Record = dict[str, Any]
+
+
+@cache
+def software_version() -> str:
+    return version(SOFTWARE)
+
+
+def stamped(geometry: Geometry, content: Mapping[str, Any] | None = None) -> Record:
+    """Return `content` with the format's version, the program's, and the geometry at full precision."""
+    stamp = {"software": SOFTWARE, "format": FORMAT, "version": software_version(), "geometry": asdict(geometry)}
+    return {**stamp, **(content or {}), **stamp}
+
+
+def provenance(result: "Segmentation") -> Record:
+    """Return the version and the settings that made a result."""
+    return stamped(result.geometry, {"kind": result.kind, "settings": result.settings.model_dump(mode="json")})
+
+
+def describe(result: "Segmentation") -> Record:
+    """Return all that `restore` needs beside the masks, ready for JSON. It names no file."""
+    return {
+        **provenance(result),
+        "shape": list(result.shape),
+        "energy": result.energy,
+        "notes": list(result.notes),
+        "background": None if result.background is None else _steps(result.background, result.shape),
+        "parts": {
+            "id": result.ids,
+            "object": [part.object for part in result.parts],
+            "name": [part.name for part in result.parts],
+            "colour": [part.colour for part in result.parts],
+            "seeds": [_steps(part.seeds, result.shape) for part in result.parts],
+        },
+    }
+
+
+def restore(record: Record, masks: "Masks") -> "Segmentation":
+    """Undo `describe`. A part without a mask is empty, and a mask without a part becomes an object of its own."""
+    from napari_kconvex.results.segmentation import Part, Segmentation
+    from napari_kconvex.settings import Settings
+
+    _require_known(record)
+    shape, columns = tuple(record["shape"]), record["parts"]
+    rows = zip(*(columns[key] for key in ("id", "object", "name", "colour", "seeds")), strict=True)
+    known = {row[0]: row for row in rows}
+    added = [(label, f"label {label}", "", None, []) for label in sorted(masks) if label not in known]
+    nothing = ((slice(0, 1),) * len(shape), np.zeros((1,) * len(shape), bool))
+    parts = tuple(
+        Part(label, *masks.get(label, nothing), _points(seeds, shape), owner, name, colour and tuple(colour))
+        for label, owner, name, colour, seeds in [*known.values(), *added]
+    )
+    return Segmentation(
+        parts,
+        shape,
+        recorded_geometry(record),
+        record["kind"],
+        Settings(**record["settings"]),
+        record["energy"],
+        None if record["background"] is None else _points(record["background"], shape),
+        tuple(record["notes"]),
+    )
+
+
+def blank(shape: tuple[int, ...], geometry: Geometry) -> Record:
+    """Return the record of a result of which only the masks are known."""
+    from napari_kconvex.results.segmentation import Segmentation
+
+    return describe(Segmentation((), shape, geometry))
+
+
+def recorded_geometry(record: Record) -> Geometry:
+    stored = record["geometry"]
+    origin, direction = (stored[key] and tuple(stored[key]) for key in ("origin", "direction"))
+    return Geometry(tuple(stored["spacing"]), stored["units"], origin, direction)
+
+
+def exact_geometry(header: Geometry, record: Record | None) -> Geometry:
+    """Return the recorded geometry, which no format has rounded, unless another program has changed the header."""
+    if record is None:
+        return header
+    recorded = recorded_geometry(record)
+    if header.origin is None:
+        ours, theirs = np.diag(affine_of(Geometry(recorded.spacing, recorded.units), header.units)), affine_of(header)
+        return recorded if np.allclose(ours[:3], np.diag(theirs)[:3], rtol=1e-4, atol=0) else header
+    ours, theirs = affine_of(recorded, header.units), affine_of(header)
+    return recorded if np.allclose(ours, theirs, rtol=1e-5, atol=1e-4 * min(header.spacing)) else header
+
+
+def to_text(record: Mapping[str, Any]) -> str:
+    """Return JSON on one line of ASCII."""
+    return json.dumps(record, separators=(",", ":"), default=lambda value: value.tolist())
+
+
+def from_text(text: str | None) -> Record | None:
+    """Return the record in a comment field, or None if the field holds something else."""
+    if not text or not text.startswith(f'{{"software":"{SOFTWARE}"'):
+        return None
+    record = json.loads(text)
+    _require_known(record)
+    return record
+
+
+def _require_known(record: Record) -> None:
+    if record["format"] > FORMAT:
+        raise InputError(f"The file was saved by the later {SOFTWARE} {record['version']}; upgrade to open it.")
+
+
+def _steps(points: np.ndarray, shape: tuple[int, ...]) -> list[int]:
+    """Return points as the differences of their flat indices, which along a stroke have one digit."""
+    flat = np.ravel_multi_index(tuple(np.asarray(points, np.int64).reshape(-1, len(shape)).T), shape)
+    flat[1:] -= flat[:-1].copy()
+    return flat.tolist()
+
+
+def _points(steps: list[int], shape: tuple[int, ...]) -> np.ndarray:
+    return np.array(np.unravel_index(np.cumsum(steps, dtype=np.int64), shape)).T

@@ -1,0 +1,174 @@
+"""Save a result in the format that its file name asks for, and load one."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+from typing import Literal, get_args
+
+import numpy as np
+
+from napari_kconvex.errors import InputError, require_memory
+from napari_kconvex.io import arrays, images, records
+from napari_kconvex.io.failures import PathLike, as_path, reading
+from napari_kconvex.io.labels import label_scan
+from napari_kconvex.io.layering import joined, masks_of
+from napari_kconvex.io.names import ending
+from napari_kconvex.io.outputs import atomic, check_output
+from napari_kconvex.io.tables import write_table
+from napari_kconvex.results.segmentation import Part, Segmentation
+from napari_kconvex.scan import Scan
+
+Content = Literal["labels", "union", "parts"]
+
+_WITH_OVERLAPS = {".seg.nrrd": "seg_nrrd", ".zip": "rois", ".json": "coco", ".geojson": "geojson"}
+RESULT_SUFFIXES = (".seg.nrrd", *arrays.ARRAY_SUFFIXES, ".zip", ".json", ".geojson", ".csv", ".dcm")
+
+
+def save(
+    result: Segmentation,
+    path: PathLike,
+    *,
+    content: Content = "labels",
+    overwrite: bool = False,
+    inputs: Iterable[PathLike | None] = (),
+    source: Scan | None = None,
+) -> None:
+    """Write a result. The file appears whole or not at all.
+
+    Parameters
+    ----------
+    path
+        Its ending picks the format. `.seg.nrrd` keeps everything. `.nii.gz`, `.nii`, `.tif`, `.ome.tif`, `.nrrd`,
+        `.mha` and `.png` are label images. `.zip` is ImageJ ROIs, `.json` COCO, `.geojson` QuPath objects,
+        `.dcm` DICOM SEG, and `.csv` the measurements.
+    content
+        For a label image: "labels" gives each pixel one part, "union" is a mask of all, and "parts" a stack with a
+        mask a part. The other formats hold whole, overlapping parts, or with "union" whole objects.
+    overwrite
+        Whether to replace an existing file. The image's files and `inputs` are never replaced.
+    source
+        The image that was segmented, if the result does not know it. DICOM SEG refers to its slices.
+    """
+    source = source or result.scan
+    inputs = (*inputs, *(file for scan in (source, result.scan) if scan for file in scan.sources))
+    path = _checked(path, result.shape, source, content, overwrite, inputs)
+    suffix = ending(path, RESULT_SUFFIXES)
+    if suffix in arrays.ARRAY_SUFFIXES:
+        array, record = _flat(result, content)
+        axis = 0 if content == "parts" else None
+        arrays.write_array(
+            array, result.geometry, path, channel_axis=axis, overwrite=overwrite, inputs=inputs, record=record
+        )
+        return
+    result = replace(_objects(result) if content == "union" else result, scan=source)
+    if suffix == ".csv":
+        write_table(result.measure(), path, overwrite=overwrite, inputs=inputs)
+        return
+    with atomic(path, overwrite=overwrite, inputs=inputs) as draft:
+        import_module(f"{__package__}.formats.{_WITH_OVERLAPS.get(suffix, 'dicom_seg')}").write(draft, result)
+
+
+def check_result_path(
+    path: PathLike,
+    scan: Scan,
+    *,
+    content: Content = "labels",
+    overwrite: bool = False,
+    inputs: Iterable[PathLike | None] = (),
+) -> Path:
+    """Raise now, before a solve, what `save` would raise for a result of `scan`."""
+    return _checked(path, scan.shape, scan, content, overwrite, (*inputs, *scan.sources))
+
+
+def _checked(
+    path: PathLike,
+    shape: tuple[int, ...],
+    scan: Scan | None,
+    content: Content,
+    overwrite: bool,
+    inputs: Iterable[PathLike | None],
+) -> Path:
+    if content not in get_args(Content):
+        raise InputError(f"content is {content!r}; choose one of {', '.join(get_args(Content))}.")
+    path = check_output(path, overwrite=overwrite, inputs=inputs, suffixes=RESULT_SUFFIXES)
+    suffix = ending(path, RESULT_SUFFIXES)
+    arrays.require_fit(path, (1, *shape) if content == "parts" else shape)
+    if suffix == ".json" and len(shape) != 2:
+        raise InputError(f"{path} would be COCO, which holds only 2D masks; write .seg.nrrd or .geojson.")
+    if suffix == ".dcm":
+        if scan is None or not scan.sources or not images.is_dicom(scan.sources[0]):
+            raise InputError(f"{path} would be DICOM SEG, which needs an image read from DICOM; write .seg.nrrd.")
+        import_module(f"{__package__}.formats.dicom_seg").source_slices(scan, shape)
+    return path
+
+
+def _flat(result: Segmentation, content: Content) -> tuple[np.ndarray, records.Record]:
+    if content == "union":
+        return result.union, {**records.provenance(result), "content": content}
+    record = {**records.describe(result), "content": content}
+    if content == "labels":
+        return result.labels, record
+    shape = (max(1, len(result.parts)), *result.shape)
+    require_memory(2.0 * np.prod(shape, dtype=float), f"A stack of {shape[0]} masks", "write .seg.nrrd")
+    stack = np.zeros(shape, bool)
+    for mask, part in zip(stack, result.parts, strict=False):
+        mask[part.box] = part.patch
+    return stack, record
+
+
+def _objects(result: Segmentation) -> Segmentation:
+    """Return the result with the parts of each object merged into one."""
+    if result.kind == "cells":
+        return result
+    groups = defaultdict(list)
+    for part in result.parts:
+        groups[part.object].append(part)
+    merged = tuple(
+        Part(
+            number,
+            *joined((part.box, part.patch) for part in parts),
+            np.concatenate([part.seeds for part in parts]),
+            name,
+            name,
+            parts[0].colour,
+        )
+        for number, (name, parts) in enumerate(groups.items(), 1)
+    )
+    return replace(result, parts=merged, energy=None)
+
+
+def load(path: PathLike) -> Segmentation:
+    """Read a result from `.seg.nrrd` (this program's or 3D Slicer's), DICOM SEG, or any label image.
+
+    A label image that this program wrote keeps its names, seeds and settings. In another, each label is an object.
+    """
+    path = as_path(path)
+    if ending(path, [".seg.nrrd"]):
+        from napari_kconvex.io.formats import seg_nrrd
+
+        with reading(path, "a segmentation"):
+            return seg_nrrd.read(path)
+    if images.is_dicom(path):
+        from napari_kconvex.io.formats import dicom_seg
+
+        with reading(path, "DICOM SEG"):
+            return dicom_seg.read(path)
+    if ending(path, [".zip", ".json", ".geojson", ".csv"]):
+        raise InputError(f"{path} is an export for other programs and cannot be loaded; save results as .seg.nrrd.")
+    stored = images.open_stored(path, as_labels=True)
+    with reading(path, "a label image"):
+        record = stored.record or {}
+        if record.get("content") == "parts":
+            shape, geometry = stored.data.shape[1:], stored.geometry
+            found = [masks_of((np.asarray(mask) != 0).view(np.uint8)) for mask in stored.data]
+            ids = record["parts"]["id"] if "parts" in record else range(1, len(found) + 1)
+            masks = {label: one[1] for label, one in zip(ids, found, strict=False) if one}
+        else:
+            labels = label_scan(stored)
+            shape, geometry, masks = labels.shape, labels.geometry, masks_of(labels.data)
+        if "content" not in record:
+            record = {}
+        geometry = replace(geometry, spacing=geometry.spacing[-len(shape) :])
+        return records.restore(records.stamped(geometry, {**records.blank(shape, geometry), **record}), masks)

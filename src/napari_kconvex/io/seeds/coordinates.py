@@ -1,0 +1,201 @@
+"""Seeds in tables: napari's points and shapes, x/y/z columns, ImageJ's Results, and 3D Slicer's control points."""
+
+import re
+import warnings
+
+import numpy as np
+
+from napari_kconvex.errors import InputError
+from napari_kconvex.io.seeds.marks import Marks, Target, grouped, shape_pixels
+from napari_kconvex.io.space import factor, is_length, unit_name
+from napari_kconvex.io.tables import Table, read_table
+
+_COORDINATE = re.compile(
+    r"(?:(?:centroid|center|centre|position|pos|location)[ _.-]*)?([xyz])(?:[ _]*[(\[]|[ _]+|$)(\w*)[)\]]?"
+)
+_NUMBERED_AXIS = re.compile(r"(?:axis|centroid)[ _-]?(\d)")
+_ALIASES = {"row": "y", "col": "x", "column": "x"}
+_ID_COLUMNS = ("part", "part_id", "part id", "label", "id")
+_IMAGEJ_COLUMNS = {"xm", "slice", "stddev", "%area", "intden", "perim.", "circ.", "feret", "bx", "counter"}
+_SUMMARY_ROWS = {"mean", "sd", "min", "max"}
+
+
+def read(target: Target) -> Marks:
+    table = read_table(target.path, ("x, y (and z)", "or napari's axis-0, axis-1"), knows=_is_coordinate)
+    if any(map(_NUMBERED_AXIS.fullmatch, table.columns)):
+        return _napari(target, table)
+    for names, signs in (("lps", (1, 1, 1)), ("ras", (-1, -1, 1))):
+        if all(name in table for name in names):
+            points = np.stack([table.numbers(name) for name in names], axis=1) * signs
+            return _marks(target, table, target.from_lps(points, "mm"), np.arange(len(table)) + 1)
+    first = table.rows[0][0] if table.rows else ""
+    if _IMAGEJ_COLUMNS.intersection(table.columns) or (not table.columns[0] and first == "1"):
+        return _imagej(target, table)
+    return _plain(target, table)
+
+
+def _is_coordinate(name: str) -> bool:
+    return name in ("xm", "ym", *"lpras") or bool(_axis_of(name) or _NUMBERED_AXIS.fullmatch(name))
+
+
+def _axis_of(name: str) -> tuple[str, str] | None:
+    """Return the axis that a column holds, and the unit that its name gives, or ""."""
+    match = _COORDINATE.fullmatch(_ALIASES.get(name, name))
+    if match is None or not (is_length(match[2]) or unit_name(match[2]) == "pixel"):
+        return None
+    return match[1], match[2] and unit_name(match[2])
+
+
+def _marks(
+    target: Target, table: Table, positions: np.ndarray, ids: np.ndarray, times: np.ndarray | None = None
+) -> Marks:
+    """Return the marks of the rows at the chosen time point."""
+    now = np.ones(len(table), bool) if times is None else target.is_now(times)
+    return grouped(ids[now], target.pixels(positions[now], [f"line {line}" for line in table.where(now).lines]))
+
+
+def _ids(table: Table) -> np.ndarray:
+    """Return each row's part: the number in a column of ids, one for each name in `part`, or else the row's own."""
+    rows = np.arange(len(table)) + 1
+    for column in filter(table.__contains__, _ID_COLUMNS):
+        cells = table.text(column)
+        if not any(re.fullmatch(r"[-+\d.,]+", cell) for cell in cells):
+            if column != "part":
+                continue
+            numbers = {name: number for number, name in enumerate(dict.fromkeys(map(str.lower, cells)), 1)}
+            return np.array([numbers[cell.lower()] for cell in cells], int)
+        ids = table.numbers(column)
+        if ids.min() == 0 and len(set(ids)) == len(ids) and column != "label":
+            ids += 1
+        if (bad := np.flatnonzero((ids < 1) | (ids >= 2**31) | (ids % 1 != 0))).size:
+            raise InputError(
+                f"{table.path}, line {table.lines[bad[0]]}: {column} is {cells[bad[0]]}; "
+                "number the parts from 1, and give background seeds in a file of their own."
+            )
+        return ids.astype(np.int64)
+    return rows
+
+
+def _napari(target: Target, table: Table) -> Marks:
+    """Columns are in the order of the array's axes, after time if there is one more."""
+    columns = sorted(filter(_NUMBERED_AXIS.fullmatch, table.columns), key=lambda name: name[-1])
+    ndim, scan = len(target.scan.shape), target.scan
+    values = np.stack([table.numbers(column) for column in columns], axis=1)
+    has_time = target.time is not None or scan.time_axis is not None
+    extra, positions = values[:, :-ndim], values[:, -ndim:]
+    if len(columns) < ndim - (target.volume[0] == 1 and ndim == 3) or np.round(extra[:, has_time:]).any():
+        raise InputError(
+            f"{table.path} has {len(columns)} axes and the image {ndim}; "
+            f"keep only the columns for ({', '.join('zyx'[-ndim:])}), or name them x, y and z."
+        )
+    if target.units == "physical":
+        positions = positions / scan.spacing[-positions.shape[1] :]
+    positions = np.pad(positions, [(0, 0), (3 - positions.shape[1], 0)])
+    times = np.round(extra[:, 0]) if has_time and extra.shape[1] else None
+    if "shape-type" not in table:
+        return _marks(target, table, positions, _ids(table), times)
+    now = np.ones(len(table), bool) if times is None else target.is_now(times)
+    kinds, marks = table.text("shape-type"), {}
+    for number, rows in grouped(table.numbers("index")[now] + 1, np.flatnonzero(now)).items():
+        kind, ring = kinds[rows[0]].lower(), positions[rows]
+        if kind == "ellipse":
+            turn = np.linspace(0, 2 * np.pi, 128, endpoint=False)[:, None]
+            ring = ring.mean(axis=0) + (np.cos(turn) * (ring[1] - ring[0]) + np.sin(turn) * (ring[3] - ring[0])) / 2
+        marks[number] = shape_pixels(
+            target, [ring], f"line {table.lines[rows[0]]}", filled=kind not in ("line", "path")
+        )
+    return marks
+
+
+def _plain(target: Target, table: Table) -> Marks:
+    """Columns are named for their axes, and are in pixels from 0 unless their names or the user say otherwise."""
+    scan, named = target.scan, {name: found for name in table.columns if (found := _axis_of(name))}
+    _require_axes(target, table, [axis for axis, _ in named.values()])
+    points, physical = np.zeros((len(table), 3)), []
+    for name, (axis, unit) in named.items():
+        unit = unit or (scan.units if target.units == "physical" else "pixel")
+        if unit != "pixel" and not is_length(scan.units):
+            raise InputError(
+                f"{table.path} is in {unit}, but the image's pixel size is unknown; give spacing and units."
+            )
+        points[:, "zyx".index(axis)] = table.numbers(name) * factor(unit, scan.units)
+        physical += ["zyx".index(axis)] * (unit != "pixel")
+    if len(physical) == 3 and scan.geometry.origin is not None:
+        points = _in_patient(target, points[:, ::-1])
+    else:
+        points[:, physical] /= np.array((1, *scan.spacing)[-3:])[physical]
+    column = next(filter(table.__contains__, ("t", "time", "frame")), None)
+    has_time = column and (target.time is not None or scan.time_axis is not None or column != "time")
+    return _marks(target, table, points, _ids(table), table.numbers(column) if column and has_time else None)
+
+
+def _require_axes(target: Target, table: Table, axes: list[str]) -> None:
+    for axis in "xyz":
+        if axes.count(axis) > 1 or (axis not in axes and (axis != "z" or target.volume[0] > 1)):
+            raise InputError(
+                f"{table.path} has {axes.count(axis) or 'no'} columns for {axis}; "
+                f"seeds in this image need one each for {'x, y and z' if target.volume[0] > 1 else 'x and y'}."
+            )
+
+
+def _in_patient(target: Target, points: np.ndarray) -> np.ndarray:
+    """Physical x, y and z are LPS for ITK and DICOM, and RAS for NIfTI and Slicer. Only one reading may fit."""
+    lps, ras = (target.from_lps(points * signs, target.scan.units) for signs in ((1, 1, 1), (-1, -1, 1)))
+    if target.holds(ras).all() and target.holds(lps).all() and not np.allclose(lps, ras):
+        raise InputError(
+            f"The positions in {target.path} fit the image both as LPS and as RAS; name the columns l, p, s or r, a, s."
+        )
+    return ras if target.holds(ras).all() else lps
+
+
+def _imagej(target: Target, table: Table) -> Marks:
+    """ImageJ measures from the corner of the first pixel, in the image's units, and counts slices from 1."""
+    for column in table.columns[:2]:
+        if column in ("", "label") and table.columns.count(column) == 1:
+            table = table.where(cell.lower() not in _SUMMARY_ROWS for cell in table.text(column))
+    x, y = ("xm", "ym") if "xm" in table and "x" not in table else ("x", "y")
+    if x not in table or "z" in table:
+        return _plain(target, table)
+    _require_axes(target, table, ["x", "y"] + ["z"] * ("slice" in table))
+    ids = np.arange(len(table)) + 1
+    placed = np.array([bool(a or b) for a, b in zip(table.text(x), table.text(y), strict=True)], bool)
+    if not placed.all():
+        lines = table.where(~placed).lines
+        warnings.warn(
+            f"{table.path}: {len(lines)} rows have no position and give no seed, as on line {lines[0]}.", stacklevel=2
+        )
+        table, ids = table.where(placed), ids[placed]
+    z, times = np.zeros(len(table)), None
+    if "frame" in table:
+        times = table.numbers("frame") - 1
+    if "slice" in table and ("ch" in table or "frame" in table):
+        z = table.numbers("slice") - 1
+    elif "slice" in table:
+        z, times = target.from_stack(table.numbers("slice"))
+    measured = np.stack([z, table.numbers(y), table.numbers(x)], axis=1)
+    return _marks(target, table, _uncalibrated(target, table, measured), ids, times)
+
+
+def _uncalibrated(target: Target, table: Table, measured: np.ndarray) -> np.ndarray:
+    """Return positions from a table that does not say whether it is calibrated, if only one reading is possible."""
+    steps = np.array([1, *target.scan.spacing[-2:]])
+    # ImageJ prints three decimals, which can put a point on a pixel's edge just before it.
+    readings = {"pixel": np.floor(measured), "physical": np.floor((measured + 5e-4) / steps)}
+    if target.units or np.array_equal(*readings.values()):
+        return readings[target.units or "pixel"]
+    possible = [name for name, positions in readings.items() if target.holds(positions).all()]
+    if len(possible) == 2 and "area" in table:
+        areas = table.where(map(bool, table.text("area"))).numbers("area")
+        sizes = {"pixel": 1.0, "physical": float(steps.prod())}
+        counted = [
+            name
+            for name, size in sizes.items()
+            if (np.abs(areas - size * np.round(areas / size)) < 1e-3 + 1e-5 * areas).all()
+        ]
+        possible = counted if len(counted) == 1 else possible
+    if len(possible) == 2:
+        raise InputError(
+            f"{table.path} fits the image both in pixels and in {target.scan.units}, and ImageJ does not say which it "
+            "used; pass --seed-units physical if the image had a scale there, or else --seed-units pixel."
+        )
+    return readings[possible[0] if possible else "physical"]

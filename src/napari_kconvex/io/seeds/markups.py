@@ -1,0 +1,51 @@
+"""Seeds from 3D Slicer's markups. Each point of a point list is a part, and so is each line or curve."""
+
+import csv
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+
+from napari_kconvex.errors import InputError
+from napari_kconvex.io.seeds.marks import Marks, Target, shape_pixels
+from napari_kconvex.io.space import is_length
+
+_SIGNS = {"LPS": (1, 1, 1), "RAS": (-1, -1, 1)}
+
+
+def read(target: Target) -> Marks:
+    if target.scan.geometry.origin is None and is_length(target.scan.units):
+        raise InputError(
+            f"{target.path} holds physical positions, and the image has none; "
+            "export the image from 3D Slicer as NRRD and use that."
+        )
+    found: list[np.ndarray] = []
+    for kind, points, units in read_markups(target.path):
+        positions = target.from_lps(points, units)
+        if kind == "Fiducial":
+            found.extend(target.pixels(positions, [f"point {n + 1}" for n in range(len(points))])[:, None])
+        elif kind not in ("Line", "Curve", "ClosedCurve"):
+            raise InputError(f"{target.path} holds a markup of type {kind}; seeds are point lists, lines or curves.")
+        elif len(points):
+            line = np.concatenate([positions, positions[:1]]) if kind == "ClosedCurve" else positions
+            found.append(shape_pixels(target, [line], f"markup {len(found) + 1}", filled=False))
+    return dict(enumerate(found, 1))
+
+
+def read_markups(path: Path) -> list[tuple[str, np.ndarray, str]]:
+    """Return each markup's type, its placed control points as LPS (x, y, z), and their unit."""
+    text = path.read_text("utf-8-sig")
+    if path.suffix.lower() == ".fcsv":
+        stated = re.search(r"^# *CoordinateSystem *= *(\w+)", text, re.MULTILINE)
+        system = {"0": "RAS", "1": "LPS"}.get(stated[1], stated[1]) if stated else "RAS"
+        rows = csv.reader(line for line in text.splitlines() if line.strip() and not line.startswith("#"))
+        return [("Fiducial", np.array([row[1:4] for row in rows], float).reshape(-1, 3) * _SIGNS[system], "mm")]
+    markups = []
+    for markup in json.loads(text)["markups"]:
+        points = markup.get("controlPoints", [])
+        placed = [point["position"] for point in points if point.get("positionStatus", "defined") == "defined"]
+        units = markup.get("coordinateUnits", "mm")
+        lps = np.array(placed, float).reshape(-1, 3) * _SIGNS[markup.get("coordinateSystem", "LPS").upper()]
+        markups.append((markup["type"], lps, units if isinstance(units, str) else units[0]))
+    return markups

@@ -1,0 +1,49 @@
+"""Seeds painted in a label image or a segmentation."""
+
+import numpy as np
+
+from napari_kconvex.errors import InputError
+from napari_kconvex.io import images
+from napari_kconvex.io.labels import Grid, grid_mapping, label_scan, resampled
+from napari_kconvex.io.names import ending
+from napari_kconvex.io.seeds.marks import Marks, Target, grouped
+from napari_kconvex.io.space import transformed
+from napari_kconvex.solver import boxes
+
+
+def read(target: Target) -> Marks:
+    grid: Grid
+    if ending(target.path, [".seg.nrrd"]):
+        from napari_kconvex.io.results import load
+
+        grid = result = load(target.path)
+        marks = {part.id: np.argwhere(part.patch) + boxes.corner(part.box) for part in result.parts if part.patch.any()}
+    else:
+        grid = labels = label_scan(images.open_stored(target.path, as_labels=True), target.scan, target.time)
+        box = boxes.around_mask(labels.data)
+        patch = labels.data[box]
+        pixels = np.stack(np.unravel_index(np.flatnonzero(patch != 0), patch.shape), axis=1)
+        marks = grouped(patch[tuple(pixels.T)], pixels + boxes.corner(box))
+    mapping = grid_mapping(target.path, grid, target.scan)
+    if mapping is None:
+        return {label: _with_z(pixels)[:, -len(target.scan.shape) :] for label, pixels in marks.items()}
+    return {label: _placed(target, label, pixels, mapping) for label, pixels in marks.items()}
+
+
+def _with_z(pixels: np.ndarray) -> np.ndarray:
+    return pixels if pixels.shape[1] == 3 else np.insert(pixels, 0, 0, axis=1)
+
+
+def _placed(target: Target, label: int, pixels: np.ndarray, mapping: np.ndarray) -> np.ndarray:
+    """Return the image's pixels whose centres the seed covers; if it is too thin for that, those that it lies in."""
+    positions = transformed(_with_z(pixels), mapping)
+    held = target.holds(positions)
+    if not held.any():
+        raise InputError(
+            f"By its header, label {label} of {target.path} lies outside the image; check that they belong together."
+        )
+    box = boxes.around_points(pixels)
+    place, patch = resampled(box, boxes.marked(pixels, box).view(np.uint8), mapping, target.scan.shape)
+    covered = np.argwhere(patch) + boxes.corner(place)
+    touched = np.unique(target.pixels(positions[held], ""), axis=0)
+    return covered if 2 * len(covered) > len(touched) else touched
