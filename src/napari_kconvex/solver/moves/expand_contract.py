@@ -10,10 +10,13 @@ from napari_kconvex.solver.cut.engines import Cutter
 from napari_kconvex.solver.cut.problem import cost_change
 from napari_kconvex.solver.moves.energy import UnionEnergy
 from napari_kconvex.solver.moves.support import Support, Terms
+from napari_kconvex.solver.moves.trust_region import convex_support
 
 
 def best_support(support: Support, pixels: np.ndarray, terms: Terms, cut: Cutter) -> np.ndarray:
     """Return the mask after the best move over the open `pixels`: the present one unless the energy strictly falls."""
+    if support.constraints.convex:
+        return convex_support(support, pixels, terms, cut)
     problem = support.problem(pixels, terms)
     before, after = support.mask.ravel()[pixels], cut(problem)
     if cost_change(problem, before, after) >= 0:

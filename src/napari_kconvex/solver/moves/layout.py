@@ -33,20 +33,25 @@ class Layout:
             np.copyto(owner[support.box], number + 1, where=wins)
         return [owner[support.box] == number + 1 for number, support in enumerate(self.supports)]
 
-    def share_out(self, parts: Overlapping, cover: np.ndarray) -> None:
+    def share_out(self, parts: Overlapping, cover: np.ndarray, loosen: bool = False) -> None:
         """Make each part a compact region round its seed, overlapping others only where its prior needs it.
 
         `cover` has a mask for each intensity model. A cell of it goes to the nearest seed among the parts that can
         hold it without leaving the mask, so a cover that the parts already have, and its energy, stay as they are.
+        Convex parts keep their shapes, unless `loosen` lets them become stars, as a start for their moves.
         """
 
         def reachable(part: int) -> np.ndarray:
             support = self.supports[part]
+            if support.constraints.convex and not loosen:
+                return support.mask
             room = cover[parts.models[part]][support.box] & support.movable | support.mask
             return support.constraints.largest_within(room)
 
         def closed(part: int) -> np.ndarray:
             support = self.supports[part]
+            if support.constraints.convex and not loosen:
+                return support.mask
             return support.constraints.closure(shares[part] | (support.mask > support.movable))
 
         numbers = range(len(self.supports))
@@ -73,7 +78,7 @@ def lay_out(
     inner = boxes.between(rim * (start > 0), grid.shape - rim * (start + boxes.extent(grid.box) < shape))
 
     def lay(part: int) -> tuple[Support, np.ndarray]:
-        seeds = grid.cells(priors[part].seeds)
+        seeds = priors[part].held(grid)
         frame = boxes.enclosing([frames[part], boxes.around_points(seeds)])
         box = boxes.grown(frame, rim, grid.shape)
         constraints, distance = priors[part].lay(grid, box, steps)

@@ -6,27 +6,32 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_kconvex.errors import require_memory
+from napari_kconvex.errors import InputError, require_memory
 from napari_kconvex.progress import Progress
 from napari_kconvex.solver import boxes
 from napari_kconvex.solver.boxes import Box
 from napari_kconvex.solver.cut.engines import Cutter, cutter
 from napari_kconvex.solver.grids import Grid, dilated, eroded, regridded
+from napari_kconvex.solver.moves.connection import bridge, pieces
 from napari_kconvex.solver.moves.descent import descend, descend_in_bands
+from napari_kconvex.solver.moves.disjoint import Disjoint
 from napari_kconvex.solver.moves.energy import UnionEnergy
 from napari_kconvex.solver.moves.expand_contract import Overlapping
 from napari_kconvex.solver.moves.layout import Layout, lay_out
-from napari_kconvex.solver.moves.regions import by_territory, joined
-from napari_kconvex.solver.priors.prior import Prior
+from napari_kconvex.solver.moves.regions import Regions
+from napari_kconvex.solver.moves.support import Support
+from napari_kconvex.solver.priors.convexity import filled, trimmed
+from napari_kconvex.solver.priors.prior import Prior, where
 from napari_kconvex.solver.threads import in_parallel
 
 
 class Outcome(NamedTuple):
-    """Each part as a box of `grid` and a mask over it, and their energy."""
+    """Each part as a box of `grid` and a mask over it, their energy, and what the user should know."""
 
     grid: Grid
     parts: list[tuple[Box, np.ndarray]]
     energy: float
+    notes: tuple[str, ...] = ()
 
     def mask(self, part: int) -> np.ndarray:
         box, patch = self.parts[part]
@@ -49,6 +54,11 @@ class Task:
         Each part's intensity model in the energy.
     energy_on
         Returns the energy on a grid.
+    connected
+        Whether the union must be one piece.
+    ids, ndim
+        The parts' ids and the number of axes in the user's image, for messages. By default 1, 2, ..., and 2 if the
+        image has one slice.
     """
 
     shape: tuple[int, ...]
@@ -58,10 +68,36 @@ class Task:
     energy_on: Callable[[Grid], UnionEnergy]
     model: str = "k-convexity"
     engine: str = "grid"
+    connected: bool = False
+    ids: Sequence[int] = ()
+    ndim: int = 0
+
+    @property
+    def axes(self) -> int:
+        return self.ndim or (3 if self.shape[0] > 1 else 2)
+
+    def require_reconcilable(self) -> None:
+        """Refuse seeds that no parts of this model and these priors can satisfy."""
+        ids = self.ids or range(1, len(self.priors) + 1)
+        for part_id, prior in zip(ids, self.priors, strict=True):
+            prior.require_clear_of(self.background, f"Part {part_id}", self.axes)
+        if self.model == "k-convexity":
+            return
+        seeds = [np.unique(np.ravel_multi_index(tuple(prior.seeds.T), self.shape)) for prior in self.priors]
+        pixels, counts = np.unique(np.concatenate(seeds), return_counts=True)
+        if counts.max() > 1:
+            pixel = pixels[counts.argmax()]
+            first, second, *_ = (part_id for part_id, own in zip(ids, seeds, strict=True) if pixel in own)
+            raise InputError(
+                f"Parts {first} and {second} both have a seed at "
+                f"{where(np.array([np.unravel_index(pixel, self.shape)]), self.axes)}, but {self.model} parts cannot "
+                "overlap; erase one of the marks, or use k-convexity."
+            )
 
 
 def solve(task: Task, grids: Sequence[Grid], progress: Progress) -> Outcome:
     """Solve over the whole of the first grid, then on each further one in a band round the last outline."""
+    task.require_reconcilable()
     shares = np.cumsum([0, *(grid.size**0.5 for grid in grids)]) / sum(grid.size**0.5 for grid in grids)
     outcome = None
     for level, grid in enumerate(grids):
@@ -77,42 +113,81 @@ def solve(task: Task, grids: Sequence[Grid], progress: Progress) -> Outcome:
         cut = cutter(task.engine, pause)
         outcome = solve_whole(task, grid, cut) if outcome is None else refine(task, outcome, grid, cut)
     assert outcome is not None
-    return outcome
+    return connected(task, outcome) if task.connected else outcome
 
 
 def solve_whole(task: Task, grid: Grid, cut: Cutter) -> Outcome:
-    """Solve with every part free over the whole grid."""
+    """Solve with every part free over the whole grid.
+
+    k-disjoint starts from the bare seeds and expands the parts in their order. k-convexity starts from k-regions.
+    """
     layout, energy = _prepare(task, grid, [boxes.whole(grid.shape)] * len(task.priors))
-    supports = layout.supports
-    territories = layout.nearest([support.movable | support.mask for support in supports])
-    union = joined(supports, territories, grid.shape)
-    regions = Overlapping(by_territory(energy, supports, territories, task.models), [union], [0], cut)
-    regions.move(0, union.movable)
+    order = range(len(task.priors))
+    if task.model == "k-disjoint":
+        rivals = Disjoint(energy, layout.supports, task.models, cut)
+        descend(rivals, order)
+        while rivals.expand_background():
+            descend(rivals, order)
+        return _outcome(layout, rivals)
+    regions = Regions(energy, layout, task.models, cut)
+    regions.move(0, regions.supports[0].movable)
     if task.model == "k-regions":
-        return _regions_outcome(layout, territories, regions)
-    parts = Overlapping(energy, supports, task.models, cut)
-    layout.share_out(parts, np.broadcast_to(union.mask, parts.cover.shape))
-    descend(parts, range(len(supports)))
+        return _outcome(layout, regions)
+    parts = Overlapping(energy, layout.supports, task.models, cut)
+    layout.share_out(parts, np.broadcast_to(regions.union(), parts.cover.shape), loosen=True)
+    descend(parts, order)
     return _outcome(layout, parts)
 
 
 def refine(task: Task, coarse: Outcome, grid: Grid, cut: Cutter) -> Outcome:
     """Solve on a finer grid, starting just inside the `coarse` outline and free to move across it."""
     reach = np.maximum(np.round(BAND * coarse.grid.stride / grid.stride), 1).astype(int)
-    layout, energy = _prepare(task, grid, [_frame(coarse.grid, box, grid, 3 * reach) for box, _ in coarse.parts])
-    supports, outline = layout.supports, coarse.union()
+    frames = [_frame(coarse.grid, box, grid, 3 * reach) for box, _ in coarse.parts]
+    if task.model == "k-regions":
+        # Which seed is nearest can be told only where every part has its distances.
+        frames = [boxes.enclosing(frames)] * len(frames)
+    layout, energy = _prepare(task, grid, frames)
+    parts, outline = _parts(task, layout, energy, cut), coarse.union()
 
-    def start(part: int) -> np.ndarray:
-        support = supports[part]
-        territory = dilated(regridded(coarse.mask(part), coarse.grid, grid, support.box), reach)
-        core = territory & eroded(regridded(outline, coarse.grid, grid, support.box), reach)
-        support.mask = support.constraints.largest_within(core & support.movable | support.mask)
-        return territory > support.mask
+    def spread(mask: np.ndarray, support: Support) -> np.ndarray:
+        return regridded(mask, coarse.grid, grid, support.box)
 
-    bands = in_parallel(start, range(len(supports)))
-    parts = Overlapping(energy, supports, task.models, cut)
+    def start(part: int) -> tuple[np.ndarray, np.ndarray]:
+        support = parts.supports[part]
+        own = spread(outline if task.model == "k-regions" else coarse.mask(part), support)
+        territory = dilated(own, reach)
+        if support.constraints.convex:
+            return _convex_core(support, eroded(own, reach)), territory
+        if task.model == "k-disjoint":
+            territory = (territory > spread(outline, support)) | own
+        core = territory & eroded(spread(outline, support), reach)
+        return support.constraints.largest_within(core & support.movable | support.mask), territory
+
+    bands = []
+    for part, (core, territory) in enumerate(in_parallel(start, range(len(parts.supports)))):
+        if task.model == "k-disjoint":
+            # Two parts can both hold a coarse cell with seeds of each.
+            support = parts.supports[part]
+            core = support.constraints.largest_within((core > parts.union(support.box)) | support.mask)
+        parts.assign(part, core)
+        bands.append(territory > core)
     descend_in_bands(parts, bands, reach)
     return _outcome(layout, parts)
+
+
+def connected(task: Task, outcome: Outcome) -> Outcome:
+    """Return `outcome`, which is at the image's resolution, with bridges that make its union one piece."""
+    grid, union = outcome.grid, outcome.union()
+    if pieces(union[boxes.around_mask(union)])[1] < 2:
+        return outcome
+    layout, energy = _prepare(task, grid, [boxes.whole(grid.shape)] * len(task.priors))
+    parts = _parts(task, layout, energy, cutter(task.engine))
+    for part, support in enumerate(parts.supports):
+        # A geodesic star's paths can differ a little in a larger box.
+        mask = (union if task.model == "k-regions" else outcome.mask(part)) & support.movable | support.mask
+        parts.assign(part, support.constraints.largest_within(mask))
+    notes = bridge(parts, layout.distances[: len(parts.supports)], grid, task.axes)
+    return _outcome(layout, parts)._replace(notes=(*outcome.notes, *notes))
 
 
 BAND = 1.0
@@ -123,6 +198,20 @@ def _prepare(task: Task, grid: Grid, frames: Sequence[Box]) -> tuple[Layout, Uni
     job = f"Solving {len(frames)} parts over {grid.size:,} pixels"
     require_memory(size, job, "turn `exact` off, use fewer parts, or crop or downsample the image")
     return lay_out(task.priors, task.background, task.shape, grid, frames), task.energy_on(grid)
+
+
+def _parts(task: Task, layout: Layout, energy: UnionEnergy, cut: Cutter) -> Overlapping:
+    """Return the parts of the task's model, at their bare seeds."""
+    if task.model == "k-regions":
+        return Regions(energy, layout, task.models, cut)
+    return (Disjoint if task.model == "k-disjoint" else Overlapping)(energy, layout.supports, task.models, cut)
+
+
+def _convex_core(support: Support, core: np.ndarray) -> np.ndarray:
+    """Return a convex start near `core` for a part that is at its seeds."""
+    core = support.constraints.largest_within(core & support.movable | support.mask)
+    hull = filled(core, support.constraints)
+    return trimmed(core, support.mask, support.constraints) if (hull > (support.movable | core)).any() else hull
 
 
 def _frame(source: Grid, box: Box, target: Grid, margin: np.ndarray) -> Box:
@@ -139,14 +228,8 @@ def _cropped(box: Box, mask: np.ndarray) -> tuple[Box, np.ndarray]:
 
 
 def _outcome(layout: Layout, parts: Overlapping) -> Outcome:
-    layout.share_out(parts, parts.cover > 0)
-    pieces = [_cropped(support.box, support.mask) for support in layout.supports]
-    return Outcome(layout.grid, pieces, parts.total() * parts.energy.unit)
-
-
-def _regions_outcome(layout: Layout, territories: Sequence[np.ndarray], regions: Overlapping) -> Outcome:
-    pieces = [
-        _cropped(support.box, regions.union(support.box) & territory | support.mask)
-        for support, territory in zip(layout.supports, territories, strict=True)
-    ]
-    return Outcome(layout.grid, pieces, regions.total() * regions.energy.unit)
+    if not isinstance(parts, Regions | Disjoint):
+        layout.share_out(parts, parts.cover > 0)
+    masks = parts.shares() if isinstance(parts, Regions) else [support.mask for support in layout.supports]
+    cropped = [_cropped(support.box, mask) for support, mask in zip(layout.supports, masks, strict=True)]
+    return Outcome(layout.grid, cropped, parts.total() * parts.energy.unit)

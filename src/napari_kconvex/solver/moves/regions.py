@@ -5,9 +5,27 @@ from collections.abc import Sequence
 import numpy as np
 
 from napari_kconvex.solver import boxes
+from napari_kconvex.solver.cut.engines import Cutter
 from napari_kconvex.solver.moves.energy import UnionEnergy
+from napari_kconvex.solver.moves.expand_contract import Overlapping
+from napari_kconvex.solver.moves.layout import Layout
 from napari_kconvex.solver.moves.support import Support
 from napari_kconvex.solver.priors.constraints import Constraints
+
+
+class Regions(Overlapping):
+    """The parts of a layout, which moves see as a single one: their union."""
+
+    def __init__(self, energy: UnionEnergy, layout: Layout, models: Sequence[int], cut: Cutter) -> None:
+        self.members = layout.supports
+        self.territories = layout.nearest([support.movable | support.mask for support in self.members])
+        union = joined(self.members, self.territories, layout.grid.shape)
+        super().__init__(by_territory(energy, self.members, self.territories, models), [union], [0], cut)
+
+    def shares(self) -> list[np.ndarray]:
+        """Return each part's mask over its box."""
+        pairs = zip(self.members, self.territories, strict=True)
+        return [self.union(support.box) & territory | support.mask for support, territory in pairs]
 
 
 def joined(supports: Sequence[Support], territories: Sequence[np.ndarray], shape: tuple[int, ...]) -> Support:

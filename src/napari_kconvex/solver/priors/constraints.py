@@ -14,10 +14,16 @@ class Constraints:
     """The hard edges over one box: bit k of `forces[p]` is the edge from p to `p + steps[k]`.
 
     No edge leaves the box. The steps are those of `neighbour_steps`.
+
+    Attributes
+    ----------
+    convex
+        Whether the part must also be convex. No edges can say so; the moves see to it, and the methods here do not.
     """
 
     forces: np.ndarray
     steps: np.ndarray
+    convex: bool = False
 
     @classmethod
     def none(cls, shape: tuple[int, ...], steps: np.ndarray) -> "Constraints":

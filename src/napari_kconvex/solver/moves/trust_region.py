@@ -1,0 +1,132 @@
+"""The EC-move of a convex part. It is not submodular, so a trust region lowers it while the prior's weight rises."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from napari_kconvex.solver import boxes
+from napari_kconvex.solver.cut.engines import Cutter
+from napari_kconvex.solver.cut.problem import cost_change
+from napari_kconvex.solver.distance import nearest_point
+from napari_kconvex.solver.grids import dilated, eroded
+from napari_kconvex.solver.moves.support import Support, Terms
+from napari_kconvex.solver.priors.convexity import filled, is_convex, trimmed, triples
+
+ANNEALING = 4
+"""The factor by which the weight of a triple rises from one stage to the next."""
+STEPS = 8
+"""The most cuts that a stage makes."""
+STRIDE = 4
+"""How many pixels the outline may move in one step."""
+
+
+def convex_support(support: Support, pixels: np.ndarray, terms: Terms, cut: Cutter) -> np.ndarray:
+    """Return a convex mask that differs from the present one only at the open `pixels`.
+
+    A present mask that is convex is returned itself unless the energy strictly falls. So is one that no change of
+    these pixels can make convex.
+    """
+    move = _Move(support, pixels, terms, cut)
+    relaxed = support.mask.copy()
+    relaxed.ravel()[pixels] = cut(move.problem)
+    feasible = is_convex(support.mask)
+    if feasible and move.rise(support.mask, relaxed) >= 0:
+        return support.mask
+    mask = move.annealed(relaxed)
+    return support.mask if mask is None or (feasible and move.rise(support.mask, mask) >= 0) else mask
+
+
+class _Shape:
+    """A mask with its triples, and their gradient and the distance to its outline at the pixels near that outline."""
+
+    def __init__(self, mask: np.ndarray) -> None:
+        self.mask = mask
+        self.box = boxes.grown(boxes.around_mask(mask), STRIDE, mask.shape)
+        self.triples = triples(mask[self.box])
+
+    def surroundings(self, free: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the flat pixels of `free` near the outline, the triples that a flip of each adds, and its depth."""
+        patch = self.mask[self.box]
+        outline = dilated(patch) > eroded(patch)
+        depth = nearest_point(np.argwhere(outline), boxes.whole(patch.shape), (1.0,) * 3)[0]
+        near = free[self.box] & (depth < STRIDE)
+        slope = (self.triples.ends[near] - self.triples.middles[near]) * np.where(patch[near], -1.0, 1.0)
+        pixels = np.flatnonzero(boxes.reframed(near, self.box, boxes.whole(free.shape)))
+        return pixels, slope, depth[near] + 0.5
+
+
+class _Move:
+    """One part's move: its energy, exact, as a cut problem over the open pixels, and the steps that add convexity."""
+
+    def __init__(self, support: Support, pixels: np.ndarray, terms: Terms, cut: Cutter) -> None:
+        self.support, self.pixels, self.terms, self.cut = support, pixels, terms, cut
+        self.problem = support.problem(pixels, terms)
+        self.free = np.zeros(support.mask.shape, bool)
+        self.free.ravel()[pixels] = True
+        self.edges = np.maximum(terms.leave, terms.enter).sum(axis=1, dtype=np.int64)
+        stakes = np.abs(terms.gain) + self.edges / 4
+        self.stake = max(1.0, float(stakes.sum()) / max(1, np.count_nonzero(stakes)))
+
+    def rise(self, before: np.ndarray, after: np.ndarray) -> int:
+        return cost_change(self.problem, before.ravel()[self.pixels], after.ravel()[self.pixels])
+
+    def annealed(self, mask: np.ndarray) -> np.ndarray | None:
+        """Return a convex mask of low energy near `mask`, or None if the pixels that cannot change rule one out."""
+        shape = _Shape(mask)
+        if shape.triples.total:
+            # At first the most blamed pixels pay about what their data is worth; at last one triple outweighs any.
+            weight = self.stake / float((shape.triples.middles * ~mask[shape.box]).max())
+            caution = 0.1 * self.stake
+            while shape.triples.total and weight < 64 * self.stake:
+                shape, caution = self.descended(shape, weight, caution)
+                weight *= ANNEALING
+        return self.repaired(shape.mask) if shape.triples.total else shape.mask
+
+    def descended(self, shape: _Shape, weight: float, caution: float) -> tuple[_Shape, float]:
+        """Lower the energy plus `weight` a triple. A changed pixel pays `caution` times its depth, which adapts."""
+        near, slope, depth = shape.surroundings(self.free)
+        refused = False
+        for _ in range(STEPS):
+            mask = self.step(shape.mask, near, weight * slope + caution * depth)
+            flipped = mask.ravel()[near] != shape.mask.ravel()[near]
+            if not flipped.any():
+                if refused or caution < 0.05 * self.stake:
+                    break
+                caution /= 4
+                continue
+            rise, proposal = self.rise(shape.mask, mask), _Shape(mask)
+            predicted = -rise - weight * slope[flipped].sum()
+            actual = -rise - weight * (proposal.triples.total - shape.triples.total)
+            caution *= 0.5 if actual > 0.25 * predicted else 2 if actual > 0 else 4
+            refused = actual <= 0
+            if not refused:
+                shape = proposal
+                if not shape.triples.total or actual < 0.05 * weight * shape.triples.total:
+                    break
+                near, slope, depth = shape.surroundings(self.free)
+        return shape, caution
+
+    def step(self, mask: np.ndarray, near: np.ndarray, toll: np.ndarray) -> np.ndarray:
+        """Return `mask` after the best move in which a flip of each of the pixels `near` costs its `toll`."""
+        rows = np.searchsorted(self.pixels, near)
+        gain = self.terms.gain[rows] + np.where(mask.ravel()[near], toll, -toll).astype(np.int64)
+        # A pixel that would lose far more by a flip than its edges can give back stays out of the cut.
+        undecided = np.where(mask.ravel()[near], gain, -gain) <= self.edges[rows] + 2 * self.stake
+        free = np.zeros(mask.shape, bool)
+        free.ravel()[near[undecided]] = True
+        support = replace(self.support, mask=mask)
+        pixels = support.open_pixels(free)
+        kept = np.searchsorted(near, pixels)
+        terms = Terms(gain[kept], self.terms.leave[rows[kept]], self.terms.enter[rows[kept]])
+        mask = mask.copy()
+        mask.ravel()[pixels] = self.cut(support.problem(pixels, terms))
+        return mask
+
+    def repaired(self, mask: np.ndarray) -> np.ndarray | None:
+        """Remove the last triples by filling, or by trimming if that would take a pixel that must stay out."""
+        constraints, room = self.support.constraints, self.free | self.support.mask
+        hull = filled(mask, constraints)
+        if not (hull > room).any():
+            return hull
+        held = filled(self.support.mask > self.free, constraints)
+        return None if (held > room).any() else trimmed(mask, held, constraints)
