@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from napari_kconvex.io import records
-from napari_kconvex.io.colours import colour_of
+from napari_kconvex.results.colours import colour_of
 from napari_kconvex.io.formats.nrrd import RECORD_KEY, unescaped, write_slabs
 from napari_kconvex.io.formats.stored import require_room
 from napari_kconvex.io.formats.streams import PIECE, expanding, filled, require_end
