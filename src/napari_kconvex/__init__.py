@@ -16,6 +16,7 @@ _HOMES = {
     "read": "io.images",
     "segment": "workflows.one_object",
     "segment_cells": "workflows.cells",
+    "sweep": "workflows.sweep",
 }
 __all__ = list(_HOMES)
 

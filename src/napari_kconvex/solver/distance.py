@@ -20,7 +20,8 @@ def nearest_point(points: np.ndarray, box: Box, spacing: Sequence[float]) -> tup
     rows = np.zeros(squared.shape, np.int32)
     squared[ranks], rows[ranks] = 0, np.arange(len(points))
     unit = min(spacing)
-    for axis in sorted(range(len(box)), key=lambda a: (box[a].stop - box[a].start) / len(used[a])):
+    # The order decides between equally near points, so it must not depend on the box.
+    for axis in sorted(range(len(box)), key=lambda a: -len(used[a])):
         before, after = squared.shape[:axis], squared.shape[axis + 1 :]
         lines = (math.prod(before), len(used[axis]), math.prod(after))
         shape = (lines[0], box[axis].stop - box[axis].start, lines[2])
