@@ -1,0 +1,135 @@
+"""The image as a density of cell matter: zero on the background, and about one in a typical cell."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+from scipy import ndimage
+
+from napari_kconvex.solver import boxes
+from napari_kconvex.solver.grids import Grid, resample
+from napari_kconvex.solver.kernels import kernel
+
+STEPS_PER_RADIUS = {1: 20, 2: 20, 3: 10}
+"""Larger cells than this are read on a coarser grid."""
+BACKGROUND_WINDOW = 7
+"""In radii. Whatever is wider than this in every direction is uneven light."""
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """All that is estimated from an image as a whole. Given these, every decision about a cell is local.
+
+    Attributes
+    ----------
+    weights
+        Each channel's weight in the grey image, in which cells are bright.
+    diameter, blur
+        Of a typical cell, and of the Gaussian that quiets the noise, in the image's units.
+    floor, level
+        The height of the background, and of a typical cell above that, over the grey image's lower envelope.
+    noise
+        The deviation of the background after the blur, as a share of `level`.
+    """
+
+    weights: tuple[float, ...]
+    diameter: float
+    blur: float
+    floor: float
+    level: float
+    noise: float
+
+    @property
+    def polarity(self) -> Literal["bright", "dark"]:
+        return "bright" if sum(self.weights) >= 0 else "dark"
+
+
+class Density(NamedTuple):
+    """The density on a grid. A *place* is a position in typical radii from the centre of the image's first pixel.
+
+    Attributes
+    ----------
+    values
+        float32, (z, y, x, 4): the density, then its slope per radius along z, y and x.
+    scale, shift
+        A place x lies at `x * scale + shift` on the grid.
+    pixel
+        The size of an image pixel, in radii.
+    """
+
+    values: np.ndarray
+    scale: np.ndarray
+    shift: np.ndarray
+    pixel: np.ndarray
+    noise: float
+
+
+def grey_image(channels: np.ndarray, weights: tuple[float, ...]) -> np.ndarray:
+    """Return the weighted sum of `channels`, shape (c, z, y, x), as float32."""
+    # The weights bring any range of values near 1, so doubles are scaled before they are narrowed.
+    wide = np.float64 if channels.dtype.itemsize > 4 else np.float32
+    grey = np.zeros(channels.shape[1:], np.float32)
+    for channel, weight in zip(channels, weights, strict=True):
+        if weight:
+            grey += channel * wide(weight)
+    return grey
+
+
+def working_grid(shape: tuple[int, ...], spacing: tuple[float, ...], radius: float) -> Grid:
+    native = Grid.native(boxes.whole(shape), spacing)
+    return native.coarsened(radius / STEPS_PER_RADIUS[native.ndim])
+
+
+def relief(grey: np.ndarray, grid: Grid, blur: float, window: float) -> np.ndarray:
+    """Return the blurred image on `grid`, less its lower envelope: a grey opening by a box of side `window`."""
+    smooth = resample(grey, Grid.native(grid.box, grid.pixel), grid, blur)
+    coarse = grid.coarsened(max(window / 24, min(grid.spacing)))
+    sides = [2 * round(window / step / 2) + 1 for step in coarse.spacing]
+    opened = ndimage.grey_opening(resample(smooth, grid, coarse), sides)
+    envelope = resample(opened, coarse, coarse, window / 16)
+    return smooth - resample(envelope, coarse, grid)
+
+
+def density_of(grey: np.ndarray, spacing: tuple[float, ...], calibration: Calibration) -> Density:
+    radius = calibration.diameter / 2
+    grid = working_grid(grey.shape, spacing, radius)
+    heights = relief(grey, grid, calibration.blur, BACKGROUND_WINDOW * radius)
+    scale = radius / np.array(grid.spacing)
+    values = np.empty((*grid.shape, 4), np.float32)
+    _differentiate(heights, calibration.floor, 1 / calibration.level, scale, values)
+    return Density(values, scale, 0.5 / grid.stride - 0.5, np.array(spacing) / radius, calibration.noise)
+
+
+@kernel
+def _differentiate(heights: np.ndarray, floor: float, gain: float, scale: np.ndarray, values: np.ndarray) -> None:
+    nz, ny, nx = heights.shape
+    gz, gy, gx = gain * scale[0] / 2, gain * scale[1] / 2, gain * scale[2] / 2
+    for z in range(nz):
+        for y in range(ny):
+            row, out = heights[z, y], values[z, y]
+            above, below = heights[max(z - 1, 0), y], heights[min(z + 1, nz - 1), y]
+            before, after = heights[z, max(y - 1, 0)], heights[z, min(y + 1, ny - 1)]
+            for x in range(nx):
+                out[x, 0] = (row[x] - floor) * gain
+                out[x, 1] = (below[x] - above[x]) * gz
+                out[x, 2] = (after[x] - before[x]) * gy
+                out[x, 3] = (row[min(x + 1, nx - 1)] - row[max(x - 1, 0)]) * gx
+
+
+@kernel
+def read(values: np.ndarray, z: float, y: float, x: float) -> tuple[float, float, float, float]:
+    """Return the density and its slope at a position on the grid, interpolated linearly; the edge holds beyond it."""
+    nz, ny, nx, _ = values.shape
+    z, y, x = min(max(z, 0.0), nz - 1.0), min(max(y, 0.0), ny - 1.0), min(max(x, 0.0), nx - 1.0)
+    z0, y0, x0 = np.uint64(z), np.uint64(y), np.uint64(x)
+    y1, x1 = np.uint64(min(y + 1, ny - 1.0)), np.uint64(min(x + 1, nx - 1.0))
+    v, u = y - y0, x - x0
+    f = gz = gy = gx = 0.0
+    for upper in range(1 + (z > z0)):
+        s, w = z0 + np.uint64(upper), z - z0 if upper else 1 - (z - z0)
+        a, b, c, d = w * (1 - v) * (1 - u), w * (1 - v) * u, w * v * (1 - u), w * v * u
+        f += a * values[s, y0, x0, 0] + b * values[s, y0, x1, 0] + c * values[s, y1, x0, 0] + d * values[s, y1, x1, 0]
+        gz += a * values[s, y0, x0, 1] + b * values[s, y0, x1, 1] + c * values[s, y1, x0, 1] + d * values[s, y1, x1, 1]
+        gy += a * values[s, y0, x0, 2] + b * values[s, y0, x1, 2] + c * values[s, y1, x0, 2] + d * values[s, y1, x1, 2]
+        gx += a * values[s, y0, x0, 3] + b * values[s, y0, x1, 3] + c * values[s, y1, x0, 3] + d * values[s, y1, x1, 3]
+    return f, gz, gy, gx

@@ -1,0 +1,72 @@
+"""A cell's own hedgehog: the field points away from the centre of an ellipse, and angles are taken as if it were round."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from napari_kconvex.solver import boxes
+from napari_kconvex.solver.boxes import Box
+from napari_kconvex.solver.cells.sketch import mapped
+from napari_kconvex.solver.kernels import kernel
+from napari_kconvex.solver.priors.constraints import Constraints
+from napari_kconvex.solver.priors.hedgehog import mark_falls
+from napari_kconvex.solver.stencil import neighbour_steps
+
+LOOSE = 45
+"""From this many degrees up, the touching neighbours are enough to state the hedgehog."""
+
+
+@dataclass(frozen=True, eq=False)
+class EllipseHedgehog:
+    """The prior of one cell. Its seeds force nothing, so any seeds can be held.
+
+    Attributes
+    ----------
+    seeds, centre
+        In (z, y, x) pixels.
+    matrix
+        Maps an offset from the centre, in pixels, to the unit ball.
+    """
+
+    seeds: np.ndarray
+    centre: np.ndarray
+    matrix: np.ndarray
+    theta: float
+
+    def faults(self, mask: np.ndarray, box: Box, pixel: tuple[float, ...]) -> np.ndarray:
+        """Return the pixels of `mask`, over `box`, that force a pixel outside it."""
+        edges = Constraints.none(mask.shape, neighbour_steps(mask.shape, self.theta < LOOSE))
+        mark_ellipse(self.centre - boxes.corner(box), self.matrix, self.theta, edges.steps, edges.forces)
+        return edges.broken(mask) > boxes.marked(self.seeds, box)
+
+
+@kernel
+def mark_ellipse(centre: np.ndarray, matrix: np.ndarray, theta: float, steps: np.ndarray, forces: np.ndarray) -> None:
+    """Add the hedgehog's edges to `forces`. A pixel whose cone is empty forces its lowest touching neighbour."""
+    nz, ny, nx = forces.shape
+    potential, falls = np.empty(forces.shape, np.float32), np.empty(len(steps), np.float32)
+    for z in range(nz):
+        for y in range(ny):
+            for x in range(nx):
+                a, b, c = mapped(matrix, z - centre[0], y - centre[1], x - centre[2])
+                potential[z, y, x] = np.sqrt(a * a + b * b + c * c)
+    touching = 0
+    for k in range(len(steps)):
+        a, b, c = mapped(matrix, float(steps[k, 0]), float(steps[k, 1]), float(steps[k, 2]))
+        short = max(abs(steps[k, 0]), abs(steps[k, 1]), abs(steps[k, 2])) == 1
+        touching += short
+        falls[k] = np.sqrt(a * a + b * b + c * c) * (np.sin(np.radians(theta)) + 1e-3 if short or theta < LOOSE else 2)
+    mark_falls(potential, steps, falls, forces)
+    for z in range(nz):
+        for y in range(ny):
+            for x in range(nx):
+                if np.int64(forces[z, y, x]) & ((1 << touching) - 1):
+                    continue
+                best, bit = 0.0, 0
+                for k in range(touching):
+                    w, v, u = z + steps[k, 0], y + steps[k, 1], x + steps[k, 2]
+                    if 0 <= w < nz and 0 <= v < ny and 0 <= u < nx:
+                        fall = (potential[z, y, x] - potential[w, v, u]) / falls[k]
+                        if fall > best:
+                            best, bit = fall, 1 << k
+                forces[z, y, x] = np.int64(forces[z, y, x]) | bit

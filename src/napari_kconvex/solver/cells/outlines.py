@@ -1,0 +1,143 @@
+"""From seeds to whole outlines: sketch every cell, then make EC-moves until none lowers the energy."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from napari_kconvex.progress import Progress, within
+from napari_kconvex.solver import boxes
+from napari_kconvex.solver.boxes import Box
+from napari_kconvex.solver.cells.contacts import apart, meeting_boxes
+from napari_kconvex.solver.cells.density import Density
+from napari_kconvex.solver.cells.energy import TUNE, UNIT, cell_energy
+from napari_kconvex.solver.cells.field import LOOSE, EllipseHedgehog
+from napari_kconvex.solver.cells.seeding import sketched
+from napari_kconvex.solver.cells.sheet import Sheet, Stage
+from napari_kconvex.solver.cells.sketch import Sketches, rays_of
+from napari_kconvex.solver.cut.engines import cutter
+from napari_kconvex.solver.grids import Grid
+from napari_kconvex.solver.priors.prior import Prior
+from napari_kconvex.solver.stencil import neighbour_steps
+from napari_kconvex.solver.threads import in_parallel
+
+SHEET_PIXELS = 60_000
+"""A sheet of about this size stays in the processor's cache."""
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """Cells to outline in the image whose own grid is `grid`.
+
+    Attributes
+    ----------
+    priors
+        Each cell's seeds and prior.
+    fixed
+        Other cells, each a box and a mask, that are in the way and do not move.
+    forbidden
+        A mask of the pixels that no cell may take, if any.
+    """
+
+    grid: Grid
+    density: Density
+    priors: Sequence[Prior]
+    fixed: Sequence[tuple[Box, np.ndarray]] = field(default=())
+    forbidden: np.ndarray | None = None
+    smoothness: float = 1.0
+    paper: bool = False
+    exact: bool = False
+    engine: str = "grid"
+
+
+class Outline(NamedTuple):
+    """One cell: its mask over a box, the prior that it obeys, and its density."""
+
+    box: Box
+    patch: np.ndarray
+    prior: Prior | EllipseHedgehog
+    level: float
+
+
+def outline(task: Task, progress: Progress) -> tuple[list[Outline], float]:
+    """Return the cells, and their energy."""
+    seeds = [prior.seeds for prior in task.priors]
+    sketches = sketched(task.density, seeds, task.fixed, task.forbidden, within(progress, 0, 0.5))
+    priors = [_with_field(task, prior, sketches, i) for i, prior in enumerate(task.priors)]
+    layers, groups = lay_out(task, sketches, priors, lambda: progress(0.5, "Outlining the cells"))
+    descend(layers)
+    sheets = [sheet for layer in layers for sheet in layer]
+    cells, energy = {}, 0.0
+    for group, (patches, total) in zip(groups, in_parallel(lambda s: (s.patches(), s.total()), sheets), strict=True):
+        cells |= {i: Outline(*patch, priors[i], sketches.level[i]) for i, patch in zip(group, patches, strict=True)}
+        energy += total
+    return [cells[i] for i in range(len(priors))], energy / UNIT
+
+
+def descend(layers: Sequence[Sequence[Sheet]]) -> None:
+    """Move the layers in turn until a round changes nothing. No two cells of a layer meet, so its sheets move at once."""
+    while any([any(in_parallel(Sheet.move, layer)) for layer in layers]):  # noqa: C419 (every layer must move)
+        pass
+
+
+def lay_out(
+    task: Task, sketches: Sketches, priors: Sequence[Prior | EllipseHedgehog], pause
+) -> tuple[list[list[Sheet]], list[list[int]]]:
+    """Return layers of sheets with the cells at their sketches, and the cells of each sheet."""
+    shape = task.grid.shape
+    wide = any(prior.wide(task.grid) if isinstance(prior, Prior) else prior.theta < LOOSE for prior in priors)
+    steps = neighbour_steps(shape, wide)
+    band = np.inf if task.exact or task.paper else TUNE["band"]
+    frames = _frames(task, sketches, min(band, 1), np.abs(steps).max(axis=0, initial=0))
+    cover = np.zeros(shape, np.uint16)
+    for box, patch in task.fixed:
+        cover[box] += patch
+    energy = cell_energy(task.density, shape, task.smoothness, task.paper)
+    stage = Stage(task.grid, task.density, energy, steps, cover, task.forbidden, band, cutter(task.engine, pause))
+
+    def laid(group: list[int]) -> Sheet:
+        pause()
+        sheet = Sheet(stage, sketches.take(np.array(group)), [priors[i] for i in group], [frames[i] for i in group])
+        sheet.count(1)
+        return sheet
+
+    sizes = [math.prod(boxes.extent(frame)) for frame in frames]
+    layers, groups = [], []
+    for cells in apart(
+        meeting_boxes(frames), sorted(range(len(frames)), key=lambda i: (-sizes[i], frames[i][::-1][0].start))
+    ):
+        # The trust region treats its mask as one convex shape, so a convex cell has a sheet to itself.
+        layer = [[i] for i in cells if task.priors[i].name == "convex"]
+        cells = [i for i in cells if task.priors[i].name != "convex"]
+        while cells:
+            count = max(1, SHEET_PIXELS // sizes[cells[0]])
+            layer.append(cells[:count])
+            del cells[:count]
+        layers.append(in_parallel(laid, layer))
+        groups += layer
+    return layers, groups
+
+
+def _with_field(task: Task, prior: Prior, sketches: Sketches, i: int) -> Prior | EllipseHedgehog:
+    """Give a default hedgehog the field of the cell's ellipse, unless the ellipse's centre is forbidden."""
+    if task.paper or prior.name != "hedgehog" or prior.field is not None:
+        return prior
+    pixel = task.density.pixel
+    centre = np.minimum(np.maximum(sketches.centre[i] / pixel, 0), np.array(task.grid.shape) - 1)
+    if task.forbidden is not None and task.forbidden[tuple(slice(int(c), int(c) + 2) for c in centre)].any():
+        return prior
+    return EllipseHedgehog(prior.seeds, centre, sketches.inverse[i] * pixel, prior.theta)
+
+
+def _frames(task: Task, sketches: Sketches, band: float, rim: np.ndarray) -> list[Box]:
+    """Return each cell's box: its sketch, the band round it and its seeds, then a rim."""
+    spokes = (sketches.reach + band)[..., None] * rays_of(task.density).directions
+    ends = (sketches.centre[:, None] + spokes @ sketches.axes) / task.density.pixel
+    seeds = np.concatenate([prior.seeds for prior in task.priors])
+    starts = np.cumsum([0, *(len(prior.seeds) for prior in task.priors[:-1])])
+    low = np.minimum(np.floor(ends.min(axis=1)), np.minimum.reduceat(seeds, starts)) - rim
+    high = np.maximum(np.ceil(ends.max(axis=1)), np.maximum.reduceat(seeds, starts)) + rim + 1
+    bounds = np.clip([low, high], 0, task.grid.shape).astype(int).tolist()
+    return [tuple(map(slice, start, stop)) for start, stop in zip(*bounds, strict=True)]

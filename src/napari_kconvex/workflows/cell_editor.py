@@ -1,0 +1,321 @@
+"""Solving the cells of one scan, and correcting them one neighbourhood at a time."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from napari_kconvex.errors import InputError, require_memory
+from napari_kconvex.progress import Progress, silent, within
+from napari_kconvex.results.segmentation import Part, Segmentation
+from napari_kconvex.scan import Scan
+from napari_kconvex.settings import Settings
+from napari_kconvex.solver import boxes
+from napari_kconvex.solver.boxes import Box
+from napari_kconvex.solver.cells.calibration import estimate
+from napari_kconvex.solver.cells.density import Calibration, Density, density_of, grey_image
+from napari_kconvex.solver.cells.detection import detect
+from napari_kconvex.solver.cells.outlines import Task, outline
+from napari_kconvex.solver.grids import Grid
+from napari_kconvex.solver.priors.prior import Prior
+from napari_kconvex.workflows.inputs import Seeds, require_finite, seeds_of
+
+THETA = {"tuned": 55.0, "paper": 5.0}
+"""A hedgehog's default angle under each energy."""
+
+
+def _solid(points: np.ndarray) -> np.ndarray:
+    return points if points.shape[1] == 3 else np.concatenate([np.zeros((len(points), 1), np.int64), points], axis=1)
+
+
+@dataclass(frozen=True, eq=False)
+class _Reading:
+    """A scan's density, with the settings and the number of clicks that it was calibrated from."""
+
+    calibration: Calibration
+    density: Density
+    asked: tuple[str, float | None]
+    clicks: int
+
+    @cached_property
+    def posterior(self) -> np.ndarray:
+        return np.clip(self.density.values[..., 0] / 0.7, 0, 1)
+
+
+class CellEditor:
+    """Solves and corrects the cells of one scan.
+
+    Parameters
+    ----------
+    calibration
+        Used in place of an estimate from the scan.
+    room
+        A mask of the pixels that cells may take, if not all.
+    """
+
+    def __init__(self, scan: Scan, calibration: Calibration | None = None, room: np.ndarray | None = None) -> None:
+        self.scan, self._given, self._room = scan, calibration, room
+        missing = 3 - len(scan.shape)
+        self.grid = Grid.native(boxes.whole((1,) * missing + scan.shape), (min(scan.spacing),) * missing + scan.spacing)
+        self._reading: _Reading | None = None
+
+    @cached_property
+    def _channels(self) -> np.ndarray:
+        job = f"An image of {self.grid.size:,} pixels"
+        require_memory(48 * self.grid.size, job, "crop it, or run `kconvex cells`, which works in tiles")
+        channels = self.scan.channels()
+        require_finite(channels)
+        return channels if channels.ndim == 4 else channels[:, None]
+
+    def calibrate(self, seeds: Seeds, settings: Settings) -> Calibration:
+        if self._given is not None:
+            if not isinstance(self._given, Calibration) or len(self._given.weights) != len(self._channels):
+                raise InputError("The calibration is not one of an image with these channels; call `calibrate` again.")
+            return self._given
+        span, pixel = max(np.multiply(self.scan.shape, self.scan.spacing)), min(self.scan.spacing)
+        if settings.diameter is not None and not 2 * pixel <= settings.diameter <= 4 * max(span, 8 * pixel):
+            raise InputError(
+                f"diameter is {settings.diameter:g}, but a pixel measures {pixel:g} and the image {span:g} "
+                f"({self.scan.units}); give it in those units, or leave it unset."
+            )
+        middles = [points[len(points) // 2] for points in seeds.parts.values()]
+        clicks = _solid(np.array(middles, np.int64).reshape(-1, len(self.scan.shape)))
+        return estimate(self._channels, self.grid.pixel, clicks, settings.polarity, settings.diameter)
+
+    def _read(self, seeds: Seeds, settings: Settings) -> _Reading:
+        calibration = self.calibrate(seeds, settings)
+        density = density_of(grey_image(self._channels, calibration.weights), self.grid.pixel, calibration)
+        self._reading = _Reading(calibration, density, (settings.polarity, settings.diameter), len(seeds.parts))
+        return self._reading
+
+    def _recall(self, seeds: Seeds, settings: Settings) -> _Reading:
+        """Return the last reading, unless it rests on other settings, or on few clicks and there are now twice as many."""
+        last = self._reading
+        if last is None or last.asked != (settings.polarity, settings.diameter):
+            return self._read(seeds, settings)
+        return self._read(seeds, settings) if 0 < last.clicks <= min(8, len(seeds.parts) // 2) else last
+
+    def find(self, background: np.ndarray, settings: Settings, progress: Progress = silent) -> dict[int, np.ndarray]:
+        """Return one seed pixel for each cell that the image shows, by id, in raster order."""
+        points = detect(self._read(Seeds({}, background), settings).density, progress)
+        points = np.unique(np.clip(points, 0, np.array(self.grid.shape) - 1), axis=0)[:, -len(self.scan.shape) :]
+        return dict(enumerate(points[~self._among(points, background), None], 1))
+
+    def solve(
+        self,
+        seeds: Seeds,
+        settings: Settings,
+        progress: Progress = silent,
+        *,
+        name: str = "object",
+        previous: Segmentation | None = None,
+        locked: frozenset[int] = frozenset(),
+    ) -> Segmentation:
+        """Outline the seeded cells, or with no seeds find them. Cells of `previous` far from any change are kept."""
+        progress(0, "Measuring the image")
+        old = {} if previous is None else {part.id: part for part in previous.parts}
+        locks = {i: part for i, part in old.items() if i in locked}
+        if not seeds.parts:
+            found = self.find(seeds.background, settings, within(progress, 0.1, 0.5))
+            fresh = [point for point in found.values() if not any(_holds(part, point).any() for part in locks.values())]
+            seeds = replace(seeds, parts=dict(enumerate(fresh, max(locks, default=0) + 1)))
+            return self._solve(seeds, settings, self._recall(seeds, settings), locks, {}, within(progress, 0.5, 1))
+        if previous is None:
+            return self._solve(seeds, settings, self._read(seeds, settings), {}, {}, within(progress, 0.1, 1))
+        last, reading = self._reading, self._recall(seeds, settings)
+        kept = locks
+        if reading is last and _alike(previous.settings, settings):
+            before = seeds_of(previous)
+            changed = [
+                i for i in {*old, *seeds.parts} if not np.array_equal(before.parts.get(i, ()), seeds.parts.get(i, ()))
+            ]
+            places = [old[i].box for i in changed if i in old]
+            places += [self._around(seeds.parts[i], reading) for i in changed if i in seeds.parts]
+            for a, b in ((before.background, seeds.background), (seeds.background, before.background)):
+                if len(moved := a[~self._among(a, b)]):
+                    places.append(boxes.grown(boxes.around_points(moved), 1, self.scan.shape))
+            stirred = {*changed, *_meeting(old.values(), places)}
+            kept = {i: part for i, part in old.items() if i in seeds.parts and i not in stirred} | locks
+        return self._solve(seeds, settings, reading, kept, old, within(progress, 0.1, 1))
+
+    def include(
+        self,
+        result: Segmentation,
+        points: np.ndarray,
+        part: int | None = None,
+        progress: Progress = silent,
+        *,
+        locked: frozenset[int] = frozenset(),
+        new_id: int | None = None,
+    ) -> Segmentation:
+        """Make `points` seeds of cell `part`. With none named, a stroke extends the cell that holds most of it, and a
+        click, or a stroke outside all cells, is a new cell."""
+        if not len(points):
+            return result
+        old = {cell.id: cell for cell in result.parts}
+        if part is None:
+            near = [i for i in _meeting(old.values(), [boxes.around_points(points)]) if i not in locked]
+            held = {i: int(_holds(old[i], points).sum()) for i in near if len(points) > 1}
+            part = max(held, key=held.__getitem__) if any(held.values()) else new_id or max(old, default=0) + 1
+        if part in locked:
+            raise InputError(f"Cell {part} is locked; unlock it to change it.")
+        seeds = self._seeds(result)
+        own = seeds.parts.get(part, points[:0])
+        parts = {**seeds.parts, part: np.concatenate([own, points[~self._among(points, own)]])}
+        seeds = Seeds(dict(sorted(parts.items())), seeds.background[~self._among(seeds.background, points)])
+        reading = self._recall(seeds, result.settings)
+        stirred = {part} if part in old else set(_meeting(old.values(), [self._around(points, reading)])) - locked
+        kept = {i: cell for i, cell in old.items() if i not in stirred}
+        return self._solve(seeds, result.settings, reading, kept, old, progress)
+
+    def exclude(
+        self,
+        result: Segmentation,
+        points: np.ndarray,
+        progress: Progress = silent,
+        *,
+        locked: frozenset[int] = frozenset(),
+    ) -> Segmentation:
+        """Make `points` background. A cell that loses all its seeds to them is removed; a locked one keeps its pixels."""
+        if not len(points):
+            return result
+        old = {cell.id: cell for cell in result.parts}
+        hit = {i for i in _meeting(old.values(), [boxes.around_points(points)]) if _holds(old[i], points).any()}
+        for i in hit & locked:
+            points = points[~_holds(old[i], points)]
+        seeds, hit = self._seeds(result), {i for i in hit if _holds(old[i], points).any()}
+        parts = {i: own[~self._among(own, points)] if i in hit else own for i, own in seeds.parts.items()}
+        lost = [i for i, own in parts.items() if not len(own)]
+        seeds = Seeds({i: own for i, own in parts.items() if len(own)}, np.concatenate([seeds.background, points]))
+        kept = {i: cell for i, cell in old.items() if i not in hit}
+        edited = self._solve(seeds, result.settings, self._recall(seeds, result.settings), kept, old, progress)
+        return replace(edited, notes=(*edited.notes, *_noted(lost, "lost its seed to the background, and is removed")))
+
+    def _seeds(self, result: Segmentation) -> Seeds:
+        """Return the result's seeds. A cell from a file that keeps none gets its most central pixel."""
+        seeds = seeds_of(result)
+        for part in result.parts:
+            if not len(part.seeds) and len(pixels := np.argwhere(part.patch) + boxes.corner(part.box)):
+                seeds.parts[part.id] = pixels[[np.argmin(np.square(pixels - pixels.mean(axis=0)).sum(axis=1))]]
+        return seeds
+
+    def _among(self, points: np.ndarray, others: np.ndarray) -> np.ndarray:
+        return np.isin(*(np.ravel_multi_index(tuple(each.T), self.scan.shape) for each in (points, others)))
+
+    def _around(self, points: np.ndarray, reading: _Reading) -> Box:
+        reach = np.ceil(reading.calibration.diameter / 2 / np.array(self.scan.spacing))
+        return boxes.grown(boxes.around_points(points), reach, self.scan.shape)
+
+    def _priors(
+        self, seeds: Mapping[int, np.ndarray], background: np.ndarray, settings: Settings, reading: _Reading
+    ) -> list[Prior]:
+        common, priors = settings.of_part(0), []
+        for i, points in seeds.items():
+            own = settings.of_part(i) if i in settings.parts else common
+            assert own.prior is not None
+            theta = THETA[settings.energy] if own.theta is None else own.theta
+            guide = (
+                (replace(self.grid, shape=reading.posterior.shape), reading.posterior)
+                if own.prior == "geodesic"
+                else None
+            )
+            priors.append(Prior(_solid(points), own.prior, theta, own.field, guide))
+            priors[-1].require_clear_of(background, f"Cell {i}", len(self.scan.shape))
+        return priors
+
+    def _solve(
+        self,
+        seeds: Seeds,
+        settings: Settings,
+        reading: _Reading,
+        kept: Mapping[int, Part],
+        old: Mapping[int, Part],
+        progress: Progress,
+    ) -> Segmentation:
+        """Return the cells `kept` as they are, and all other seeded ones solved, with their names from `old`."""
+        scan, ndim = self.scan, len(self.scan.shape)
+        moving = {i: points for i, points in seeds.parts.items() if i not in kept}
+        # Equal seeds are one cell under several ids: as rivals they would push each other off it.
+        first: dict[bytes, int] = {}
+        twins = {i: first.setdefault(points.tobytes(), i) for i, points in moving.items()}
+        distinct = {i: moving[i] for i in first.values()}
+        parts, energy, notes = dict(kept), 0.0, ()
+        if distinct:
+            background = _solid(seeds.background)
+            forbidden = boxes.marked(background, self.grid.box) if len(background) else None
+            if self._room is not None:
+                forbidden = ~self._room.reshape(self.grid.shape) | (False if forbidden is None else forbidden)
+            reach = np.ceil(1.5 * reading.calibration.diameter / np.array(scan.spacing))
+            places = [
+                boxes.grown(boxes.around_points(points), reach, scan.shape) for points in distinct.values() if kept
+            ]
+            fixed = [
+                (self.grid.box[: 3 - ndim] + kept[i].box, kept[i].patch[(None,) * (3 - ndim)])
+                for i in _meeting(kept.values(), places)
+                if kept[i].patch.any()
+            ]
+            priors = self._priors(distinct, background, settings, reading)
+            smoothness = 1.0 if settings.smoothness is None else settings.smoothness
+            paper = settings.energy == "paper"
+            task = Task(
+                self.grid, reading.density, priors, fixed, forbidden, smoothness, paper, settings.exact, settings.engine
+            )
+            outlines, energy = outline(task, progress)
+            cells = dict(zip(distinct, outlines, strict=True))
+            for i, points in moving.items():
+                cell = cells[twins[i]]
+                part = Part(i, cell.box[-ndim:], cell.patch if ndim == 3 else cell.patch[0], points, f"cell {i}")
+                if i in old:
+                    part = replace(part, object=old[i].object, name=old[i].name, colour=old[i].colour)
+                parts[i] = part
+            faint = [i for i in moving if cells[twins[i]].level < max(0.08, 1.5 * reading.calibration.noise)]
+            notes = _noted(
+                [i for i in moving if twins[i] != i], "has the same seed as an earlier cell, and so its outline"
+            )
+            notes += _noted(faint, "seems to lie on empty background")
+        if not parts:
+            notes = ("No cells were found; if there are some, click one or two, or set polarity and diameter.",)
+        progress(1, "Done")
+        ordered = tuple(parts[i] for i in sorted(parts))
+        return Segmentation(
+            ordered,
+            scan.shape,
+            scan.geometry,
+            "cells",
+            settings,
+            None if kept else energy,
+            seeds.background,
+            notes,
+            scan,
+        )
+
+
+def _alike(a: Settings, b: Settings) -> bool:
+    """A field is an array, which has no plain equality, so settings with one count as changed."""
+    return all(part.field is None for part in (*a.parts.values(), *b.parts.values())) and a == b
+
+
+def _holds(part: Part, points: np.ndarray) -> np.ndarray:
+    held = boxes.holds(part.box, points)
+    held[held] = part.patch[tuple((points[held] - boxes.corner(part.box)).T)]
+    return held
+
+
+def _meeting(parts: Collection[Part], places: Iterable[Box]) -> list[int]:
+    """Return the ids of the parts whose boxes meet any of `places`."""
+    if not parts:
+        return []
+    bounds = np.array([[(side.start, side.stop) for side in part.box] for part in parts])
+    met = np.zeros(len(parts), bool)
+    for box in places:
+        start = boxes.corner(box)
+        met |= ((bounds[..., 0] < start + boxes.extent(box)) & (bounds[..., 1] > start)).all(axis=1)
+    return [part.id for part, meets in zip(parts, met, strict=True) if meets]
+
+
+def _noted(ids: list[int], fault: str) -> tuple[str, ...]:
+    if len(ids) < 2:
+        return tuple(f"Cell {i} {fault}." for i in ids)
+    listed = ", ".join(map(str, ids[:10])) + (f" and {len(ids) - 10} more" if len(ids) > 10 else "")
+    return (f"Each of cells {listed} {fault}.",)

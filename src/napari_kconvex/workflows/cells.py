@@ -1,0 +1,124 @@
+"""Whole outlines of overlapping cells, from one click each or from none."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from napari_kconvex.errors import InputError
+from napari_kconvex.progress import Progress, silent, within
+from napari_kconvex.results.segmentation import Segmentation
+from napari_kconvex.scan import Scan
+from napari_kconvex.settings import Settings
+from napari_kconvex.solver.cells.density import Calibration
+from napari_kconvex.solver.grids import dilated, eroded
+from napari_kconvex.workflows.cell_editor import CellEditor
+from napari_kconvex.workflows.inputs import Seeds, as_scan, as_seeds, as_settings
+
+__all__ = ["Calibration", "CellEditor", "calibrate", "segment_cells", "warm_up"]
+
+
+def segment_cells(
+    image: Any,
+    seeds: Any = None,
+    background: Any = None,
+    spacing: Sequence[float] | float | None = None,
+    channel_axis: int | None = None,
+    settings: Settings | Mapping[str, Any] | None = None,
+    *,
+    units: str | None = None,
+    nuclei: Any = None,
+    labels: Any = None,
+    calibration: Calibration | None = None,
+    progress: Progress = silent,
+) -> Segmentation:
+    """Give each cell its whole outline, also where it lies under others.
+
+    Parameters
+    ----------
+    image
+        A 2D or 3D array, or what `read` returned.
+    seeds
+        Points in pixels, row i for cell i + 1, or a label array. With no `seeds`, `nuclei` or `labels`, the cells are
+        found.
+    background
+        A mask or points that no cell may take.
+    nuclei
+        The index of a nuclear channel, or an image of the nuclei. Each nucleus found there seeds a cell.
+    labels
+        Another tool's label image. Each cell keeps its id and its pixels, and is extended under its neighbours.
+    calibration
+        What `calibrate` returned, to treat several images or tiles alike.
+
+    Examples
+    --------
+    >>> y, x = np.mgrid[:60, :80]
+    >>> image = 1.0 * (np.hypot(y - 30, x - 30) < 14) + (np.hypot(y - 30, x - 50) < 14)
+    >>> int(segment_cells(image, [(30, 30), (30, 50)]).overlap.max())
+    2
+    """
+    if sum(source is not None for source in (seeds, nuclei, labels)) > 1:
+        raise InputError("More than one of seeds, nuclei and labels is given; each seeds the cells, so pass one.")
+    like = next((hint for hint in (seeds, labels, nuclei) if isinstance(hint, Mapping | list) or np.ndim(hint)), None)
+    scan = as_scan(image, spacing, channel_axis, units, like=like)
+    chosen, progress = as_settings(settings), progress or silent
+    if labels is not None:
+        return _extended(scan, labels, background, chosen, calibration, progress)
+    marks = as_seeds(seeds, background, scan.shape)
+    if nuclei is None:
+        return CellEditor(scan, calibration).solve(marks, chosen, progress)
+    stain, bodies = _split(scan, nuclei)
+    found = CellEditor(stain).solve(marks, Settings(engine=chosen.engine), within(progress, 0, 0.4))
+    if not found.parts:
+        return replace(found, settings=chosen, notes=("No nuclei were found, so there are no cells.",), scan=scan)
+    marks = replace(marks, parts={part.id: part.seeds for part in found.parts})
+    return replace(CellEditor(bodies, calibration).solve(marks, chosen, within(progress, 0.4, 1)), scan=scan)
+
+
+def calibrate(
+    scan: Scan, seeds: Seeds | None = None, settings: Settings | None = None, nuclei: int | None = None
+) -> Calibration:
+    """Return all that `segment_cells` estimates from the image as a whole."""
+    seeds, chosen = seeds or as_seeds(None, None, scan.shape), as_settings(settings)
+    if nuclei is not None:
+        stain, scan = _split(scan, nuclei)
+        seeds = replace(seeds, parts=CellEditor(stain).find(seeds.background, Settings()))
+    return CellEditor(scan).calibrate(seeds, chosen)
+
+
+def warm_up() -> None:
+    """Compile the kernels, or load them from the cache, on a tiny problem."""
+    y, x = np.mgrid[:32, :32]
+    segment_cells(np.hypot(y - 16, x - 16) < 7)
+
+
+def _split(scan: Scan, nuclei: Any) -> tuple[Scan, Scan]:
+    """Return the image of the nuclei and that of the cells."""
+    if np.ndim(nuclei) or isinstance(nuclei, Scan):
+        stain = as_scan(nuclei, scan.spacing, units=scan.units, like=np.broadcast_to(False, scan.shape))
+        if stain.shape != scan.shape:
+            raise InputError(f"The image of the nuclei has shape {stain.shape}; it needs the cells' {scan.shape}.")
+        return replace(stain, geometry=scan.geometry), scan
+    channels = scan.channels()
+    if not isinstance(nuclei, int | np.integer) or not -len(channels) <= nuclei < len(channels):
+        raise InputError(
+            f"nuclei is {nuclei!r}, but the image has {len(channels)} channel(s); "
+            "give a channel's index, from 0, or an image of the nuclei, and name any channel_axis."
+        )
+    others = np.delete(channels, nuclei, axis=0) if len(channels) > 1 else channels
+    return Scan(channels[nuclei], scan.geometry), Scan(others, scan.geometry, 0)
+
+
+def _extended(
+    scan: Scan, labels: Any, background: Any, settings: Settings, calibration: Calibration | None, progress: Progress
+) -> Segmentation:
+    labels = np.asarray(labels.data if isinstance(labels, Scan) else labels)
+    if labels.shape != scan.shape:
+        raise InputError(f"The label image has shape {labels.shape}; it needs the image's {scan.shape}.")
+    seeds = as_seeds(labels, background, scan.shape)
+    if not seeds.parts:
+        note = "The label image is empty, so there are no cells."
+        return Segmentation((), scan.shape, scan.geometry, "cells", settings, 0.0, seeds.background, (note,), scan)
+    # Closing lets a cell cross the line of background that some tools leave between neighbours.
+    return CellEditor(scan, calibration, room=eroded(dilated(labels != 0))).solve(seeds, settings, progress)
