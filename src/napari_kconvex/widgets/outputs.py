@@ -1,0 +1,125 @@
+"""Result layers that a new run reuses, and that hand edits take out of its reach."""
+
+import zlib
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from napari.components import ViewerModel
+from napari.layers import Layer
+
+from napari_kconvex.widgets.placement import KEY, LayerData, about, matrix_of, place_of
+
+
+@dataclass
+class _Shown:
+    layer: Layer
+    name: str
+    place: tuple[str, bytes]
+    digest: Hashable
+    colours: str
+
+
+class OutputLayers:
+    """The layers that one widget writes. They are told apart by the `key` in their notes, or else by name."""
+
+    def __init__(self, viewer: ViewerModel) -> None:
+        self._viewer = viewer
+        self._shown: dict[Hashable, _Shown] = {}
+        viewer.layers.events.removed.connect(self._forget)
+
+    @property
+    def layers(self) -> dict[Hashable, Layer]:
+        return {key: shown.layer for key, shown in self._shown.items()}
+
+    def edited(self) -> bool:
+        return any(_digest(shown.layer.data) != shown.digest for shown in self._shown.values())
+
+    def release(self) -> None:
+        """Leave the present layers to the user."""
+        self._shown.clear()
+
+    def show(self, layers: Sequence[LayerData]) -> list[str]:
+        """Show these layers in place of the last, and return a sentence on each one that was kept for its edits."""
+        return [note for note in self.showing(layers) if note]
+
+    def showing(self, layers: Sequence[LayerData]) -> Iterator[str]:
+        """Do as `show`, yielding after each layer so that the window can respond. It may be abandoned at any yield."""
+        wanted = {about(meta).get("key", meta["name"]): (data, meta, kind) for data, meta, kind in layers}
+        for key in [key for key in self._shown if key not in wanted]:
+            yield self._update(key, None)
+        for key, layer in wanted.items():
+            yield self._update(key, layer)
+
+    def _update(self, key: Hashable, new: LayerData | None) -> str:
+        note, old = "", self._shown.get(key)
+        if old and _digest(old.layer.data) != old.digest:
+            del self._shown[key]
+            old.layer.name = f"{old.layer.name} (edited)"
+            note, old = f"Your edits are kept in layer '{old.layer.name}'.", None
+        if new is None:
+            if old:
+                self._remove(old.layer)
+            return note
+        data, meta, kind = new
+        place = (kind, matrix_of(meta, len(meta.get("scale", "zyx"))).tobytes())
+        if old and (old.place[0] != kind or len(old.place[1]) != len(place[1])):
+            self._remove(old.layer)
+            old = None
+        digest, colours = _digest(data), repr(meta.get("colormap"))
+        if old is None:
+            layer = add_quietly(self._viewer, new)
+            digest = _digest(layer.data)
+        else:
+            layer = old.layer
+            layer.metadata[KEY] = about(meta)
+            if digest != old.digest:
+                layer.data = (
+                    list(zip(data, _each(meta.get("shape_type"), data), strict=True)) if kind == "shapes" else data
+                )
+                digest = digest if kind in ("image", "labels") else _digest(layer.data)
+                if kind == "image":
+                    layer.reset_contrast_limits()
+            if place != old.place:
+                for name in place_of(layer).keys() & meta.keys():
+                    setattr(layer, name, meta[name])
+            if colours != old.colours and "colormap" in meta:
+                layer.colormap = meta["colormap"]
+            if "features" in meta:
+                layer.features = meta["features"]
+            if meta["name"] != old.name:
+                layer.name = meta["name"]
+        self._shown[key] = _Shown(layer, meta["name"], place, digest, colours)
+        return note
+
+    def _remove(self, layer: Layer) -> None:
+        self._viewer.layers.selection.discard(layer)  # or napari would select its neighbour
+        self._viewer.layers.remove(layer)
+
+    def _forget(self, event: Any) -> None:
+        self._shown = {key: shown for key, shown in self._shown.items() if shown.layer != event.value}
+
+
+def add_quietly(viewer: ViewerModel, layer: LayerData) -> Layer:
+    """Add a layer without taking the selection, and so the brush, from the one that the user is working on."""
+    active = viewer.layers.selection.active
+    added = viewer.add_layer(Layer.create(*layer))
+    if active is not None:
+        viewer.layers.selection.active = active
+    return added
+
+
+def _each(value: Any, shapes: Sequence[Any]) -> list[str]:
+    return [value or "rectangle"] * len(shapes) if value is None or isinstance(value, str) else list(value)
+
+
+def _digest(data: Any) -> Hashable:
+    """Return a checksum of a layer's data. Only slices that hold something are read twice."""
+    if isinstance(data, list | tuple):
+        return tuple(_digest(item) for item in data)
+    if not isinstance(data, np.ndarray):
+        return id(data)
+    used = np.flatnonzero(data.max(axis=tuple(range(1, data.ndim)), initial=0)) if data.dtype.kind == "u" else None
+    start, stop = (0, None) if used is None else (used.min(initial=len(data)), used.max(initial=-1) + 1)
+    return data.shape, data.dtype.str, int(start), zlib.crc32(np.ascontiguousarray(data[start:stop]).reshape(-1).data)
