@@ -40,7 +40,7 @@ def progress_bar(args: Namespace) -> Iterator[Progress]:
 
         def show(share: float, step: str) -> None:
             if not bar.disable:
-                bar.set_description_str(step, refresh=step != bar.desc)
                 bar.update(min(max(share, 0), 1) - bar.n)
+                bar.set_description_str(step, refresh=step != bar.desc)
 
         yield show

@@ -57,6 +57,7 @@ def _key(field: Field) -> str:
 def read_settings(args: Namespace) -> Settings:
     """Return the settings of the file, if any, overridden by the options."""
     from napari_kconvex.io.settings import read_settings as read_file
+    from napari_kconvex.io.settings import settings_of
 
     values = (read_file(args.settings) if args.settings else Settings()).model_dump(exclude_defaults=True)
     values |= {field.name: getattr(args, _key(field)) for field in fields(Settings) if _key(field) in args}
@@ -67,7 +68,7 @@ def read_settings(args: Namespace) -> Settings:
             raise InputError(f"--part {text} is not of the form ID:NAME=VALUE, as in 3:theta=10.5,prior=hedgehog.")
         own = values.setdefault("parts", {}).setdefault(int(part), {})
         own |= {name.replace("-", "_"): value for name, value in pairs}
-    return Settings(**values)
+    return settings_of(values)
 
 
 def as_toml(settings: Settings) -> str:

@@ -2,13 +2,14 @@
 
 import json
 import tomllib
+from collections.abc import Collection
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from napari_kconvex.errors import InputError
 from napari_kconvex.io.failures import reading
-from napari_kconvex.settings import Settings
+from napari_kconvex.settings import PartSettings, Settings
 
 VERSION = 1
 
@@ -22,22 +23,43 @@ def read_settings(path: str | PathLike[str]) -> Settings:
         return load(path).settings
     with reading(path, "a TOML or JSON settings file"):
         text = path.read_text(encoding="utf-8-sig")
-        values = _lowered(json.loads(text) if path.suffix.lower() == ".json" else tomllib.loads(text))
+        is_json = path.suffix.lower() == ".json"
+        values = json.loads(text, object_pairs_hook=_lowered) if is_json else _lowered(tomllib.loads(text).items())
     if not isinstance(values, dict):
         raise InputError(f"{path} holds no settings by name; `kconvex settings` prints a file to start from.")
     if (version := values.pop("version", VERSION)) != VERSION:
         raise InputError(f"{path} is a settings file of version {version}; update napari-kconvex to read it.")
     try:
-        return Settings(**values)
+        return settings_of(values)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 
 
-def _lowered(value: Any) -> Any:
+def settings_of(values: dict[str, Any]) -> Settings:
+    """Return the settings that a user typed."""
+    parts = values.get("parts")
+    tables = [
+        (values, Settings),
+        *((part, PartSettings) for part in (parts.values() if isinstance(parts, dict) else ())),
+    ]
+    for table, model in tables:
+        known = {name: field for name, field in model.model_fields.items() if not field.exclude}
+        for name, value in table.items() if isinstance(table, dict) else ():
+            if name not in known:
+                owner = "" if model is Settings else " of a part"
+                raise InputError(f"There is no setting{owner} called {name!r}; there are {', '.join(known)}.")
+            if isinstance(value, bool) and known[name].annotation is not bool:
+                raise InputError(f"{name} is not a switch, so it cannot be {str(value).lower()}; give it a value.")
+    return Settings(**values)
+
+
+def _lowered(pairs: Collection[tuple[str, Any]]) -> dict[str, Any]:
     """Every name and choice is lower-case, so another case can mean nothing else."""
-    if not isinstance(value, dict):
-        return value.strip().lower() if isinstance(value, str) else value
-    lowered = {_lowered(name).replace("-", "_"): _lowered(item) for name, item in value.items()}
-    if len(lowered) < len(value):
-        raise ValueError("it gives a setting twice")
+    lowered = {}
+    for name, value in pairs:
+        if (name := name.strip().lower().replace("-", "_")) in lowered:
+            raise ValueError(f"it gives {name} twice")
+        if isinstance(value, dict):
+            value = _lowered(value.items())
+        lowered[name] = value.strip().lower() if isinstance(value, str) else value
     return lowered

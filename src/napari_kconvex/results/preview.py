@@ -1,6 +1,5 @@
 """A picture of a result over its image, for checking it at a glance."""
 
-import colorsys
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -9,12 +8,14 @@ from PIL import Image
 from scipy import ndimage
 
 from napari_kconvex.errors import InputError
+from napari_kconvex.results.colours import colour_bytes
 from napari_kconvex.results.segmentation import Part, Segmentation
 from napari_kconvex.scan import Scan
 from napari_kconvex.solver import boxes
 from napari_kconvex.solver.boxes import Box
 
 _GAP = 6
+_SMALLEST_OUTLINE = 4
 _OUTLINE = (255, 225, 60)
 _BACKGROUND_SEEDS = (70, 130, 255)
 _CHANNEL_COLOURS = np.array([(0, 1, 0), (1, 0, 1), (0, 0.6, 1), (1, 0.8, 0)], np.float32)
@@ -62,11 +63,6 @@ def preview(result: Segmentation, scan: Scan | None = None, size: int = 1200) ->
         picture[top : top + height, left : left + width] = np.flip(panel, tuple(np.flatnonzero(plane.flips)))
         left += width + _GAP
     return picture
-
-
-def part_colour(part: Part) -> np.ndarray:
-    """Return the part's own colour, or a hue that the golden ratio keeps far from those of nearby ids."""
-    return 255 * np.array(part.colour or colorsys.hsv_to_rgb((0.618034 * (part.id - 1) + 0.07) % 1, 0.75, 1))
 
 
 def _planes(result: Segmentation) -> list[_Plane]:
@@ -169,16 +165,20 @@ def _draw(panel: np.ndarray, plane: _Plane, result: Segmentation) -> None:
 
     if result.kind == "cells":
         for part, box, mask in _cuts(result.parts, plane):
+            if (zoom * mask.shape).max() < _SMALLEST_OUTLINE:
+                middle = (boxes.corner(box)[list(plane.axes)] + np.divide(mask.shape, 2)) * zoom
+                panel[tuple(middle.astype(int))] = colour_bytes(part)
+                continue
             pixels, covered = enlarged(box, mask)
-            pixels[_rim(covered, 1 + (min(covered.shape) > 60))] = part_colour(part)
+            pixels[_rim(covered, 1 + (min(covered.shape) > 60))] = colour_bytes(part)
             if len(part.seeds) == 1 and min(covered.shape) > 12:
-                dots(part.seeds, part_colour(part))
+                dots(part.seeds, colour_bytes(part))
     elif cuts := _cuts(result.parts, plane, result.shares):
         frame = boxes.enclosing(box for _, box, _ in cuts)
         for part, box, mask in cuts:
             pixels, covered = enlarged(box, mask)
-            pixels[covered] = 0.72 * pixels[covered] + 0.28 * part_colour(part)
-            dots(part.seeds, part_colour(part))
+            pixels[covered] = 0.72 * pixels[covered] + 0.28 * np.array(colour_bytes(part))
+            dots(part.seeds, colour_bytes(part))
         for name in dict.fromkeys(part.object for part, _, _ in cuts):
             union = np.any([boxes.reframed(p.patch, p.box, frame) for p in result.parts if p.object == name], axis=0)
             pixels, covered = enlarged(frame, plane.flat(union))

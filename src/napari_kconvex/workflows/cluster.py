@@ -1,8 +1,9 @@
 """Running independent jobs on dask.distributed."""
 
 import logging
+import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from itertools import islice
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
@@ -114,21 +115,23 @@ def _on_cluster(
     client: "Client", job: Callable[[Any], Any], items: list[Any], waiting: Callable[[str], None]
 ) -> Iterator[tuple[Any, Any]]:
     """Submit no more jobs than there are threads: dask blames a worker's death on every job that it was given."""
-    from distributed import KilledWorker, wait
+    from distributed import KilledWorker
 
     queue = iter(items)
     running: dict[Any, Any] = {}
-    left = len(items)
+    left, ended = len(items), threading.Event()
     try:
         while left:
             if client.status != "running":
                 raise InputError("The connection to the dask scheduler was lost; start it again and repeat the run.")
             threads = sum(client.nthreads().values())
             for item in islice(queue, max(0, max(threads, 1) - len(running))):
-                running[client.submit(_Call(job, item), pure=False)] = item
+                future = client.submit(_Call(job, item), pure=False)
+                future.add_done_callback(lambda _: ended.set())
+                running[future] = item
             waiting("" if threads else "Waiting for a worker")
-            with suppress(TimeoutError):
-                wait(list(running), timeout=0.5, return_when="FIRST_COMPLETED")
+            ended.wait(0.5)
+            ended.clear()
             for future in [future for future in running if future.done()]:
                 try:
                     outcome = future.result()

@@ -41,8 +41,8 @@ def is_large(scan: Scan) -> bool:
 
 def segment_any_size(
     scan: Scan,
-    seeds: Any,
-    background: Any,
+    seeds: dict[int, np.ndarray] | None,
+    background: np.ndarray | None,
     settings: Settings,
     *,
     tile: int | None = None,
@@ -51,6 +51,8 @@ def segment_any_size(
     **options: Any,
 ) -> Segmentation:
     """Outline cells in tiles if the image is large or `tile` is given, and otherwise at once."""
+    if seeds is not None and not seeds:
+        raise InputError("The seeds file marks no cell; click each cell once, or give no seeds to have them found.")
     if tile is None and not is_large(scan):
         return segment_cells(replace(scan, data=np.asarray(scan.data)), seeds, background, settings=settings, **options)
     return segment_tiled(scan, seeds, background, settings, tile=tile, cluster=cluster, reopen=reopen, **options)
@@ -104,8 +106,6 @@ def segment_tiled(
     marks = as_seeds(seeds, background, scan.shape)
     if tile is not None and tile < MIN_TILE:
         raise InputError(f"The tile size is {tile}; give at least {MIN_TILE} pixels.")
-    if seeds is not None and not marks.parts:
-        raise InputError("The seeds are empty; click each cell once, or give no seeds to have the cells found.")
     if labels is not None and labels.shape != scan.shape:
         raise InputError(f"The labels have shape {labels.shape}; they must have the image's, {scan.shape}.")
     run = partial(_on_windows, cluster or Cluster(workers=0), scan, reopen)
@@ -282,11 +282,8 @@ def _inner_edges(box: Box, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarr
 
 
 def _moved(part: Part, window: Box) -> Part:
-    corner = boxes.corner(window)
-    ellipse = None if part.ellipse is None else part.ellipse.copy()
-    if ellipse is not None:
-        ellipse[0, -len(corner) :] += corner
-    return replace(part, box=boxes.shifted(part.box, window), seeds=part.seeds + corner, ellipse=ellipse)
+    """Return a part in the image's coordinates. Its prior was laid in the window's, so it is left behind."""
+    return replace(part, box=boxes.shifted(part.box, window), seeds=part.seeds + boxes.corner(window), prior=None)
 
 
 @dataclass(frozen=True, eq=False)

@@ -76,8 +76,8 @@ def _of_manifest(path: Path) -> list[Case]:
     others = [name for name in table.columns if name and name not in COLUMNS]
     for name in others:
         absent = [column for column in FILE_COLUMNS if column not in table]
-        meant = [column for column in absent if re.fullmatch(rf"{column[:-1]}.?[ _-]?(file|path)s?", name)]
-        if meant := meant or difflib.get_close_matches(name, absent, 1, 0.8):
+        word = re.sub(r"[ _-]?(file|path)(s|name)?$", "", name)
+        if meant := difflib.get_close_matches(_ROLES.get(word, word), absent, 1, 0.8):
             raise InputError(f"{path} has a column '{name}' and none called '{meant[0]}'; rename it to say what it is.")
     columns = {name: table.text(name) for name in (*COLUMNS, *others) if name in table}
     cases = []
@@ -141,14 +141,14 @@ def _named(cases: list[Case]) -> list[Case]:
     for _ in range(4):
         counts = Counter(names[level].casefold() for names, level in zip(choices, levels, strict=True))
         levels = [level + (counts[names[level].casefold()] > 1) for names, level in zip(choices, levels, strict=True)]
-    taken: set[str] = set()
+    wanted = {names[level].casefold() for names, level in zip(choices, levels, strict=True)}
+    uses: Counter[str] = Counter()
     named = []
     for case, names, level in zip(cases, choices, levels, strict=True):
-        name, number = names[level], 1
-        while name.casefold() in taken:
-            number += 1
-            name = f"{names[level]}_{number}"
-        taken.add(name.casefold())
+        name = first = names[level]
+        uses[first.casefold()] += 1
+        while uses[first.casefold()] > 1 and (name := f"{first}_{uses[first.casefold()]}").casefold() in wanted:
+            uses[first.casefold()] += 1
         named.append(replace(case, name=name))
     return named
 

@@ -1,0 +1,255 @@
+import json
+import os
+import shutil
+import socket
+from html.parser import HTMLParser
+from pathlib import Path
+from urllib.parse import unquote
+
+import numpy as np
+import pandas as pd
+import pytest
+import tifffile
+from distributed import LocalCluster
+from small_cases import dice, kconvex, refusal, two_discs, write_case
+
+import napari_kconvex as kc
+from napari_kconvex.workflows.batch.ledger import Ledger
+from napari_kconvex.workflows.phantom import cell_phantom
+
+BATCH = "batch cases.csv --out out --workers 0"
+
+
+@pytest.fixture
+def truths(here):
+    """A study of three cases."""
+    rows = [f"{name}.tif,{name}_seeds.tif,{group}" for name, group in zip("abc", ("007", "=1+1", "x"), strict=True)]
+    Path("cases.csv").write_text("\n".join(["image,seeds,group", *rows]))
+    return {name: write_case(here, name, shift) for shift, name in enumerate("abc")}
+
+
+@pytest.fixture
+def redone(capsys):
+    def run(line=BATCH, status=0):
+        """Run a batch and return the cases that it solved."""
+        capsys.readouterr()
+        assert kconvex(line) == status
+        return sorted(row.partition(":")[0] for row in capsys.readouterr().out.splitlines()[:-1])
+
+    return run
+
+
+def visible(folder):
+    paths = (path.relative_to(folder) for path in Path(folder).rglob("*") if path.is_file())
+    return {path: (folder / path).read_bytes() for path in paths if path.parts[0] != ".kconvex"}
+
+
+def status(folder="out"):
+    return pd.read_csv(f"{folder}/status.csv", dtype=str, keep_default_na=False).set_index("case")
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.links, self.text = set(), [], ""
+        self.feed(Path(path).read_text(encoding="utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.links += [unquote(value) for name, value in attributes if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def test_a_batch_gives_each_case_the_result_of_a_single_run(truths, redone):
+    assert redone() == ["a", "b", "c"]
+    table = pd.read_csv("out/table.csv", dtype={"group": str})
+    for shift, name in enumerate(truths):
+        saved = kc.load(f"out/results/{name}.seg.nrrd")
+        assert (saved.labels == kc.segment(*two_discs(shift)[:2]).labels).all()
+        assert table[table["case"] == name]["pixels"].sum() == saved.union.sum()
+    assert table["group"].tolist() == ["007", "007", "'=1+1", "'=1+1", "x", "x"]
+    links = Page("out/index.html").links
+    assert {f"previews/{name}.jpg" for name in truths} <= set(links)
+    assert all(Path("out", link).is_file() for link in links)
+
+
+def test_bad_cases_fail_alone_and_are_tried_again(truths, redone, here):
+    Path("a.tif").write_bytes(Path("a.tif").read_bytes()[:500])
+    with Path("cases.csv").open("a") as manifest:
+        manifest.write("\n<script>.tif,a_seeds.tif\n,a_seeds.tif\nb_seeds.tif,")
+    assert redone(status=1) == ["b", "c"]
+    assert status()["status"].tolist() == ["failed", "done", "done", "failed", "failed", "failed"]
+    for message, cause in zip(status()["message"][3:], ("does not exist", "Line 6", "no seeds"), strict=True):
+        assert cause in message
+    page = Page("out/index.html")
+    assert "script" not in page.tags
+    assert "<script>.tif" in page.text
+    write_case(here, "a")
+    assert redone(status=1) == ["a"]
+
+
+def test_an_unforeseen_error_in_one_case_does_not_stop_the_rest(truths, redone, monkeypatch):
+    from napari_kconvex.workflows.batch import job
+
+    def segment(scan, *args, **options):
+        return 1 / 0 if scan.sources[0].name == "a.tif" else kc.segment(scan, *args, **options)
+
+    monkeypatch.setattr(job, "segment", segment)
+    assert redone(status=1) == ["b", "c"]
+    assert "ZeroDivisionError" in status().loc["a", "message"]
+
+
+def test_only_what_is_missing_or_changed_is_redone(truths, redone, here):
+    redone()
+    first = visible("out")
+    assert redone() == []
+    Path("out/results/b.seg.nrrd").unlink()
+    os.utime("a.tif", (0, 0))
+    assert redone() == ["b"]
+    assert visible("out") == first
+
+    before = Path("c.tif").stat()
+    tifffile.imwrite("c.tif", two_discs(1)[0])
+    os.utime("c.tif", ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert redone() == ["c"]
+    tifffile.imwrite("a_seeds.tif", two_discs(1)[1])
+    assert redone() == ["a"]
+    assert redone(f"{BATCH} --theta 50") == ["a", "b", "c"]
+    assert kc.load("out/results/a.seg.nrrd").settings.theta == 50
+
+
+def test_a_study_that_was_moved_is_not_redone(truths, redone, here, tmp_path_factory, monkeypatch):
+    redone()
+    monkeypatch.chdir(shutil.copytree(here, tmp_path_factory.mktemp("moved") / "study", copy_function=shutil.copy))
+    assert redone() == []
+
+
+def test_the_data_file_beside_a_header_counts_as_input(truths, redone):
+    import SimpleITK
+
+    SimpleITK.WriteImage(SimpleITK.GetImageFromArray(two_discs()[0]), "a.mhd")
+    Path("cases.csv").write_text("image,seeds\na.mhd,a_seeds.tif")
+    assert (redone(), redone()) == (["a"], [])
+    Path("a.raw").write_bytes(two_discs(1)[0].tobytes())
+    assert redone() == ["a"]
+
+
+@pytest.mark.parametrize("moves", range(9))
+def test_a_run_killed_between_any_two_renames_resumes_to_the_same_files(truths, redone, monkeypatch, moves):
+    Path("cases.csv").write_text("image,seeds\na.tif,a_seeds.tif")
+    redone()
+    rename, allowed = Path.replace, iter(range(moves))
+
+    def mortal(path, target):
+        if "staging" not in Path(target).parts and next(allowed, None) is None:
+            raise KeyboardInterrupt
+        return rename(path, target)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "replace", mortal)
+        assert kconvex(f"{BATCH} --smoothness 3") == (130 if moves < 7 else 0)
+    assert redone(f"{BATCH} --smoothness 3") == (["a"] if moves < 3 else [])
+    redone("batch cases.csv --out whole --smoothness 3")
+    assert visible("out") == visible("whole")
+
+
+def test_an_edited_result_is_replaced_only_on_request(truths, redone):
+    redone()
+    Path("out/results/a.seg.nrrd").write_text("corrected in Slicer")
+    assert redone() == []
+    assert "edited" in status().loc["a", "notes"]
+    assert redone(f"{BATCH} --theta 50", status=1) == ["b", "c"]
+    assert Path("out/results/a.seg.nrrd").read_text() == "corrected in Slicer"
+    assert redone(f"{BATCH} --theta 50 --overwrite") == ["a"]
+
+
+def test_files_of_others_and_inputs_are_not_replaced(truths, capsys):
+    Path("out").mkdir()
+    Path("out/table.csv").write_text("mine")
+    assert "--overwrite" in refusal(BATCH, capsys)
+    assert visible("out") == {Path("table.csv"): b"mine"}
+    Path("cases.csv").rename("table.csv")
+    assert "is an input" in refusal("batch table.csv --out . --overwrite", capsys)
+
+
+def test_two_batches_cannot_share_a_folder(truths, capsys, here):
+    with Ledger(here / "out").locked():
+        assert "Another batch" in refusal(BATCH, capsys)
+
+
+def test_a_record_of_version_1_is_understood_and_a_later_one_refused(here, capsys):
+    Path("out/.kconvex/records").mkdir(parents=True)
+    Path("out/a.txt").write_text("abc")
+    sha256 = "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad"
+    record = Path("out/.kconvex/records/a.json")
+    record.write_text(json.dumps({"version": 1, "current": {"a.txt": sha256}, "earlier": {}}))
+    ledger = Ledger(here / "out")
+    assert ledger.state(ledger.record("a"), "a.txt") == "current"
+    record.write_text('{"version": 2}')
+    write_case(here, "a")
+    assert "later" in refusal("batch a.tif --out out", capsys)
+
+
+def test_a_case_can_have_settings_of_its_own(truths, redone):
+    Path("cases.csv").write_text("image,seeds,settings\na.tif,a_seeds.tif,a.toml\nb.tif,b_seeds.tif,")
+    Path("a.toml").write_text("theta = 70")
+    redone(f"{BATCH} --theta 50 --smoothness 2")
+    saved = [kc.load(f"out/results/{name}.seg.nrrd").settings for name in "ab"]
+    assert saved == [kc.Settings(theta=70, smoothness=2), kc.Settings(theta=50, smoothness=2)]
+    Path("a.toml").write_text("theta = 60")
+    assert redone(f"{BATCH} --theta 50 --smoothness 2") == ["a"]
+
+
+def test_each_time_point_is_a_case(truths, redone):
+    movie = np.stack([two_discs(shift)[0] for shift in range(3)])
+    tifffile.imwrite("movie.tif", movie, imagej=True, metadata={"axes": "TYX"})
+    line = "batch movie.tif --seeds b_seeds.tif --out out --workers 0 --format tif"
+    assert redone(line) == ["movie@t000", "movie@t001", "movie@t002"]
+    assert pd.read_csv("out/table.csv")["time"].tolist() == [0, 0, 1, 1, 2, 2]
+    for time, truth in enumerate(truths.values()):
+        found = tifffile.imread(f"out/results/movie@t00{time}.tif") > 0
+        assert dice(found, truth) == max(dice(found, other) for other in truths.values())
+    Path("out/previews/movie@t001.jpg").unlink()
+    assert redone(line) == ["movie@t001"]
+
+
+def test_a_folder_without_seeds_has_its_cells_found_and_can_hold_its_own_outputs(here, redone):
+    for number in range(2):
+        tifffile.imwrite(f"well {number}.tif", cell_phantom(number, 2, (128, 128)).scan.data)
+    line = "batch . --out . --workers 0 --format .tif --format .seg.nrrd"
+    assert redone(line) == ["well 0", "well 1"]
+    assert kc.load("results/well 1.seg.nrrd").kind == "cells"
+    assert set(pd.read_csv("table.csv")["case"]) == {"well 0", "well 1"}
+    assert redone(line) == []
+
+
+def test_a_scheduler_gives_the_files_of_a_serial_run(truths, redone):
+    options = {"protocol": "tcp://", "host": "127.0.0.1", "dashboard_address": None, "processes": False}
+    with LocalCluster(n_workers=2, threads_per_worker=1, memory_limit=0, **options) as cluster:
+        redone(f"batch cases.csv --out shared --scheduler {cluster.scheduler_address}")
+        assert sum(worker.state.executed_count for worker in cluster.workers.values()) == 3
+    redone()
+    assert visible("shared") == visible("out")
+
+
+def test_a_scheduler_that_does_not_answer_is_refused(truths, capsys, monkeypatch):
+    monkeypatch.setattr("napari_kconvex.workflows.cluster.CONNECT_SECONDS", 0.3)
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        line = f"batch cases.csv --out out --scheduler tcp://127.0.0.1:{closed.getsockname()[1]}"
+        assert "No dask scheduler" in refusal(line, capsys)
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("batch none.csv --out out", "does not exist"),
+        ("batch cases.csv --out a.tif", "output folder"),
+        ("batch cases.csv --out out --format xyz", ".seg.nrrd"),
+        ("batch cases.csv --out out --workers -1", "workers"),
+    ],
+)
+def test_a_bad_batch_is_refused(truths, capsys, line, cause):
+    assert cause in refusal(line, capsys)
