@@ -18,6 +18,74 @@ contributions:
     - id: napari-kconvex.phantom
       title: Open a generated CT-like phantom with seeds
       python_name: napari_kconvex.widgets.samples:phantom_layers
+    - id: napari-kconvex.import_seeds
+      title: Import seeds from another program's file
+      python_name: napari_kconvex.widgets.import_seeds:ImportSeedsWidget
+    - id: napari-kconvex.read
+      title: Open a scan or a segmentation with its geometry
+      python_name: napari_kconvex.widgets.readers:get_reader
+    - id: napari-kconvex.write_seg_nrrd
+      title: Save labels as a segmentation with overlaps
+      python_name: napari_kconvex.widgets.writers:write_layers
+    - id: napari-kconvex.write_nifti
+      title: Save labels as NIfTI
+      python_name: napari_kconvex.widgets.writers:write_layers
+    - id: napari-kconvex.write_ome_tiff
+      title: Save labels as OME-TIFF
+      python_name: napari_kconvex.widgets.writers:write_layers
+    - id: napari-kconvex.write_rois
+      title: Save labels as ImageJ ROIs
+      python_name: napari_kconvex.widgets.writers:write_layers
+    - id: napari-kconvex.write_coco
+      title: Save labels as COCO
+      python_name: napari_kconvex.widgets.writers:write_layers
+    - id: napari-kconvex.write_geojson
+      title: Save labels as GeoJSON for QuPath
+      python_name: napari_kconvex.widgets.writers:write_layers
+    - id: napari-kconvex.write_csv
+      title: Save labels as a table of measurements
+      python_name: napari_kconvex.widgets.writers:write_layers
+    - id: napari-kconvex.write_dicom_seg
+      title: Save labels as DICOM SEG
+      python_name: napari_kconvex.widgets.writers:write_layers
+  readers:
+    - command: napari-kconvex.read
+      accepts_directories: true
+      filename_patterns:
+        ["*.nii", "*.nii.gz", "*.nrrd", "*.nhdr", "*.mha", "*.mhd", "*.dcm", "*.ima", "*.tif", "*.tiff", "*.btf", "*.zarr"]
+  writers:
+    - command: napari-kconvex.write_seg_nrrd
+      display_name: segmentation with overlaps
+      layer_types: ["labels+"]
+      filename_extensions: [.seg.nrrd]
+    - command: napari-kconvex.write_nifti
+      display_name: NIfTI
+      layer_types: ["labels+"]
+      filename_extensions: [.nii.gz, .nii]
+    - command: napari-kconvex.write_ome_tiff
+      display_name: OME-TIFF
+      layer_types: ["labels+"]
+      filename_extensions: [.ome.tif]
+    - command: napari-kconvex.write_rois
+      display_name: ImageJ ROIs
+      layer_types: ["labels+"]
+      filename_extensions: [.zip]
+    - command: napari-kconvex.write_coco
+      display_name: COCO
+      layer_types: ["labels+"]
+      filename_extensions: [.json]
+    - command: napari-kconvex.write_geojson
+      display_name: GeoJSON for QuPath
+      layer_types: ["labels+"]
+      filename_extensions: [.geojson]
+    - command: napari-kconvex.write_csv
+      display_name: table of measurements
+      layer_types: ["labels+"]
+      filename_extensions: [.csv]
+    - command: napari-kconvex.write_dicom_seg
+      display_name: DICOM SEG
+      layer_types: ["labels+"]
+      filename_extensions: [.dcm]
   widgets:
     - command: napari-kconvex.object
       display_name: Segment object
@@ -27,6 +95,8 @@ contributions:
       display_name: Intensity classes
     - command: napari-kconvex.complete
       display_name: Complete shapes
+    - command: napari-kconvex.import_seeds
+      display_name: Import seeds
   sample_data:
     - command: napari-kconvex.phantom
       key: phantom

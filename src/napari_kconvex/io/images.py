@@ -112,6 +112,13 @@ def is_dicom(path: Path) -> bool:
         return file.read(132)[128:] == b"DICM"
 
 
+def is_segmentation(path: Path) -> bool:
+    """Whether the file holds segments that may overlap, which `load` reads, and not an image."""
+    if is_dicom(path):
+        return import_module(f"{__package__}.formats.dicom").is_segmentation(path)
+    return bool(ending(path, [".seg.nrrd"]))
+
+
 def find_series(path: PathLike, *, as_labels: bool = False) -> list[Series]:
     with reading(path, "an image") as path:
         name = format_of(path)
@@ -140,8 +147,12 @@ def open_stored(path: PathLike, series: int | str | None = None, *, as_labels: b
             f"{path} holds {len(found)} series{fault}; choose one by its number with --series (series= in Python). "
             f"{listed}{'; ...' * (len(found) > 12)}"
         )
+    return read_series(path, chosen[0])
+
+
+def read_series(path: PathLike, one: Series) -> Stored:
     with reading(path, _CALLED[format_of(as_path(path)) or "dicom"]):
-        stored = chosen[0].read()
+        stored = one.read()
         if np.dtype(stored.data.dtype).kind not in "buif" or 0 in stored.data.shape:
             raise ValueError(f"it holds {size_text(stored.data.shape)} {stored.data.dtype} values, which are no image")
         stored = replace(stored, sources=tuple(source.absolute() for source in stored.sources))
@@ -195,6 +206,11 @@ def as_scan(stored: Stored, channel_axis: int | None = None) -> Scan:
     geometry = replace(stored.geometry, spacing=(steps[-1], *steps)[-2 - ("Z" in axes) :])
     channel, time = (next((at for at, axis in enumerate(axes) if axis in kind), None) for kind in ("CS", "T"))
     return Scan(data, geometry, channel, time, stored.sources)
+
+
+def pyramid(stored: Stored) -> list[Scan]:
+    """Return the levels of an image, finest first. All carry the geometry of the finest."""
+    return [as_scan(replace(stored, data=level)) for level in (stored.data, *stored.coarser)]
 
 
 def _ordered(data: Any, axes: list[str]) -> tuple[Any, list[str]]:

@@ -11,7 +11,6 @@ from napari_kconvex.errors import InputError
 from napari_kconvex.io import images
 from napari_kconvex.io.failures import PathLike, as_path
 from napari_kconvex.io.formats.stored import Stored, size_text
-from napari_kconvex.io.names import ending
 from napari_kconvex.io.space import affine_of, transformed
 from napari_kconvex.scan import Geometry, Scan
 from napari_kconvex.solver import boxes
@@ -32,7 +31,7 @@ class Grid(Protocol):
 def read_labels(path: PathLike, like: Grid | None = None, *, time: int | None = None) -> np.ndarray:
     """Return a label image or mask as integers; with `like`, on that grid. `time` picks one of several time points."""
     path = as_path(path)
-    if ending(path, [".seg.nrrd"]):
+    if images.is_segmentation(path):
         from napari_kconvex.io.results import load
 
         result = load(path)

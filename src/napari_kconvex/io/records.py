@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from napari_kconvex.errors import InputError
-from napari_kconvex.io.space import affine_of
+from napari_kconvex.io.space import affine_of, factor
 from napari_kconvex.scan import Geometry
 
 if TYPE_CHECKING:
@@ -103,8 +103,9 @@ def exact_geometry(header: Geometry, record: Record | None) -> Geometry:
         return header
     recorded = recorded_geometry(record)
     if header.origin is None:
-        ours, theirs = np.diag(affine_of(Geometry(recorded.spacing, recorded.units), header.units)), affine_of(header)
-        return recorded if np.allclose(ours[:3], np.diag(theirs)[:3], rtol=1e-4, atol=0) else header
+        steps = np.multiply(recorded.spacing, factor(recorded.units, header.units))
+        stated = (header.spacing[-1], *header.spacing)[-len(steps) :]
+        return recorded if np.allclose(steps, stated, rtol=1e-4, atol=0) else header
     ours, theirs = affine_of(recorded, header.units), affine_of(header)
     return recorded if np.allclose(ours, theirs, rtol=1e-5, atol=1e-4 * min(header.spacing)) else header
 

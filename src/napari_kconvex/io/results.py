@@ -1,5 +1,6 @@
 """Save a result in the format that its file name asks for, and load one."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
@@ -12,16 +13,22 @@ import numpy as np
 from napari_kconvex.errors import InputError, require_memory
 from napari_kconvex.io import arrays, images, records
 from napari_kconvex.io.failures import PathLike, as_path, reading
+from napari_kconvex.io.formats.stored import Stored
 from napari_kconvex.io.labels import label_scan
 from napari_kconvex.io.layering import joined, masks_of
 from napari_kconvex.io.names import ending
 from napari_kconvex.io.outputs import atomic, check_output
 from napari_kconvex.io.tables import write_table
+from napari_kconvex.results.blocks import label_blocks, label_type
 from napari_kconvex.results.segmentation import Part, Segmentation
 from napari_kconvex.scan import Scan
 
 Content = Literal["labels", "union", "parts"]
 
+TILED_ABOVE = 2**25
+"""A TIFF whose planes have more pixels than this is written tile by tile, as OME-TIFF."""
+
+_BYTES_TO_PARTITION = 4
 _WITH_OVERLAPS = {".seg.nrrd": "seg_nrrd", ".zip": "rois", ".json": "coco", ".geojson": "geojson"}
 RESULT_SUFFIXES = (".seg.nrrd", *arrays.ARRAY_SUFFIXES, ".zip", ".json", ".geojson", ".csv", ".dcm")
 
@@ -55,8 +62,12 @@ def save(
     inputs = (*inputs, *(file for scan in (source, result.scan) if scan for file in scan.sources))
     path = _checked(path, result.shape, source, content, overwrite, inputs)
     suffix = ending(path, RESULT_SUFFIXES)
+    if _goes_in_tiles(path, result.shape, content):
+        with atomic(path, overwrite=overwrite, inputs=inputs) as draft:
+            _write_tiles(draft, result, content)
+        return
     if suffix in arrays.ARRAY_SUFFIXES:
-        array, record = _flat(result, content)
+        array, record = _flat(result, content), _record(result, content)
         axis = 0 if content == "parts" else None
         arrays.write_array(
             array, result.geometry, path, channel_axis=axis, overwrite=overwrite, inputs=inputs, record=record
@@ -95,6 +106,9 @@ def _checked(
     path = check_output(path, overwrite=overwrite, inputs=inputs, suffixes=RESULT_SUFFIXES)
     suffix = ending(path, RESULT_SUFFIXES)
     arrays.require_fit(path, (1, *shape) if content == "parts" else shape)
+    if suffix in (*arrays.ARRAY_SUFFIXES, ".dcm") and not _goes_in_tiles(path, shape, content):
+        cure = "write .seg.nrrd, .ome.tif, .zip or .geojson, which are written piece by piece"
+        require_memory(_BYTES_TO_PARTITION * math.prod(shape), f"Writing {path}", cure)
     if suffix == ".json" and len(shape) != 2:
         raise InputError(f"{path} would be COCO, which holds only 2D masks; write .seg.nrrd or .geojson.")
     if suffix == ".dcm":
@@ -104,18 +118,33 @@ def _checked(
     return path
 
 
-def _flat(result: Segmentation, content: Content) -> tuple[np.ndarray, records.Record]:
-    if content == "union":
-        return result.union, {**records.provenance(result), "content": content}
-    record = {**records.describe(result), "content": content}
-    if content == "labels":
-        return result.labels, record
+def _goes_in_tiles(path: Path, shape: tuple[int, ...], content: Content) -> bool:
+    return bool(ending(path, (".tif", ".tiff"))) and content != "parts" and math.prod(shape[-2:]) > TILED_ABOVE
+
+
+def _write_tiles(path: Path, result: Segmentation, content: Content) -> None:
+    from napari_kconvex.io.formats import tiff
+
+    tiles = ((tile > 0).view(np.uint8) if content == "union" else tile for _, tile in label_blocks(result, tiff.TILE))
+    dtype, axes = np.dtype(np.uint8) if content == "union" else label_type(result), "ZYX"[-len(result.shape) :]
+    record = records.stamped(result.geometry, {**_record(result, content), "axes": axes, "sizes": result.shape})
+    planes = (tile.reshape(tile.shape[-2:]) for tile in tiles)
+    tiff.write_ome(path, planes, result.shape, dtype, axes, result.geometry, record)
+
+
+def _record(result: Segmentation, content: Content) -> records.Record:
+    return {**(records.provenance if content == "union" else records.describe)(result), "content": content}
+
+
+def _flat(result: Segmentation, content: Content) -> np.ndarray:
+    if content != "parts":
+        return result.union if content == "union" else result.labels
     shape = (max(1, len(result.parts)), *result.shape)
-    require_memory(2.0 * np.prod(shape, dtype=float), f"A stack of {shape[0]} masks", "write .seg.nrrd")
+    require_memory(2 * math.prod(shape), f"A stack of {shape[0]} masks", "write .seg.nrrd")
     stack = np.zeros(shape, bool)
     for mask, part in zip(stack, result.parts, strict=False):
         mask[part.box] = part.patch
-    return stack, record
+    return stack
 
 
 def _objects(result: Segmentation) -> Segmentation:
@@ -157,9 +186,13 @@ def load(path: PathLike) -> Segmentation:
             return dicom_seg.read(path)
     if ending(path, [".zip", ".json", ".geojson", ".csv"]):
         raise InputError(f"{path} is an export for other programs and cannot be loaded; save results as .seg.nrrd.")
-    stored = images.open_stored(path, as_labels=True)
-    with reading(path, "a label image"):
-        record = stored.record or {}
+    return from_stored(images.open_stored(path, as_labels=True))
+
+
+def from_stored(stored: Stored) -> Segmentation:
+    """Return the result in a label image or a stack of masks."""
+    with reading(stored.sources[0], "a label image"):
+        record = stored.record if stored.record and "content" in stored.record else {}
         if record.get("content") == "parts":
             shape, geometry = stored.data.shape[1:], stored.geometry
             found = [masks_of((np.asarray(mask) != 0).view(np.uint8)) for mask in stored.data]
@@ -168,7 +201,5 @@ def load(path: PathLike) -> Segmentation:
         else:
             labels = label_scan(stored)
             shape, geometry, masks = labels.shape, labels.geometry, masks_of(labels.data)
-        if "content" not in record:
-            record = {}
         geometry = replace(geometry, spacing=geometry.spacing[-len(shape) :])
         return records.restore(records.stamped(geometry, {**records.blank(shape, geometry), **record}), masks)

@@ -15,6 +15,7 @@ import numpy as np
 import tifffile
 
 from napari_kconvex.io import records
+from napari_kconvex.io.failures import reading
 from napari_kconvex.io.formats.stored import Series, Stored, Window, require_room, size_text
 from napari_kconvex.io.names import ending
 from napari_kconvex.io.space import factor, is_length, unit_name
@@ -26,6 +27,7 @@ LAZY_IF_TILED, LAZY = 2**28, 2**30
 _COARSEST_MICROSCOPE = 20.0
 """A plain TIFF whose resolution gives larger pixels, in micrometres, states a print size and no measurement."""
 
+TILE = 1024
 _OME_UNITS = {"um": "\u00b5m", "angstrom": "\u00c5", "inch": "in"}
 
 
@@ -63,6 +65,14 @@ def series(path: Path) -> list[Series]:
             for at, one in enumerate(file.series)
             if not (at and (one.keyframe.is_reduced or one.name.lower() in ("thumbnail", "label", "macro")))
         ]
+
+
+def says_more_than_pixels(path: Path) -> bool:
+    """Whether the file has a pixel size, channels or times to be named, or a result in it."""
+    with reading(path, "TIFF"), _opened(path) as file:
+        geometry, record = _calibration(file, 0)
+        has_axes = file.is_ome or (file.is_imagej and not {"C", "T"}.isdisjoint(file.series[0].axes))
+        return has_axes or record is not None or geometry != Geometry((1.0,) * 3)
 
 
 def _read_pages(path: Path) -> Stored:
@@ -167,18 +177,58 @@ def write(path: Path, pixels: np.ndarray, axes: str, geometry: Geometry, record:
         pixels, axes = np.moveaxis(pixels, -1, 0), "C" + axes[:-1]
     if pixels.dtype.kind in "iu" and pixels.dtype.itemsize == 8:
         pixels = pixels.astype(np.int32 if -(2**31) <= pixels.min() <= pixels.max() < 2**31 else np.float64)
-    steps, text = dict(zip("XYZ", geometry.spacing[::-1], strict=False)), records.to_text(record)
-    units = unit_name(geometry.units) if is_length(geometry.units) else "pixel"
-    options: dict[str, Any] = {"photometric": "rgb" if axes[-1] == "S" else "minisblack", "compression": "zlib"}
     if ending(path, (".ome.tif", ".ome.tiff")) or pixels.dtype.name not in ("uint8", "uint16", "float32"):
-        metadata: dict[str, Any] = {"axes": axes, "Description": text}
-        for axis, step in steps.items():
-            metadata |= {f"PhysicalSize{axis}": step, f"PhysicalSize{axis}Unit": _OME_UNITS.get(units, units)}
-        tile = (512, 512) if min(pixels.shape[axes.index(axis)] for axis in "YX") > 2048 else None
-        tifffile.imwrite(path, pixels, ome=True, metadata=metadata, tile=tile, bigtiff=pixels.nbytes > 2**31, **options)
+        write_ome(path, pixels, pixels.shape, pixels.dtype, axes, geometry, record)
         return
     if axes.startswith("CZ"):
         pixels, axes = pixels.swapaxes(0, 1), "ZC" + axes[2:]
-    metadata = {"axes": axes, "unit": units, "Info": text, **({"spacing": steps["Z"]} if "Z" in steps else {})}
-    resolution = (1 / steps["X"], 1 / steps["Y"])
-    tifffile.imwrite(path, pixels, imagej=True, metadata=metadata, resolution=resolution, **options)
+    depth = {"spacing": geometry.spacing[0]} if "Z" in axes else {}
+    tifffile.imwrite(
+        path,
+        pixels,
+        imagej=True,
+        resolution=(1 / geometry.spacing[-1], 1 / geometry.spacing[-2]),
+        metadata={"axes": axes, "unit": _known_unit(geometry), "Info": records.to_text(record), **depth},
+        **_encoding(axes),
+    )
+
+
+def write_ome(
+    path: Path,
+    pixels: np.ndarray | Iterator[np.ndarray],
+    shape: tuple[int, ...],
+    dtype: np.dtype,
+    axes: str,
+    geometry: Geometry,
+    record: records.Record,
+) -> None:
+    """Write OME-TIFF from an array, or from its tiles of side `TILE`, plane by plane in raster order."""
+    units = _known_unit(geometry)
+    metadata: dict[str, Any] = {"axes": axes, "Description": _as_xml_text(records.to_text(record))}
+    for axis, step in zip("XYZ", geometry.spacing[::-1], strict=False):
+        metadata |= {f"PhysicalSize{axis}": step, f"PhysicalSize{axis}Unit": _OME_UNITS.get(units, units)}
+    tifffile.imwrite(
+        path,
+        pixels,
+        shape=shape,
+        dtype=dtype,
+        ome=True,
+        bigtiff=math.prod(shape) * dtype.itemsize > 2**31,
+        tile=None if isinstance(pixels, np.ndarray) else (TILE, TILE),
+        metadata=metadata,
+        **_encoding(axes),
+    )
+
+
+def _known_unit(geometry: Geometry) -> str:
+    return unit_name(geometry.units) if is_length(geometry.units) else "pixel"
+
+
+def _encoding(axes: str) -> dict[str, Any]:
+    photometric = "rgb" if axes[-1] == "S" else "minisblack"
+    return {"photometric": photometric, "compression": "zlib", "compressionargs": {"level": 1}, "buffersize": 2**25}
+
+
+def _as_xml_text(json_text: str) -> str:
+    """Spell the characters of markup as JSON escapes. tifffile takes a name that holds "&amp;" for escaped already."""
+    return re.sub("[&<>]", lambda found: f"\\u{ord(found[0]):04x}", json_text)

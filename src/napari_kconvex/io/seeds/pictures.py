@@ -5,7 +5,6 @@ import numpy as np
 from napari_kconvex.errors import InputError
 from napari_kconvex.io import images
 from napari_kconvex.io.labels import Grid, grid_mapping, label_scan, resampled
-from napari_kconvex.io.names import ending
 from napari_kconvex.io.seeds.marks import Marks, Target, grouped
 from napari_kconvex.io.space import transformed
 from napari_kconvex.solver import boxes
@@ -13,7 +12,7 @@ from napari_kconvex.solver import boxes
 
 def read(target: Target) -> Marks:
     grid: Grid
-    if ending(target.path, [".seg.nrrd"]):
+    if images.is_segmentation(target.path):
         from napari_kconvex.io.results import load
 
         grid = result = load(target.path)

@@ -1,0 +1,71 @@
+"""A widget that puts the seeds of another program's file on an image, as a layer to segment from."""
+
+import warnings
+from pathlib import Path
+
+import napari
+import numpy as np
+from magicgui.widgets import Container, FileEdit
+from napari.layers import Image
+
+from napari_kconvex.errors import InputError
+from napari_kconvex.io.seeds import read_seeds
+from napari_kconvex.io.seeds.marks import Marks
+from napari_kconvex.progress import Progress
+from napari_kconvex.widgets import forms
+from napari_kconvex.widgets.jobs import JobBar
+from napari_kconvex.widgets.placement import LayerData
+from napari_kconvex.widgets.scans import Source, source_of
+
+_UNITS = [("as the file says", None), ("pixels", "pixel"), ("the image's units", "physical")]
+
+
+class ImportSeedsWidget(Container):
+    def __init__(self, napari_viewer: "napari.Viewer") -> None:
+        self._viewer = napari_viewer
+        self.image = forms.layer_choice(
+            napari_viewer, (Image,), label="Image", tooltip="The image that the seeds mark."
+        )
+        self.file = FileEdit(
+            label="Seeds", tooltip="A label image, a table, ImageJ ROIs, Cell Counter or Slicer markups."
+        )
+        self.units = forms.choice(choices=_UNITS, label="Table is in", tooltip="The units of a table of coordinates.")
+        self.start = forms.button("Import", "Add the seeds as a layer that lies on the image.", self._import)
+        self.bar = JobBar(napari_viewer)
+        super().__init__(
+            widgets=[forms.column(self.image, self.file, self.units, labels=True), self.start, self.bar], labels=False
+        )
+
+    def _import(self) -> None:
+        with self.bar.reporting():
+            source, path, units = (
+                source_of(self.image.value, self._viewer, level=0),
+                Path(str(self.file.value)),
+                self.units.value,
+            )
+            if not path.name:
+                raise InputError("No file is chosen; press Select file.")
+
+            def job(progress: Progress) -> tuple[LayerData, str]:
+                with warnings.catch_warnings(record=True, action="always", category=UserWarning) as notes:
+                    marks = read_seeds(path, source.scan, time=next(iter(source.time.values()), None), units=units)
+                if not marks:
+                    raise InputError(f"{path} holds no seeds for this image and time point.")
+                said = " ".join([f"Imported {len(marks)} seeds.", *(str(note.message) for note in notes or [])])
+                return _layer(marks, source, path.name), said
+
+            self.bar.run(job, self._show, layers=[source.layer])
+
+    def _show(self, outcome: tuple[LayerData, str]) -> None:
+        self._viewer.add_layer(napari.layers.Layer.create(*outcome[0]))
+        self.bar.say(outcome[1])
+
+
+def _layer(marks: Marks, source: Source, name: str) -> LayerData:
+    """Return single pixels as points, and anything else as labels, with smaller seeds painted over larger."""
+    if all(len(pixels) == 1 for pixels in marks.values()):
+        return source.layer_data(np.concatenate(list(marks.values())).astype(float), "points", name, size=6)
+    labels = np.zeros(source.scan.shape, np.min_scalar_type(max(marks)))
+    for label, pixels in sorted(marks.items(), key=lambda mark: -len(mark[1])):
+        labels[tuple(pixels.T)] = label
+    return source.layer_data(labels, "labels", name)
