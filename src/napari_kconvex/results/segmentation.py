@@ -37,9 +37,6 @@ class Part:
         The name of the object that it belongs to. Each cell is an object of its own.
     name, colour
         What the user chose, if anything. A colour is red, green and blue from 0 to 1.
-    ellipse
-        For a cell, the ellipse that its hedgehog field comes from, shape (4, 3): the centre in (z, y, x) pixels, then
-        the matrix that maps pixel offsets to the unit ball.
     prior
         The rule that it was solved under, for `Segmentation.check`. It is not saved.
     """
@@ -51,7 +48,6 @@ class Part:
     object: str
     name: str = ""
     colour: tuple[float, float, float] | None = None
-    ellipse: np.ndarray | None = None
     prior: "Rule | None" = None
 
     @property

@@ -15,14 +15,14 @@ from napari_kconvex.settings import Settings
 from napari_kconvex.solver import boxes
 from napari_kconvex.solver.boxes import Box
 from napari_kconvex.solver.grids import Grid
-from napari_kconvex.solver.intensity.evidence import Evidence, gather
+from napari_kconvex.solver.intensity.evidence import Evidence
 from napari_kconvex.solver.intensity.picture import Picture
 from napari_kconvex.solver.moves.levels import Task, solve
 from napari_kconvex.solver.priors.prior import Prior
 from napari_kconvex.workflows.inputs import Seeds, as_scan, as_seeds, as_settings, require_finite
-from napari_kconvex.workflows.survey import survey
+from napari_kconvex.workflows.survey import extent_of, survey
 
-DEFAULT_THETA, DEFAULT_SMOOTHNESS = 45.0, 1.0
+DEFAULT_THETA, DEFAULT_SMOOTHNESS = 60.0, 1.0
 PAPER_THETA = 20.0
 MAX_PARTS = 200
 
@@ -73,17 +73,10 @@ class ObjectEditor:
     def evidence(self, seeds: Seeds, settings: Settings, progress: Progress = silent) -> Evidence:
         strokes, background = [_solid(points) for points in seeds.parts.values()], _solid(seeds.background)
         models = _models(seeds, settings)
-        key = ([points.tobytes() for points in (*strokes, background)], models, settings.energy)
+        key = ([points.tobytes() for points in (*strokes, background)], models)
         if self._gathered is None or self._gathered[0] != key:
-            radius, box = survey(self.picture, strokes, background, lambda: progress(0, "Measuring the object"))
-            progress(0.5, "Fitting intensities")
-            window = self.picture.grid(box, 0.35 * radius)
-            grid = window.coarsened(radius / (24 if window.ndim == 3 else 64))
-            groups = [
-                np.concatenate([points for points, own in zip(strokes, models, strict=True) if own == model])
-                for model in range(max(models) + 1)
-            ]
-            self._gathered = key, gather(self.picture, grid, radius, groups, background, settings.energy == "paper")
+            evidence = survey(self.picture, strokes, models, background, lambda: progress(0, "Measuring the object"))
+            self._gathered = key, evidence
         return self._gathered[1]
 
     def priors(self, seeds: Seeds, settings: Settings) -> dict[int, Prior]:
@@ -127,20 +120,34 @@ class ObjectEditor:
             list(self.priors(seeds, settings).values()),
             _models(seeds, settings),
             _solid(seeds.background),
-            partial(evidence.energy_on, smoothness=smoothness),
+            partial(evidence.energy_on, smoothness=smoothness, plain=settings.energy == "paper"),
             settings.model,
             settings.engine,
+            settings.connected,
+            list(seeds.parts),
+            len(self.scan.shape),
         )
-        outcome = solve(task, _ladder(evidence, settings.exact), within(progress, 0.3, 1))
+        outcome = solve(
+            task,
+            _ladder(evidence, np.concatenate([prior.seeds for prior in task.priors]), settings),
+            within(progress, 0.3, 1),
+        )
         ndim = len(self.scan.shape)
         parts = tuple(
-            Part(i, boxes.shifted(box, outcome.grid.box)[-ndim:], patch if ndim == 3 else patch[0], points, name)
-            for (i, points), (box, patch) in zip(seeds.parts.items(), outcome.parts, strict=True)
+            Part(
+                i,
+                boxes.shifted(box, outcome.grid.box)[-ndim:],
+                patch if ndim == 3 else patch[0],
+                points,
+                name,
+                prior=prior,
+            )
+            for (i, points), (box, patch), prior in zip(seeds.parts.items(), outcome.parts, task.priors, strict=True)
         )
         progress(1, "Done")
         scan = self.scan
         return Segmentation(
-            parts, scan.shape, scan.geometry, "object", settings, outcome.energy, seeds.background, (), scan
+            parts, scan.shape, scan.geometry, "object", settings, outcome.energy, seeds.background, outcome.notes, scan
         )
 
     def include(
@@ -181,13 +188,17 @@ def _models(seeds: Seeds, settings: Settings) -> list[int]:
     return np.unique(owners, return_inverse=True)[1].tolist()
 
 
-def _ladder(evidence: Evidence, exact: bool) -> list[Grid]:
-    """Return the grids to solve on, coarsest first."""
-    native = Grid.native(evidence.grid.box, evidence.grid.pixel)
-    if exact:
+def _ladder(evidence: Evidence, seeds: np.ndarray, settings: Settings) -> list[Grid]:
+    """Return the grids to solve on, coarsest first. They cover all that can gain anything, and a margin."""
+    box = evidence.grid.box
+    if settings.energy == "tuned":
+        box = boxes.enclosing([extent_of(evidence.gain() > 0, evidence.grid), boxes.around_points(seeds)])
+        box = boxes.shared(evidence.picture.grid(box, 0.15 * evidence.radius).box, evidence.grid.box)
+    native = evidence.picture.grid(box)
+    if settings.exact:
         return [native]
-    size = max(evidence.grid.spacing[-1], min(evidence.grid.spacing))
-    grids = [native.coarsened(2 * size), evidence.grid]
+    size = min(evidence.grid.spacing[-evidence.grid.ndim :])
+    grids = [native.coarsened(2 * size), native.coarsened(size)]
     while (size := size / 2) > 1.5 * min(native.pixel):
         grids.append(native.coarsened(size))
     return list({grid.shape: grid for grid in (*grids, native)}.values())

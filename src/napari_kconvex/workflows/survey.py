@@ -5,69 +5,90 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from napari_kconvex.errors import InputError
 from napari_kconvex.solver import boxes
 from napari_kconvex.solver.boxes import Box
-from napari_kconvex.solver.cut.engines import cutter
 from napari_kconvex.solver.grids import Grid
-from napari_kconvex.solver.intensity.evidence import gather
+from napari_kconvex.solver.intensity.evidence import Evidence, gather
 from napari_kconvex.solver.intensity.picture import Picture
-from napari_kconvex.solver.moves.levels import Task, solve_whole
-from napari_kconvex.solver.priors.prior import Prior
 
-CELLS_A_RADIUS = {1: 24, 2: 24, 3: 8}
-ROUNDS = 10
+ROUNDS = 12
+ROUGH = {1: 24, 2: 24, 3: 10}
+FINE = {1: 64, 2: 64, 3: 24}
+"""Cells a radius while the object is being measured, and for its evidence, by the number of axes."""
 
 
 def survey(
-    picture: Picture, strokes: Sequence[np.ndarray], background: np.ndarray, pause: Callable[[], None]
-) -> tuple[float, Box]:
-    """Return the radius of a ball as large as the object, and a box of the image that holds the object.
+    picture: Picture,
+    strokes: Sequence[np.ndarray],
+    models: Sequence[int],
+    background: np.ndarray,
+    pause: Callable[[], None],
+) -> Evidence:
+    """Return the evidence over a window that holds the object, scaled to the object's radius.
 
-    Both come from k-regions cuts on very coarse copies, repeated until the window holds the result and the radius
-    that scaled the energy is about the radius found. They depend on the seeds and the image, and on no setting.
+    Both are found on very coarse copies, which grow until the window holds all that looks like the object and the
+    radius assumed is about the radius found. They depend on the seeds and the image, and on no setting.
     """
     seeds = np.concatenate(strokes)
-    found = seeded = boxes.around_points(seeds)
-    radius = _first_guess(picture, seeds, background)
-    smallest = 3 * min(picture.pixel)
+    found, radius = boxes.around_points(seeds), _first_guess(picture, seeds, background)
     for _ in range(ROUNDS):
-        window = picture.grid(found, 1.5 * radius)
-        size = max(radius / CELLS_A_RADIUS[window.ndim], (window.size * window.cell_volume / 1e5) ** (1 / window.ndim))
-        grid = window.coarsened(size)
-        evidence = gather(picture, grid, radius, [seeds], background, quick=True)
-        priors = [Prior(seeds, "star")] if len(strokes) > 8 else [Prior(stroke, "star") for stroke in strokes]
-        task = Task(
-            picture.shape, priors, [0] * len(priors), background, lambda g, e=evidence: e.energy_on(g, 0.5), "k-regions"
-        )
-        union = solve_whole(task, grid, cutter("grid", pause)).union()
-        cells = boxes.around_mask(union)
-        found = boxes.enclosing([seeded, grid.pixels(cells)])
-        before, radius = radius, max(_ball_radius(union.sum() * grid.cell_volume, grid.ndim), smallest)
-        if _reaches_side(cells, grid, picture.shape):
-            radius = max(radius, 1.5 * before)
-        elif 1 / 1.5 < radius / before < 1.5:
+        pause()
+        grid = _coarsened(picture.grid(found, 1.5 * radius), radius, ROUGH, 1e5)
+        likely = gather(picture, grid, radius, strokes, models, background, samples=2).gain() > 0
+        found = boxes.enclosing([boxes.around_points(seeds), extent_of(likely, grid)])
+        assumed, radius = radius, _ball_radius(likely.sum() * grid.cell_volume, grid.ndim)
+        radius = max(radius, assumed / 3, 3 * min(picture.pixel))
+        if _reaches_side(likely, grid, picture.shape):
+            radius = max(radius, 1.5 * assumed)
+        elif 1 / 1.5 < radius / assumed < 1.5:
             break
-        radius = max(radius, before / 3)
-    return radius, found
+    for attempt in range(1, ROUNDS):
+        pause()
+        # Thin lobes do not show on the coarse copies.
+        grid = _coarsened(picture.grid(found, 0.5 * attempt * radius), radius, FINE, 2e6)
+        evidence = gather(picture, grid, radius, strokes, models, background)
+        likely = evidence.gain() > 0
+        if not _reaches_side(likely, grid, picture.shape):
+            break
+        found = boxes.enclosing([found, extent_of(likely, grid)])
+    if not np.ptp(evidence.means, axis=(1, 2, 3)).any():
+        raise InputError("The image is constant round the seeds, so there is no outline to find; check the image.")
+    return evidence
+
+
+def extent_of(mask: np.ndarray, grid: Grid) -> Box:
+    """Return the box of the image that holds a mask on `grid`, or the grid's middle pixel if the mask is empty."""
+    if mask.any():
+        return grid.pixels(boxes.around_mask(mask))
+    return boxes.around_points(boxes.corner(grid.box)[None] + np.array(boxes.extent(grid.box)) // 2)
 
 
 def _first_guess(picture: Picture, seeds: np.ndarray, background: np.ndarray) -> float:
     """Strokes span about an object's radius; round a click, the background seeds hint at it."""
     places = seeds * picture.pixel
     middle = places.mean(axis=0)
-    guess = 1.4 * float(np.sqrt(((places - middle) ** 2).sum(axis=1).mean()))
+    guess = 1.2 * float(np.sqrt(((places - middle) ** 2).sum(axis=1).mean()))
     if len(background):
         guess = max(guess, 0.7 * float(np.percentile(np.linalg.norm(background * picture.pixel - middle, axis=1), 25)))
     return max(guess, 8 * min(picture.pixel))
+
+
+def _coarsened(window: Grid, radius: float, cells_a_radius: dict[int, int], most: float) -> Grid:
+    """The bound on the number of cells holds where strokes lie many radii apart."""
+    size = radius / cells_a_radius[window.ndim]
+    while (grid := window.coarsened(size)).size > most:
+        size *= 1.1
+    return grid
 
 
 def _ball_radius(volume: float, ndim: int) -> float:
     return (volume * math.gamma(ndim / 2 + 1) / math.pi ** (ndim / 2)) ** (1 / ndim)
 
 
-def _reaches_side(cells: Box, grid: Grid, shape: tuple[int, ...]) -> bool:
-    """Whether `cells` come up to a side of the grid that has image beyond it."""
-    return any(
-        (held.start < 2 and window.start > 0) or (held.stop > count - 2 and window.stop < length)
-        for held, window, count, length in zip(cells, grid.box, grid.shape, shape, strict=True)
+def _reaches_side(mask: np.ndarray, grid: Grid, shape: tuple[int, ...]) -> bool:
+    """Whether `mask` comes up to a side of the grid that has image beyond it."""
+    return bool(mask.any()) and any(
+        (held.start < 1 and window.start > 0) or (held.stop == count and window.stop < length)
+        for held, window, count, length in zip(boxes.around_mask(mask), grid.box, grid.shape, shape, strict=True)
     )

@@ -17,12 +17,15 @@ class Contrast(NamedTuple):
     ----------
     values
         float32, (channels, z, y, x): the image I.
+    lorentzian
+        Use `1 / (1 + x)` for `exp(-x)`. It keeps telling strong edges from stronger ones.
     """
 
     values: np.ndarray
     steps: np.ndarray
     weights: np.ndarray
     sharpness: np.ndarray
+    lorentzian: bool = False
 
     def at(self, coordinates: np.ndarray) -> np.ndarray:
         """Return the int32 weights, shape (n, steps), at n pixels; 0 toward neighbours outside the image."""
@@ -45,6 +48,7 @@ def _weigh(contrast: Contrast, coordinates: np.ndarray, falloff: np.ndarray, out
         offsets[k] = (steps[k, 0] * ny + steps[k, 1]) * nx + steps[k, 2]
         weights[k], rates[k] = contrast.weights[k], contrast.sharpness[k] * _RESOLUTION
     last, top = nz * ny * nx - 1, np.float32(len(falloff) - 1)
+    scale = np.float32((1 - FLOOR) * _RESOLUTION)
     for v in range(len(coordinates)):
         z, y, x = coordinates[v, 0], coordinates[v, 1], coordinates[v, 2]
         p = (z * ny + y) * nx + x
@@ -54,8 +58,13 @@ def _weigh(contrast: Contrast, coordinates: np.ndarray, falloff: np.ndarray, out
             for k in range(len(steps)):
                 change = here - values[c, np.uint64(min(max(p + offsets[k], 0), last))]
                 squares[k] += change * change
-        for k in range(len(steps)):
-            out[v, k] = weights[k] * falloff[np.uint32(min(squares[k] * rates[k], top))] + np.float32(0.5)
+        if contrast.lorentzian:
+            for k in range(len(steps)):
+                share = np.float32(FLOOR) + scale / (np.float32(_RESOLUTION) + squares[k] * rates[k])
+                out[v, k] = weights[k] * share + np.float32(0.5)
+        else:
+            for k in range(len(steps)):
+                out[v, k] = weights[k] * falloff[np.uint32(min(squares[k] * rates[k], top))] + np.float32(0.5)
         if not ((nz == 1 or 0 < z < nz - 1) and 0 < y < ny - 1 and 0 < x < nx - 1):
             for k in range(len(steps)):
                 if not (0 <= z + steps[k, 0] < nz and 0 <= y + steps[k, 1] < ny and 0 <= x + steps[k, 2] < nx):

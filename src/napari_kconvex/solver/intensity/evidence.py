@@ -1,73 +1,181 @@
-"""What the image and the seeds say about one object, as an energy on any grid."""
+"""What the image and the seeds say about one object, as an energy on any grid.
 
+Lengths are in units of the object's radius R and intensities in units of the spread within the strokes, so the energy
+means the same at any resolution, in any unit and at any exposure.
+"""
+
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import expit
 
 from napari_kconvex.solver import boxes
 from napari_kconvex.solver.geodesic import FAR, geodesic_distance
 from napari_kconvex.solver.grids import Grid, dilated, resample
+from napari_kconvex.solver.intensity.appearance import Odds, Scale, measure_scale
 from napari_kconvex.solver.intensity.contrast import Contrast
+from napari_kconvex.solver.intensity.filters import diffused, sharpened
 from napari_kconvex.solver.intensity.picture import Picture
 from napari_kconvex.solver.moves.energy import UnionEnergy
 from napari_kconvex.solver.stencil import neighbour_steps, surface_weights
+from napari_kconvex.solver.threads import in_parallel
 
-LIMIT = 8
+K = dict(
+    dk=2.5,
+    dl=0.7,
+    l=1.0,
+    cap=9,
+    a0=2.7,
+    wrel=5,
+    wa=8,
+    ts=0.5,
+    rk=0.15,
+    rL=0.7,
+    wrw=3,
+    wlr=0.2,
+    bias=0.1,
+    sig=1.6,
+    noise=1.5,
+    reach=50,
+    rounds=2,
+    rn=4,
+    b0=3.0,
+    cs=1.0,
+)
 
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
+    """The terms of one object's energy, gathered on `grid`.
+
+    Attributes
+    ----------
+    radius
+        R, the radius of a ball as large as the object.
+    noise
+        The spread of single pixels, in units of the spread of this grid's cells.
+    means
+        The scaled image on the grid.
+    odds
+        One for each intensity model.
+    nearness
+        What a cell gains for being nearer to the strokes than to the background, along paths through the image.
+    """
+
     picture: Picture
     grid: Grid
     radius: float
-    centre: np.ndarray
-    spread: np.ndarray
-    values: np.ndarray
-    gains: np.ndarray
+    scale: Scale
+    noise: float
+    means: np.ndarray
+    odds: Sequence[Odds]
+    nearness: np.ndarray
+
+    def gain(self) -> np.ndarray:
+        """Return what each cell of the grid gains under the model that suits it best."""
+        return self.nearness + K["wlr"] * np.max([odds.log_ratio(self.means) for odds in self.odds], axis=0)
 
     def posterior(self) -> np.ndarray:
-        return 1 / (1 + np.exp(-self.gains[0]))
+        return expit(self.gain())
 
-    def energy_on(self, grid: Grid, smoothness: float) -> UnionEnergy:
-        if grid.size <= self.grid.size and grid.box == self.grid.box:
-            values = resample(self.values, self.grid, grid)
+    def energy_on(self, grid: Grid, smoothness: float, plain: bool = False) -> UnionEnergy:
+        """Return the energy on `grid`. The `plain` one is the paper's: the mixtures, and Gaussian contrast weights."""
+        steps, cell = neighbour_steps(grid.shape), grid.cell_volume ** (1 / grid.ndim)
+        values = self._values_on(grid, cell)
+        if plain:
+            sharpness = np.full(len(steps), 0.5 / 1.5**2)
+            smoothness *= 0.25 if grid.ndim == 3 else 0.1
         else:
-            values = self.picture.on(grid, self.centre, self.spread, LIMIT, self.radius / 60)
-        steps = neighbour_steps(grid.shape)
-        volume = grid.cell_volume / self.radius**grid.ndim
+            reach = np.clip(np.round(self.radius / K["reach"] / np.array(grid.spacing)), 1, 3)
+            values = sharpened(values, reach.astype(int).tolist())
+            sharpness = (K["sig"] * np.linalg.norm(steps * grid.spacing, axis=1) / cell) ** -2
+        volume = (cell / self.radius) ** grid.ndim
         weights = smoothness * surface_weights(grid.shape, grid.spacing) / self.radius ** (grid.ndim - 1)
-        unit = max(volume * 8, weights.max(initial=0)) / 2**14
-        gains = np.rint(resample(self.gains, self.grid, grid) * np.float32(volume / unit)).astype(np.int32)
-        sharpness = np.full(len(steps), 0.5 / 1.5**2)
-        return UnionEnergy(gains, Contrast(values, steps, weights / unit, sharpness), unit)
+        unit = max(volume * 8, weights.max(initial=0)) / 2**16
+        gains = np.empty((len(self.odds), *grid.shape), np.int32)
+        nearness = 0 if plain else resample(self.nearness * np.float32(volume / unit), self.grid, grid)
+        for odds, out in zip(self.odds, gains, strict=True):
+            gain = odds.log_ratio(values)
+            gain *= np.float32(volume / unit * (1 if plain else K["wlr"]))
+            gain += nearness
+            np.rint(gain, out=out, casting="unsafe")
+        contrast = Contrast(values, steps, weights / unit, sharpness / len(values), not plain)
+        return UnionEnergy(gains, contrast, unit)
+
+    def _values_on(self, grid: Grid, cell: float) -> np.ndarray:
+        """Return the scaled image, blurred just enough to bring its noise down to about the spread."""
+        if grid.cell_volume > 0.8 * self.grid.cell_volume:
+            return resample(self.means, self.grid, grid)
+        # Noise falls with the root of the number of pixels averaged, and a Gaussian averages over 2 sqrt(pi) widths.
+        pixel = Grid.native(grid.box, grid.pixel).cell_volume ** (1 / grid.ndim)
+        span = min(pixel * (self.noise / K["noise"]) ** (2 / grid.ndim), self.grid.cell_volume ** (1 / grid.ndim))
+        blur = math.sqrt(max(span**2 - cell**2, 0) / (4 * math.pi))
+        return self.picture.means(grid, self.scale, blur)
 
 
 def gather(
     picture: Picture,
     grid: Grid,
     radius: float,
-    models: Sequence[np.ndarray],
+    strokes: Sequence[np.ndarray],
+    models: Sequence[int],
     background: np.ndarray,
-    plain: bool = False,
-    quick: bool = False,
+    samples: int = 4,
 ) -> Evidence:
-    everywhere = boxes.whole(grid.shape)
-    inside = boxes.marked(grid.cells(np.concatenate(models)), everywhere)
-    outside = boxes.marked(grid.cells(background), everywhere) > inside
-    sample = picture.sparse(grid.coarsened(radius / 6))
-    low, high = sample.min(axis=(1, 2, 3)), sample.max(axis=(1, 2, 3))
-    span = np.where(high > low, high - low, 1)
-    rough = picture.on(grid, low, span, 100, radius / 60, quick)
-    near = rough[:, dilated(inside)]
-    middle = np.median(near, axis=1)
-    deviation = np.maximum(1.4826 * np.median(np.abs(near - middle[:, None]), axis=1), 0.002)
-    centre, spread = low + middle * span, deviation * span
-    values = np.clip((rough - middle[:, None, None, None]) / deviation[:, None, None, None], -LIMIT, LIMIT)
-    squares = (values**2).mean(axis=0)
-    if not outside.any():
-        outside = (squares > 36) > inside
-    lengths = tuple(7 * step / radius for step in grid.spacing)
-    a, b = (geodesic_distance(np.where(mask, 0, FAR), values, lengths) for mask in (inside, outside))
-    gain = 5 * (b - a) / (a + b) + np.maximum(2 - squares / 2, -3)
-    return Evidence(picture, grid, radius, centre, spread, values, np.stack([gain] * len(models)))
+    """Return the evidence on `grid`, which holds the strokes. `models` numbers each stroke's intensity model."""
+    cells = [grid.cells(stroke) for stroke in strokes]
+    beside = [_beside(own, grid, radius) for own in cells]
+
+    def measured(values: np.ndarray) -> Scale:
+        on, near = ([values[:, *own.T].astype(float) for own in group] for group in (cells, beside))
+        everything = values.reshape(len(values), -1)
+        return measure_scale(on, near, everything[:, :: max(1, grid.size // 20011) | 1].astype(float))
+
+    rough = measured(picture.centres(grid))
+    means = picture.means(grid, rough, samples=samples)
+    closer = measured(means)
+    means, scale = closer.apply(means), rough.then(closer)
+
+    inside = boxes.marked(np.concatenate(cells), boxes.whole(grid.shape))
+    outside = boxes.marked(grid.cells(background), boxes.whole(grid.shape)) > inside
+    behind = Odds.model(means[:, outside], scale) if outside.any() else None
+    odds = []
+    for model in range(max(models) + 1):
+        own = [_alike(means, cells[n], beside[n]) for n in range(len(cells)) if models[n] == model]
+        odds.append(Odds(Odds.model(np.concatenate(own, axis=1), scale), behind, scale))
+    nearness = _nearness(means / np.float32(math.sqrt(len(means))), inside, outside, radius / np.array(grid.spacing))
+    return Evidence(picture, grid, radius, scale, 1 / closer.spread.mean(), means, odds, nearness)
+
+
+def _beside(cells: np.ndarray, grid: Grid, radius: float) -> np.ndarray:
+    """Return the cells on and beside a stroke: about a hundred round a click, if the object is large enough."""
+    wanted = max(1, round(((100 / len(cells)) ** (1 / grid.ndim) - 1) / 2))
+    reach = np.clip(np.round(radius / 4 / np.array(grid.spacing)), 0, wanted).astype(int)
+    box = boxes.grown(boxes.around_points(cells), reach, grid.shape)
+    return np.argwhere(dilated(boxes.marked(cells, box), reach)) + boxes.corner(box)
+
+
+def _alike(means: np.ndarray, cells: np.ndarray, beside: np.ndarray) -> np.ndarray:
+    """Return the values beside a stroke that are like some value on it."""
+    on, near = means[:, *cells.T], means[:, *beside.T]
+    return near[:, ((near > on.min(axis=1)[:, None] - 3) & (near < on.max(axis=1)[:, None] + 3)).all(axis=0)]
+
+
+def _nearness(means: np.ndarray, inside: np.ndarray, outside: np.ndarray, cells_a_radius: np.ndarray) -> np.ndarray:
+    finest = cells_a_radius[np.array(inside.shape) > 1].max(initial=1e-9)
+    calm = diffused(means, means, K["dk"], (K["dl"] * cells_a_radius / finest).tolist())
+    lengths = tuple(K["l"] / cells_a_radius)
+
+    def distance(seeded: np.ndarray) -> np.ndarray:
+        return geodesic_distance(np.where(seeded, np.float32(0), FAR), calm, lengths, rounds=K["rounds"])
+
+    if outside.any():
+        a, b = in_parallel(distance, (inside, outside))
+        np.minimum(b, K["cap"], out=b)
+    else:
+        a, b = distance(inside), np.float32(K["b0"])
+    vote = K["wrel"] * (b - a) / (a + b + 1e-9) + K["wa"] * np.maximum((K["a0"] - a) / (a + (K["a0"] + 2)), -0.5)
+    agreed = diffused(np.tanh(K["ts"] * vote)[None], calm, K["rk"], (K["rL"] * cells_a_radius).tolist(), K["rn"])[0]
+    return vote + K["wrw"] * agreed + K["bias"]

@@ -1,0 +1,116 @@
+"""What an object looks like: the scale of its intensities, and its odds against the background."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from napari_kconvex.solver.intensity.mixture import Mixture, fit_samples
+
+LIMIT = 16
+"""Intensities are clipped this many spreads beyond the seeded ones: air is no more unlike liver than fat is."""
+UNIFORM = 0.05
+"""The share of each density that is uniform, so that one odd pixel cannot outweigh everything."""
+_LEVELS = 2048
+
+
+@dataclass(frozen=True, eq=False)
+class Scale:
+    """Maps each channel to `clip((value - centre) / spread, low, high)`."""
+
+    centre: np.ndarray
+    spread: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+    def apply(self, pixels: np.ndarray) -> np.ndarray:
+        """Return pixels of any type, channels first, as float32 on this scale."""
+        exact = np.float32 if pixels.dtype.itemsize <= 2 or pixels.dtype == np.float32 else np.float64
+        values = np.empty(pixels.shape, np.float32)
+        for c, numbers in enumerate(zip(self.centre, self.spread, self.low, self.high, strict=True)):
+            centre, spread, low, high = numbers
+            # A plane at a time stays in the cache.
+            for plane, out in zip(pixels[c], values[c], strict=True):
+                with np.errstate(over="ignore"):
+                    shifted = np.subtract(plane, exact(centre), dtype=exact)
+                    shifted /= exact(spread)
+                np.clip(shifted, exact(low), exact(high), out=out, casting="same_kind")
+        return values
+
+    def then(self, other: "Scale") -> "Scale":
+        """Return the scale that applies this one and then `other`."""
+        low, high = (np.clip((end - other.centre) / other.spread, other.low, other.high) for end in self.range)
+        return Scale(self.centre + other.centre * self.spread, self.spread * other.spread, low, high)
+
+    @property
+    def range(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.low, self.high
+
+
+def measure_scale(strokes: Sequence[np.ndarray], nearby: Sequence[np.ndarray], everything: np.ndarray) -> Scale:
+    """Return the scale whose spread is the robust deviation within strokes. All samples are (channels, n).
+
+    Parameters
+    ----------
+    strokes, nearby
+        For each stroke, the values on it, and those on and beside it. The latter are more, but may miss a thin object.
+    everything
+        A sample of the surroundings. Where there is little noise, the spread is a twelfth of their lesser contrasts.
+    """
+    seeded = np.concatenate(strokes, axis=1)
+    centre, spread = np.median(seeded, axis=1), _deviation(nearby)
+    if seeded.shape[1] >= 12 * len(strokes):
+        spread = np.minimum(spread, 1.5 * _deviation(strokes))
+    for c, gaps in enumerate(np.abs(everything - centre[:, None])):
+        gaps = gaps[gaps > max(3 * spread[c], 1e-4 * gaps.max())]
+        spread[c] = max(spread[c], np.percentile(gaps, 25) / 12 if len(gaps) else 0) or 1
+    low, high = (np.percentile(seeded, (2, 98), axis=1) - centre) / spread
+    # The bound keeps the squares of scaled values within float32.
+    return Scale(centre, spread, np.maximum(low, -1e4) - LIMIT, np.minimum(high, 1e4) + LIMIT)
+
+
+def _deviation(groups: Sequence[np.ndarray]) -> np.ndarray:
+    gaps = np.concatenate([np.abs(group - np.median(group, axis=1, keepdims=True)) for group in groups], axis=1)
+    return 1.4826 * np.median(gaps, axis=1)
+
+
+@dataclass(frozen=True, eq=False)
+class Odds:
+    """DTGLMM-K densities of an object and of its background, on a scale. No background model is a uniform one."""
+
+    inside: Mixture
+    outside: Mixture | None
+    scale: Scale
+
+    @staticmethod
+    def model(samples: np.ndarray, scale: Scale) -> Mixture:
+        """Fit a density to scaled samples of shape (channels, n)."""
+        return fit_samples(samples.T.astype(float), scale.low, scale.high, min_sigma=0.8)
+
+    def log_ratio(self, values: np.ndarray) -> np.ndarray:
+        """Return `log(p(object) / p(background))` at scaled `values`, averaged over their channels, which come first."""
+        if len(values) > 1:
+            return self._evaluate(values.reshape(len(values), -1).T).reshape(values.shape[1:])
+        low, high = self.scale.low[0], self.scale.high[0]
+        ratio = np.empty(values.shape[1:], np.float32)
+        for plane, out in zip(values[0], ratio, strict=True):
+            levels = (plane - np.float32(low)) * np.float32(_LEVELS / (high - low))
+            self._table.take(levels.astype(np.intp), mode="clip", out=out)
+        return ratio
+
+    @cached_property
+    def _table(self) -> np.ndarray:
+        low, high = self.scale.range
+        return self._evaluate(low + (np.arange(_LEVELS)[:, None] + 0.5) / _LEVELS * (high - low))
+
+    def _evaluate(self, samples: np.ndarray) -> np.ndarray:
+        channels = samples.shape[1]
+        uniform = -np.log(self.scale.high - self.scale.low).mean()
+
+        def density(mixture: Mixture | None) -> np.ndarray | float:
+            if mixture is None:
+                return uniform
+            return np.logaddexp(np.log1p(-UNIFORM) + mixture.log_density(samples) / channels, np.log(UNIFORM) + uniform)
+
+        return np.asarray(density(self.inside) - density(self.outside), np.float32)
