@@ -40,6 +40,10 @@ class Histogram(NamedTuple):
         """Return the cells' positions, shape (cells, channels)."""
         return np.stack([axis.levels[index] for axis, index in zip(self.axes, self.cells, strict=True)], axis=1)
 
+    def values(self) -> np.ndarray:
+        """Return those positions in the samples' own units."""
+        return self.points() * [axis.unit for axis in self.axes] + [axis.origin for axis in self.axes]
+
 
 def tabulate(samples: np.ndarray, bins: int, counts: np.ndarray | None = None) -> Histogram:
     """Return the histogram of finite (n, channels) samples, each seen `counts` times, with `bins` across the bulk.

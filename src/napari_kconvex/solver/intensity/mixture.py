@@ -97,13 +97,18 @@ def fit_histogram(
     *,
     r: int | None = None,
     start: Start = "k-means",
+    same_units: bool = False,
     tolerance: float = TOLERANCE,
 ) -> Mixture:
-    """Fit as `fit_samples` does. `r` fixes the shape, which is otherwise chosen for each component by likelihood."""
+    """Fit as `fit_samples` does.
+
+    `r` fixes the shape, which is otherwise chosen for each component by likelihood. With `same_units` the start
+    measures distances in the samples' units, instead of scaling each channel to its range.
+    """
     origin, unit, limits = _frame(histogram, low, high, min_sigma)
     n_classes = min(n_classes or count_peaks(histogram, limits[:, 2]), len(histogram.counts))
     cluster = starts.k_means if start == "k-means" else starts.hierarchical
-    clusters = cluster(histogram.points(), histogram.counts, n_classes)
+    clusters = cluster(histogram.points() * (unit if same_units else 1), histogram.counts, n_classes)
     estimate = em.from_clusters(histogram, clusters, limits, 2 if r is None else r)
     before = -np.inf
     for step, likelihood in enumerate(em.iterate(histogram, estimate, limits, r is None)):
@@ -126,7 +131,7 @@ def _frame(
     span = np.where(np.isfinite(high - low) & (high > low), high - low, np.maximum(np.abs(origin), 1))
     unit = np.where(step > 0, unit, np.where(floor > 0, floor, span / 256))
     narrowest = np.where(step > 0, np.maximum(_NARROWEST * step, floor / unit), 1.0)
-    margin = np.where(high > low, 0, narrowest)
+    margin = np.maximum(narrowest - (high - low) / unit / 2, 0)
     widest = np.maximum(narrowest, 4 * extent)
     limits = [(low - origin) / unit - margin, (high - origin) / unit + margin, narrowest, widest]
     return origin, unit, np.stack(limits, axis=1)

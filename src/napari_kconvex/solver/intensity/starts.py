@@ -9,11 +9,10 @@ def k_means(points: np.ndarray, counts: np.ndarray, n_clusters: int) -> np.ndarr
     """Return Lloyd's clusters, started from the best splits along single channels."""
     clusters = _split(points, counts, n_clusters)
     for _ in range(20 if n_clusters > 1 else 0):
-        centres = centres_of(points, counts, clusters)
-        nearest = ((centres**2).sum(axis=1) - 2 * points @ centres.T).argmin(axis=1)
-        if np.array_equal(nearest, clusters) or not np.bincount(nearest, minlength=n_clusters).all():
+        moved = nearest(points, centres_of(points, counts, clusters))
+        if np.array_equal(moved, clusters) or not np.bincount(moved, minlength=n_clusters).all():
             break
-        clusters = nearest
+        clusters = moved
     return clusters
 
 
@@ -30,6 +29,10 @@ def hierarchical(points: np.ndarray, counts: np.ndarray, n_clusters: int) -> np.
         centres, sizes = np.delete(centres, lost, axis=0), np.delete(sizes, lost)
         clusters = np.where(clusters == lost, kept, clusters - (clusters > lost))
     return clusters
+
+
+def nearest(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    return ((centres**2).sum(axis=1) - 2 * points @ centres.T).argmin(axis=-1)
 
 
 def centres_of(points: np.ndarray, counts: np.ndarray, clusters: np.ndarray) -> np.ndarray:

@@ -1,0 +1,127 @@
+"""Smoothing classes: alpha-expansion of a contrast-weighted Potts energy, from coarse to fine.
+
+    E = sum_p cost_p(class of p) + smoothness * sum of w_pq over the neighbours whose classes differ
+
+The coarsest grid is solved whole. On each finer one a class may take the cells near it, and those that it suits best.
+"""
+
+import numpy as np
+
+from napari_kconvex.solver import boxes
+from napari_kconvex.solver.cut.engines import Cutter
+from napari_kconvex.solver.cut.problem import CutProblem, blank_problem
+from napari_kconvex.solver.grids import Grid, dilated, regridded, resample
+from napari_kconvex.solver.intensity.contrast import Contrast
+from napari_kconvex.solver.kernels import kernel
+from napari_kconvex.solver.stencil import flat_offsets, neighbour_steps, surface_weights
+
+_COARSEST = 4000
+"""A grid of up to this many cells is solved whole."""
+_RESOLUTION = 2000
+"""The integer capacity that stands for the weight of a cell's heaviest edge."""
+_SWEEPS = 4
+_REACH = 2
+"""How many cells an outline may move on each finer grid."""
+
+
+def smooth(
+    costs: np.ndarray,
+    best: np.ndarray,
+    guide: np.ndarray,
+    spacing: tuple[float, ...],
+    smoothness: float,
+    cut: Cutter,
+) -> np.ndarray:
+    """Return uint8 classes, from 1, of low energy.
+
+    Parameters
+    ----------
+    costs
+        float32, (classes, z, y, x), in nats; 0 at pixels that have no class.
+    best
+        uint8, (z, y, x): the cheapest class of each pixel. Where it is 0 the pixel has no class and no edges.
+    guide
+        float32, (channels, z, y, x): the image, scaled so that the contrast factor is exp(-|step|^2).
+    smoothness
+        The cost, in nats, of outline as large as a side of a square or cube of one pixel's size.
+    """
+    used = [step for step, n in zip(spacing, best.shape, strict=True) if n > 1]
+    if not used:
+        return best
+    side = np.prod(used) ** (1 / len(used))
+    pixel = tuple(step / side if n > 1 else max(used) / side for step, n in zip(spacing, best.shape, strict=True))
+    grid = Grid.native(boxes.whole(best.shape), pixel)
+    return _solve(grid, min(pixel), costs, best, guide, smoothness, cut)
+
+
+def _solve(
+    grid: Grid, size: float, costs: np.ndarray, best: np.ndarray, guide: np.ndarray, smoothness: float, cut: Cutter
+) -> np.ndarray:
+    """Solve on one grid, whose cells measure about `size` and have their pixels' mean costs."""
+    whole = grid.size <= _COARSEST
+    if whole:
+        labels = best.copy()
+    else:
+        coarse = grid.coarsened(2 * size)
+        coarse_costs, coarse_guide = resample(costs, grid, coarse), resample(guide, grid, coarse)
+        coarse_best = cheapest(coarse_costs)
+        if not best.all():
+            coarse_best *= resample(best > 0, grid, coarse) > 0
+        labels = _solve(coarse, 2 * size, coarse_costs, coarse_best, coarse_guide, smoothness, cut)
+        labels = regridded(labels, coarse, grid, boxes.whole(grid.shape)) * (best > 0)
+    steps = neighbour_steps(grid.shape)
+    weights = surface_weights(grid.shape, grid.spacing) * smoothness / grid.cell_volume
+    scale = _RESOLUTION / weights.max()
+    contrast = Contrast(guide, steps, weights * scale, np.ones(len(steps)))
+    offsets = flat_offsets(steps, grid.shape)
+    flat = labels.reshape(-1)
+    for _ in range(_SWEEPS if whole else 1):
+        before = labels.copy() if whole else labels
+        for alpha, own in enumerate(costs, 1):
+            near = np.True_ if whole else dilated(labels == alpha, _REACH) | (best == alpha)
+            cells = np.flatnonzero(near & (labels != alpha) & (labels > 0))
+            gain = (costs.reshape(len(costs), -1)[flat[cells] - 1, cells] - own.reshape(-1)[cells]) * np.float64(scale)
+            # A cell that loses more than all its edges are worth cannot join, and one that gains more must.
+            bound = contrast.weights.sum() + len(steps)
+            flat[cells[gain > bound]] = alpha
+            cells, gain = (a[np.abs(gain) <= bound] for a in (cells, gain))
+            capacity = contrast.at(np.stack(np.unravel_index(cells, grid.shape), axis=1))
+            problem = blank_problem(cells, grid.size, offsets, np.rint(2 * gain).astype(np.int64))
+            problem = problem._replace(capacity=capacity)
+            _pose_expansion(problem, cells, flat, alpha)
+            flat[cells[cut(problem)]] = alpha
+        if np.array_equal(before, labels):
+            break
+    return labels
+
+
+def cheapest(costs: np.ndarray) -> np.ndarray:
+    """Return, as uint8, the number from 1 of the first plane of `costs` that is least at each place."""
+    best, least = np.ones(costs.shape[1:], np.uint8), costs[0].copy()
+    for number, plane in enumerate(costs[1:], 2):
+        np.maximum(best, (plane < least) * np.uint8(number), out=best)
+        np.minimum(least, plane, out=least)
+    return best
+
+
+@kernel
+def _pose_expansion(problem: CutProblem, cells: np.ndarray, labels: np.ndarray, alpha: int) -> None:
+    """Turn the nodes' Potts weights, held in `capacity`, into twice the energy of the move in which they take alpha.
+
+    Two nodes of different classes pay w unless both move: that is w / 2 for each that stays, and w / 2 if they part.
+    """
+    index, places, offsets, capacity, gain = problem
+    for v in range(len(cells)):
+        own = labels[cells[v]]
+        for k in range(len(offsets)):
+            weight = capacity[v, k]
+            if weight == 0:
+                continue
+            other = labels[cells[v] + offsets[k]]
+            if index[places[v] + offsets[k]] == 0:
+                gain[v] += 2 * weight * ((other == alpha) - (other == own))
+                capacity[v, k] = 0
+            elif other == own:
+                capacity[v, k] = 2 * weight
+            else:
+                gain[v] += weight
