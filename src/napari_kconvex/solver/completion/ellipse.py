@@ -3,20 +3,38 @@
 An ellipse is a centre c and a matrix A: the points x with |A (x - c)| <= 1.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
+from napari_kconvex.solver.completion.harmonics import harmonics
 from napari_kconvex.solver.kernels import kernel
 
-# Real outlines stray from an ellipse in slow waves, so however many points there are, they count as only this many.
-INDEPENDENT_POINTS = 8.0
-# The weights of the two priors: on the elongation, and on the logarithm of the radius.
-ROUNDNESS = 12.0
-SIZE = 8.0
-# Degrees of freedom of the Student distribution of the distances. Up to 1 / (TAILS + 1) of the points may be strays.
-TAILS = 3.0
+
+class Prior(NamedTuple):
+    """What a fit believes before it sees the points.
+
+    Attributes
+    ----------
+    roundness, larger, smaller
+        The weights against elongation, and against the logarithm of the radius being above and below the guess.
+    noise, independent
+        The weight of the pixel noise; and, as larger errors come in runs, how many points the outline counts as.
+    tails
+        Degrees of freedom of the Student distribution of the distances. Up to 1 / (tails + 1) of them may be strays.
+    """
+
+    roundness: float
+    larger: float
+    smaller: float
+    noise: float
+    independent: float
+    tails: float
+
+
+LOOSE = Prior(roundness=12.0, larger=8.0, smaller=8.0, noise=2.0, independent=8.0, tails=3.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,12 +47,15 @@ class Ellipse:
         The typical distance of the fitted points from it, pixel noise aside.
     doubt
         How far the points leave its outline open, as a share of its radius.
+    waves
+        How the outline departs from it, if that was fitted: its level is 1 plus these multiples of the `harmonics`.
     """
 
     centre: np.ndarray
     matrix: np.ndarray
     scatter: float = 0.0
     doubt: float = 0.0
+    waves: np.ndarray = field(default_factory=lambda: np.empty(0))
 
     def __repr__(self) -> str:
         return f"Ellipse(centre={self.centre.round(3).tolist()}, radii={self.radii.round(3).tolist()})"
@@ -54,7 +75,7 @@ class Ellipse:
         """The unit vectors of the axes, one a row, longest first."""
         return self._principal[1]
 
-    @cached_property
+    @property
     def radius(self) -> float:
         """The radius of the disc or ball of the same size."""
         return float(_determinant(self.matrix) ** (-1 / len(self.centre)))
@@ -67,7 +88,7 @@ class Ellipse:
     @property
     def reach(self) -> np.ndarray:
         """Half the extent along each array axis."""
-        return np.sqrt(self.radii**2 @ self.axes**2)
+        return _reach(self.matrix)
 
     def level(self, points: np.ndarray) -> np.ndarray:
         """Return for each point 0 at the centre, 1 on the outline and more outside."""
@@ -93,16 +114,38 @@ def fit_ellipse(
     `inside` is a point in the object and `radius` a guess, good to about 40%, at its size; with no points, that circle
     is the answer. `pixel` is the pixel size. Where the points leave the ellipse open it stays round and near that size,
     so the result is always a true ellipse.
-
-    Each Gauss-Newton step (e, E), with E symmetric, maps u = A (x - c) to (I + E) u - e.
     """
     ndim = len(inside)
-    count = ndim + ndim * (ndim + 1) // 2
     centre, matrix = inside.copy(), np.zeros((ndim, ndim))
     for j in range(ndim):
         matrix[j, j] = 1 / radius
+    _stretch(points, weights, centre, matrix)
+    scatter, doubt = refine(points, weights, centre, matrix, np.empty(0), np.empty(0), radius, pixel, LOOSE)
+    return centre, matrix, scatter, doubt
+
+
+@kernel
+def refine(
+    points: np.ndarray,
+    weights: np.ndarray,
+    centre: np.ndarray,
+    matrix: np.ndarray,
+    waves: np.ndarray,
+    stiffness: np.ndarray,
+    radius: float,
+    pixel: float,
+    prior: Prior,
+) -> tuple[float, float]:
+    """Move `centre`, `matrix` and `waves` to their most probable values, and return the scatter and the doubt.
+
+    `stiffness` is the inverse of each wave's prior variance. Each Gauss-Newton step (e, E), with E symmetric, maps
+    u = A (x - c) to (I + E) u - e.
+    """
+    ndim = len(centre)
+    first = ndim + ndim * (ndim + 1) // 2
+    count = first + len(waves)
     system, row, moved = np.empty((count, count + 1)), np.empty(count + 1), np.empty((ndim, ndim + 1))
-    work = np.empty((3, ndim))
+    work, basis = np.empty((3, ndim)), np.empty(len(waves))
     rounding = pixel * pixel / 16
     variance, excess, doubt = radius * radius, 0.0, 1.0
     for _ in range(40):
@@ -110,36 +153,71 @@ def fit_ellipse(
         total = squares = used = 0.0
         for i in range(len(points)):
             if weights[i] > 0:
-                distance = _linearise(points, i, centre, matrix, work, row)
-                weight = weights[i] * (TAILS + 1) / (TAILS + distance * distance / variance)
+                distance, scale = linearise(points, i, centre, matrix, work, row)
+                harmonics(work[0], basis)
+                for j in range(len(waves)):
+                    row[first + j] = -scale * basis[j]
+                    distance -= scale * basis[j] * waves[j]
+                row[count] = distance
+                weight = weights[i] * (prior.tails + 1) / (prior.tails + distance * distance / variance)
                 total, squares, used = total + weights[i], squares + weight * distance * distance, used + 1
                 for j in range(count):
+                    factor = weight * row[j]
                     for k in range(j, count + 1):
-                        system[j, k] += weight * row[j] * row[k]
+                        system[j, k] += factor * row[k]
         if used == 0:
             break
         before, variance = variance, max(squares / total, rounding / 2)
         excess = max(variance - rounding, 0.0)
-        trust = 1 / (total * (2 * rounding / used + excess / INDEPENDENT_POINTS))
+        trust = 1 / (total * (prior.noise * rounding / used + excess / prior.independent))
         for j in range(count):
             for k in range(j, count + 1):
                 system[j, k] *= trust
-        _add_priors(system, matrix, radius)
-        doubt = _solve(system)
-        length = 1e-12
-        for j in range(count):
-            length += system[j, count] ** 2
-        _step(system, min(1.0, 0.4 / np.sqrt(length)), centre, matrix, moved)
-        if length < 1e-5 and abs(variance - before) < 0.05 * before:
+        _add_priors(system, matrix, radius, prior)
+        for j in range(len(waves)):
+            system[first + j, first + j] += stiffness[j]
+            system[first + j, count] += stiffness[j] * waves[j]
+        _solve(system)
+        length, doubt = 1e-12, 0.0
+        for j in range(first):
+            length, doubt = length + system[j, count] ** 2, doubt + abs(system[j, j])
+        share = min(1.0, 0.4 / np.sqrt(length))
+        _step(system, share, centre, matrix, moved)
+        for j in range(len(waves)):
+            waves[j] -= share * system[first + j, count]
+        if length < 2e-5 and abs(variance - before) < 0.05 * before:
             break
-    return centre, matrix, np.sqrt(excess), doubt
+    return np.sqrt(excess), np.sqrt(doubt)
 
 
 @kernel
-def _linearise(
+def _stretch(points: np.ndarray, weights: np.ndarray, centre: np.ndarray, matrix: np.ndarray) -> None:
+    """Stretch a circle toward the spread of the points, since a fit cannot find a thin ellipse from a round one."""
+    ndim = len(centre)
+    count = ndim + ndim * (ndim + 1) // 2
+    system, work, row = np.zeros((count, count + 1)), np.empty((3, ndim)), np.empty(count)
+    for _ in range(2):
+        system[:] = 0.0
+        for i in range(len(points)):
+            linearise(points, i, centre, matrix, work, row)
+            place = ndim
+            for j in range(ndim):
+                for k in range(j, ndim):
+                    moment = ndim * work[0, j] * work[0, k]
+                    system[place, count] += weights[i] * (moment - 1 if j == k else moment * 2**0.5)
+                    place += 1
+            system[0, 0] += weights[i]
+        _step(system, 0.9 / ndim / (system[0, 0] + 1e-300), centre, matrix, np.empty((ndim, ndim + 1)))
+
+
+@kernel
+def linearise(
     points: np.ndarray, i: int, centre: np.ndarray, matrix: np.ndarray, work: np.ndarray, row: np.ndarray
-) -> float:
-    """Return the distance (|u| - 1) / |A' n| of point i, with n = u / |u|. `row` gets its gradient, and then itself."""
+) -> tuple[float, float]:
+    """Return the distance (|u| - 1) / |A' n| of point i, and 1 / |A' n|.
+
+    `row` gets the distance's gradient, and the first two rows of `work` get n = u / |u| and A' n.
+    """
     ndim = len(centre)
     level = slope = 1e-300
     for j in range(ndim):
@@ -173,13 +251,12 @@ def _linearise(
             # The unknown for an entry off the diagonal is sqrt(2) times it, so that no direction is favoured.
             row[place] = (work[2, j] * work[0, k] + work[2, k] * work[0, j]) * (0.5 if j == k else 0.5**0.5)
             place += 1
-    row[place] = (level - 1) * scale
-    return row[place]
+    return (level - 1) * scale, scale
 
 
 @kernel
-def _add_priors(system: np.ndarray, matrix: np.ndarray, radius: float) -> None:
-    """Add ROUNDNESS (ndim / 2 log(trace A A') - log det A) + SIZE / 2 log(size / radius)^2 to the normal equations."""
+def _add_priors(system: np.ndarray, matrix: np.ndarray, radius: float, prior: Prior) -> None:
+    """Add the penalties ndim / 2 log(trace A A') - log det A and log(size / radius)^2 / 2 to the normal equations."""
     ndim, count = len(matrix), len(system)
     trace = 0.0
     for j in range(ndim):
@@ -187,30 +264,28 @@ def _add_priors(system: np.ndarray, matrix: np.ndarray, radius: float) -> None:
         for k in range(ndim):
             trace += matrix[j, k] ** 2
     too_small = np.log(_determinant(matrix)) / ndim + np.log(radius)
+    size = prior.smaller if too_small > 0 else prior.larger
     place = ndim
     for j in range(ndim):
         for k in range(j, ndim):
             value = 0.0
             for m in range(ndim):
                 value += ndim * matrix[j, m] * matrix[k, m] / trace
-            system[place, place] += 2 * ROUNDNESS
+            system[place, place] += 2 * prior.roundness
             if j == k:
-                system[place, count] += ROUNDNESS * (value - 1) + SIZE * too_small / ndim
+                system[place, count] += prior.roundness * (value - 1) + size * too_small / ndim
                 other = place
                 for m in range(j, ndim):
-                    system[place, other] += (SIZE / ndim - 2 * ROUNDNESS) / ndim
+                    system[place, other] += (size / ndim - 2 * prior.roundness) / ndim
                     other += ndim - m
             else:
-                system[place, count] += ROUNDNESS * value * 2**0.5
+                system[place, count] += prior.roundness * value * 2**0.5
             place += 1
 
 
 @kernel
-def _solve(system: np.ndarray) -> float:
-    """Overwrite the last column b of [H b] with inv(H) b, and return the root of the trace of inv(H).
-
-    H is positive definite and only its upper triangle is read.
-    """
+def _solve(system: np.ndarray) -> None:
+    """Turn [H b] into [inv(H) inv(H) b]. H is positive definite, and only its upper triangle is read."""
     count = len(system)
     for j in range(count):
         for k in range(j):
@@ -224,10 +299,29 @@ def _solve(system: np.ndarray) -> float:
                 factor, system[i, j] = system[i, j], 0.0
                 for k in range(count + 1):
                     system[i, k] -= factor * system[j, k]
-    trace = 0.0
-    for j in range(count):
-        trace += system[j, j]
-    return np.sqrt(abs(trace))
+
+
+@kernel
+def _reach(matrix: np.ndarray) -> np.ndarray:
+    """Return the roots of the diagonal of inv(A' A)."""
+    inverse, reach = np.empty((len(matrix), len(matrix) + 1)), np.empty(len(matrix))
+    size = _metric(matrix, inverse)
+    _solve(inverse)
+    for j in range(len(matrix)):
+        reach[j] = np.sqrt(size * inverse[j, j])
+    return reach
+
+
+@kernel
+def _metric(matrix: np.ndarray, system: np.ndarray) -> float:
+    """Write [s A' A, 0] into `system`, and return s, which makes the determinant 1."""
+    size = _determinant(matrix) ** (-2 / len(matrix))
+    system[:] = 0.0
+    for j in range(len(matrix)):
+        for m in range(len(matrix)):
+            for k in range(len(matrix)):
+                system[j, k] += size * matrix[m, j] * matrix[m, k]
+    return size
 
 
 @kernel
@@ -246,13 +340,10 @@ def _step(system: np.ndarray, share: float, centre: np.ndarray, matrix: np.ndarr
                 matrix[k, m] -= change * moved[j, m]
             place += 1
     # The centre moves by inv(A) e, which is the solution of A' A x = A' e.
-    moved[:] = 0.0
-    size = _determinant(matrix) ** (-2 / ndim)
+    size = _metric(matrix, moved)
     for j in range(ndim):
         for m in range(ndim):
             moved[j, ndim] += size * matrix[m, j] * share * system[m, count]
-            for k in range(ndim):
-                moved[j, k] += size * matrix[m, j] * matrix[m, k]
     _solve(moved)
     for j in range(ndim):
         centre[j] -= moved[j, ndim]
@@ -272,5 +363,5 @@ def _determinant(m: np.ndarray) -> float:
 def _distances(points: np.ndarray, centre: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     distances, work, row = np.empty(len(points)), np.empty((3, len(centre))), np.empty(10)
     for i in range(len(points)):
-        distances[i] = _linearise(points, i, centre, matrix, work, row)
+        distances[i] = linearise(points, i, centre, matrix, work, row)[0]
     return distances

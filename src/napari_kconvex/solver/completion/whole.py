@@ -1,0 +1,156 @@
+"""Completing one object."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from napari_kconvex.solver import boxes
+from napari_kconvex.solver.boxes import Box
+from napari_kconvex.solver.completion import rebuild
+from napari_kconvex.solver.completion.course import Course
+from napari_kconvex.solver.completion.measures import radius_of, shape_measures
+from napari_kconvex.solver.completion.model import Model, model_of
+from napari_kconvex.solver.completion.occlusion import Occlusion, read_outline
+from napari_kconvex.solver.completion.outline import Outline
+from napari_kconvex.solver.completion.view import BACKGROUND, HIDDEN, MARGIN, SEEN, Scene, View, padded
+
+Status = Literal["whole", "completed", "too small", "too hidden", "not symmetric"]
+
+MIN_PIXELS = 25
+MIN_VISIBLE = 0.16
+MIN_OWN_OUTLINE = 0.25
+
+
+@dataclass(frozen=True, eq=False)
+class Whole:
+    """One object after completion.
+
+    Attributes
+    ----------
+    box, seen, mask
+        The visible and the whole object, over a box that may reach beyond the image.
+    hiders
+        The numbers, in the scene, of what hides it.
+    hidden_outline
+        The points of the visible outline that lie along those.
+    before, after
+        The measures of the visible and of the whole object.
+    """
+
+    status: Status
+    box: Box
+    seen: np.ndarray
+    mask: np.ndarray
+    model: Model
+    hiders: list[int]
+    hidden_outline: np.ndarray
+    visible_fraction: float
+    confidence: float
+    before: dict[str, float]
+    after: dict[str, float]
+
+
+def complete_object(scene: Scene, number: int, box: Box) -> Whole:
+    """Complete the object whose visible pixels have `number` and lie in `box`."""
+    view = scene.window(padded(box))
+    seen = view.pixels == number
+    solid, count = view.solid(seen), np.count_nonzero(seen)
+    before, centroid = shape_measures(seen, solid, view)
+    outline = Outline.of(solid, view)
+    occlusion = read_outline(outline, centroid, _radius(solid, view), scene.pixel)
+    hiders, course = occlusion.hiders, occlusion.course
+    if np.count_nonzero(solid) > count:
+        hiders = sorted(set(view.pixels[solid ^ seen].tolist() + hiders) - {BACKGROUND})
+    model = model_of(scene, number, box, outline, occlusion) if count >= MIN_PIXELS else Model(course.ellipse, 0.0)
+    status: Status = "whole"
+    mask, after, fraction, confidence = seen, before, 1.0, 1.0
+    if hiders:
+        room = scene.view(number, _room(box, model, scene.spacing), occlusion.behind, occlusion.seams)
+        start = room.pixels == SEEN
+        rebuilt, rebuilt_solid, known = _rebuilt(room, start, model, scene.pixel)
+        total = np.count_nonzero(rebuilt)
+        status, fraction, confidence = _status(count, total, occlusion, model), count / total, 0.0
+        if status == "whole":
+            hiders, confidence = [], 1.0
+        elif status == "completed":
+            view, seen, mask = room, start, rebuilt
+            after = shape_measures(mask, rebuilt_solid, view)[0]
+            confidence = _confidence(model, course, fraction, known / total)
+            if occlusion.seams:
+                mask &= scene.window(view.box).pixels != BACKGROUND
+    cut = outline.points[~occlusion.own] if hiders else outline.points[:0]
+    return Whole(status, view.box, seen, mask, model, hiders, cut, fraction, confidence, before, after)
+
+
+def _status(seen: int, total: int, occlusion: Occlusion, model: Model) -> Status:
+    """Judge a completion that took an object from `seen` to `total` pixels."""
+    own = np.count_nonzero(occlusion.own) / len(occlusion.own)
+    if total == seen and own > 0.85 and model.trusted:
+        return "whole"
+    if seen < MIN_PIXELS:
+        return "too small"
+    if own < MIN_OWN_OUTLINE or seen < MIN_VISIBLE * total:
+        return "too hidden"
+    if occlusion.hiders and not model.trusted:
+        return "not symmetric"
+    return "too hidden" if total == seen else "completed"
+
+
+def _radius(mask: np.ndarray, view: View) -> float:
+    return radius_of(np.count_nonzero(mask) * math.prod(view.spacing), mask.ndim)
+
+
+def _room(box: Box, model: Model, spacing: tuple[float, ...]) -> Box:
+    """Return a box that holds whatever the model can add to the object in `box`."""
+    places = [(model.ellipse.centre, model.ellipse.reach * (1.06 + min(0.3, sum(map(abs, model.ellipse.waves)))))]
+    if model.rim and model.rim.certain:
+        places.append((model.rim.ellipse.centre, 1.1 * model.rim.ellipse.reach))
+    if model.mirrors:
+        reach = np.multiply(boxes.extent(box), spacing) / 2
+        images = [(boxes.corner(box) * spacing + reach, reach)]
+        for mirror in model.mirrors[:2]:
+            images += [(mirror.of(middle[None])[0], np.abs(mirror.transform[:-1, :-1]) @ half) for middle, half in images]
+        places += images
+    longest = 4 * max([(s.stop - s.start) * step for s, step in zip(box, spacing, strict=True)])
+    room = []
+    for axis, (span, step) in enumerate(zip(box, spacing, strict=True)):
+        low = max(min([middle[axis] - half[axis] for middle, half in places]), span.start * step - longest)
+        high = min(max([middle[axis] + half[axis] for middle, half in places]), span.stop * step + longest)
+        room.append(slice(min(int(low // step), span.start) - MARGIN, max(int(high // step) + 1, span.stop) + MARGIN))
+    return tuple(room)
+
+
+def _rebuilt(view: View, seen: np.ndarray, model: Model, pixel: float) -> tuple[np.ndarray, np.ndarray, int]:
+    """Decide the hidden pixels of `view`.
+
+    Return the whole object, the same without holes, and how many of its pixels are seen or mirrored.
+    """
+    hidden, known, ellipse = view.pixels == HIDDEN, seen, model.ellipse
+    if model.mirrors:
+        for mirror in model.mirrors + model.mirrors[:-1]:
+            rebuild.mirror_into_hiding(view, mirror)
+        known = view.joined(seen.ravel())
+    ends, count = rebuild.loose_ends(view), np.count_nonzero(known)
+    if len(ends):
+        if model.rim and model.rim.certain and np.abs(model.rim.ellipse.distance(ends)).max() < 2 * pixel:
+            ellipse = model.rim.ellipse
+        elif count > 1.1 * np.count_nonzero(seen):
+            outline = Outline.of(view.solid(known), view)
+            course = Course.of(outline, outline.beyond != HIDDEN, ellipse.centre, _radius(known, view), pixel)
+            ellipse = replace(course, expected=max(course.radius, min(course.expected, ellipse.radius))).continued()
+        rebuild.fill(view, ellipse, ends)
+    mask = view.joined(seen.ravel())
+    solid = view.solid(mask)
+    return mask | (solid & hidden), solid, count
+
+
+def _confidence(model: Model, course: Course, seen: float, known: float) -> float:
+    """Return the expected IoU with the true object, from the shares of the result that are seen, and also mirrored."""
+    mirror_error = 0.0
+    if model.mirrors:
+        best = model.mirrors[0]
+        mirror_error = 0.1 + best.conflict + max(0.0, 0.4 - best.match)
+    fill_error = 0.1 + 0.5 * model.ellipse.doubt + 2 * min(course.misfit, 0.2)
+    return float(1 / (1 + (known - seen) * mirror_error + (1 - known) * fill_error))
