@@ -8,14 +8,22 @@ from napari_kconvex.solver import boxes
 from napari_kconvex.solver.grids import dilated, eroded
 from napari_kconvex.solver.moves.expand_contract import Overlapping
 
+CREEP = 3
+"""How many cells a convex part may grow in one move."""
 
-def descend(parts: Overlapping, order: Sequence[int]) -> None:
-    """Move the parts in turn, each over its whole box, until a full round changes nothing."""
+
+def descend(parts: Overlapping, order: Sequence[int], region: np.ndarray | None = None) -> None:
+    """Move the parts in turn, each over its whole box or the mask `region`, until a full round changes nothing."""
     waiting = list(order)
     while waiting:
         part = waiting.pop(0)
-        if parts.move(part, parts.supports[part].movable):
-            waiting += [other for other in order if other != part and other not in waiting]
+        support = parts.supports[part]
+        free, convex = support.movable if region is None else region[support.box], support.constraints.convex
+        if convex:
+            # Left free, it would reach across its neighbours for slivers that they have yet to take.
+            free = free & dilated(support.mask, CREEP)
+        if parts.move(part, free):
+            waiting += [other for other in order if (convex or other != part) and other not in waiting]
 
 
 def descend_in_bands(
@@ -41,6 +49,9 @@ def descend_in_bands(
             if not exposed.any():
                 continue
             free = dilated(exposed, 2 * reach)
+            if support.constraints.convex:
+                # A convex outline cannot move in one place only, so it is also free where other parts hide it.
+                free |= before > eroded(support.mask, 2 * reach)
         bands[part] = None
         settled[part] |= eroded(free)
         if not parts.move(part, free if region is None else free & region[support.box]):

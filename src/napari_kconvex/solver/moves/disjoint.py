@@ -81,7 +81,7 @@ class Disjoint(Overlapping):
 def _reverse_edges(
     cells: np.ndarray, mask: np.ndarray, forces: np.ndarray, steps: np.ndarray, corner: np.ndarray, out: np.ndarray
 ) -> None:
-    """For each edge from `mask` into one of its `cells`, set the opposite edge in `out`, where `mask` starts at `corner`."""
+    """For each edge from `mask` into its `cells`, set the opposite edge in `out`; there `mask` starts at `corner`."""
     nz, ny, nx = mask.shape
     for i in range(len(cells)):
         z, y, x = cells[i, 0], cells[i, 1], cells[i, 2]

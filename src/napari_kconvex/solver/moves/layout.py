@@ -10,6 +10,7 @@ from napari_kconvex.solver.boxes import Box
 from napari_kconvex.solver.grids import Grid
 from napari_kconvex.solver.moves.expand_contract import Overlapping
 from napari_kconvex.solver.moves.support import Support
+from napari_kconvex.solver.priors.convexity import filled
 from napari_kconvex.solver.priors.prior import Prior
 from napari_kconvex.solver.stencil import neighbour_steps
 from napari_kconvex.solver.threads import in_parallel
@@ -38,7 +39,7 @@ class Layout:
 
         `cover` has a mask for each intensity model. A cell of it goes to the nearest seed among the parts that can
         hold it without leaving the mask, so a cover that the parts already have, and its energy, stay as they are.
-        Convex parts keep their shapes, unless `loosen` lets them become stars, as a start for their moves.
+        Convex parts stay convex, unless `loosen` lets them become stars, as a start for their moves.
         """
 
         def reachable(part: int) -> np.ndarray:
@@ -50,9 +51,8 @@ class Layout:
 
         def closed(part: int) -> np.ndarray:
             support = self.supports[part]
-            if support.constraints.convex and not loosen:
-                return support.mask
-            return support.constraints.closure(shares[part] | (support.mask > support.movable))
+            share, edges = shares[part] | (support.mask > support.movable), support.constraints
+            return filled(share, edges) if edges.convex and not loosen else edges.closure(share)
 
         numbers = range(len(self.supports))
         candidates, shares = in_parallel(reachable, numbers), {}

@@ -135,6 +135,9 @@ def solve_whole(task: Task, grid: Grid, cut: Cutter) -> Outcome:
         return _outcome(layout, regions)
     parts = Overlapping(energy, layout.supports, task.models, cut)
     layout.share_out(parts, np.broadcast_to(regions.union(), parts.cover.shape), loosen=True)
+    if any(support.constraints.convex for support in parts.supports):
+        # A part would rather fill a bay than give up cells, although its neighbour could take them for nothing.
+        descend(parts, order, regions.union())
     descend(parts, order)
     return _outcome(layout, parts)
 
@@ -156,21 +159,24 @@ def refine(task: Task, coarse: Outcome, grid: Grid, cut: Cutter) -> Outcome:
         support = parts.supports[part]
         own = spread(outline if task.model == "k-regions" else coarse.mask(part), support)
         territory = dilated(own, reach)
-        if support.constraints.convex:
-            return _convex_core(support, eroded(own, reach)), territory
         if task.model == "k-disjoint":
             territory = (territory > spread(outline, support)) | own
         core = territory & eroded(spread(outline, support), reach)
-        return support.constraints.largest_within(core & support.movable | support.mask), territory
+        core = support.constraints.largest_within(core & support.movable | support.mask)
+        if support.constraints.convex:
+            return _convex_core(support, core), territory > eroded(own, reach)
+        return core, territory > core
 
     bands = []
-    for part, (core, territory) in enumerate(in_parallel(start, range(len(parts.supports)))):
+    for part, (core, band) in enumerate(in_parallel(start, range(len(parts.supports)))):
         if task.model == "k-disjoint":
             # Two parts can both hold a coarse cell with seeds of each.
             support = parts.supports[part]
+            band |= core
             core = support.constraints.largest_within((core > parts.union(support.box)) | support.mask)
+            band &= ~core
         parts.assign(part, core)
-        bands.append(territory > core)
+        bands.append(band)
     descend_in_bands(parts, bands, reach)
     return _outcome(layout, parts)
 
@@ -209,7 +215,6 @@ def _parts(task: Task, layout: Layout, energy: UnionEnergy, cut: Cutter) -> Over
 
 def _convex_core(support: Support, core: np.ndarray) -> np.ndarray:
     """Return a convex start near `core` for a part that is at its seeds."""
-    core = support.constraints.largest_within(core & support.movable | support.mask)
     hull = filled(core, support.constraints)
     return trimmed(core, support.mask, support.constraints) if (hull > (support.movable | core)).any() else hull
 

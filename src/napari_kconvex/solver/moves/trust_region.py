@@ -7,17 +7,18 @@ import numpy as np
 from napari_kconvex.solver import boxes
 from napari_kconvex.solver.cut.engines import Cutter
 from napari_kconvex.solver.cut.problem import cost_change
-from napari_kconvex.solver.distance import nearest_point
 from napari_kconvex.solver.grids import dilated, eroded
 from napari_kconvex.solver.moves.support import Support, Terms
 from napari_kconvex.solver.priors.convexity import filled, is_convex, trimmed, triples
 
 ANNEALING = 4
 """The factor by which the weight of a triple rises from one stage to the next."""
-STEPS = 8
+STEPS = 5
 """The most cuts that a stage makes."""
-STRIDE = 4
+STRIDE = 3
 """How many pixels the outline may move in one step."""
+TRIFLE = 0.003
+"""A gain is not pursued if, for each pixel of the outline, it is below this share of what a pixel has at stake."""
 
 
 def convex_support(support: Support, pixels: np.ndarray, terms: Terms, cut: Cutter) -> np.ndarray:
@@ -28,12 +29,13 @@ def convex_support(support: Support, pixels: np.ndarray, terms: Terms, cut: Cutt
     """
     move = _Move(support, pixels, terms, cut)
     relaxed = support.mask.copy()
-    relaxed.ravel()[pixels] = cut(move.problem)
+    # Ties, as under other parts, go to the present mask, which leaves less to be made convex.
+    relaxed.ravel()[pixels] = cut(move.problem._replace(gain=move.problem.gain + support.mask.ravel()[pixels]))
     feasible = is_convex(support.mask)
-    if feasible and move.rise(support.mask, relaxed) >= 0:
+    if feasible and move.rise(support.mask, relaxed) >= -move.trifle:
         return support.mask
     mask = move.annealed(relaxed)
-    return support.mask if mask is None or (feasible and move.rise(support.mask, mask) >= 0) else mask
+    return support.mask if mask is None or (feasible and move.rise(support.mask, mask) >= -move.trifle) else mask
 
 
 class _Shape:
@@ -47,12 +49,15 @@ class _Shape:
     def surroundings(self, free: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the flat pixels of `free` near the outline, the triples that a flip of each adds, and its depth."""
         patch = self.mask[self.box]
-        outline = dilated(patch) > eroded(patch)
-        depth = nearest_point(np.argwhere(outline), boxes.whole(patch.shape), (1.0,) * 3)[0]
-        near = free[self.box] & (depth < STRIDE)
-        slope = (self.triples.ends[near] - self.triples.middles[near]) * np.where(patch[near], -1.0, 1.0)
-        pixels = np.flatnonzero(boxes.reframed(near, self.box, boxes.whole(free.shape)))
-        return pixels, slope, depth[near] + 0.5
+        rings = [dilated(patch) > eroded(patch)]
+        while len(rings) < STRIDE:
+            rings.append(dilated(rings[-1]))
+        wanted = free[self.box] & rings[-1]
+        near = np.flatnonzero(wanted)
+        slope = self.triples.ends[wanted] - self.triples.middles[wanted]
+        depth = STRIDE + 0.5 - np.sum([ring.ravel()[near] for ring in rings], axis=0)
+        pixels = np.flatnonzero(boxes.reframed(wanted, self.box, boxes.whole(free.shape)))
+        return pixels, slope * np.where(patch.ravel()[near], -1.0, 1.0), depth
 
 
 class _Move:
@@ -63,36 +68,51 @@ class _Move:
         self.problem = support.problem(pixels, terms)
         self.free = np.zeros(support.mask.shape, bool)
         self.free.ravel()[pixels] = True
+        self.room = self.free | support.mask
         self.edges = np.maximum(terms.leave, terms.enter).sum(axis=1, dtype=np.int64)
         stakes = np.abs(terms.gain) + self.edges / 4
         self.stake = max(1.0, float(stakes.sum()) / max(1, np.count_nonzero(stakes)))
+        self.trifle = TRIFLE * self.stake * np.count_nonzero(support.mask > eroded(support.mask))
 
     def rise(self, before: np.ndarray, after: np.ndarray) -> int:
         return cost_change(self.problem, before.ravel()[self.pixels], after.ravel()[self.pixels])
 
     def annealed(self, mask: np.ndarray) -> np.ndarray | None:
-        """Return a convex mask of low energy near `mask`, or None if the pixels that cannot change rule one out."""
-        shape = _Shape(mask)
-        if shape.triples.total:
-            # At first the most blamed pixels pay about what their data is worth; at last one triple outweighs any.
-            weight = self.stake / float((shape.triples.middles * ~mask[shape.box]).max())
-            caution = 0.1 * self.stake
-            while shape.triples.total and weight < 64 * self.stake:
-                shape, caution = self.descended(shape, weight, caution)
-                weight *= ANNEALING
-        return self.repaired(shape.mask) if shape.triples.total else shape.mask
+        """Return a convex mask of low energy near `mask`, or None if the pixels that cannot change rule one out.
 
-    def descended(self, shape: _Shape, weight: float, caution: float) -> tuple[_Shape, float]:
+        The weight of a triple starts at a fraction of what filling them all would cost, and rises until none is
+        left or filling them is no dearer than paying for them.
+        """
+        shape, found = _Shape(mask), []
+        weight = 0.0
+        while shape.triples.total and weight < 16 * self.stake:
+            hull = filled(shape.mask, self.support.constraints)
+            if not (hull > self.room).any():
+                found.append(hull)
+            price = min((self.rise(shape.mask, other) for other in found), default=np.inf) / shape.triples.total
+            if price <= weight + self.trifle / shape.triples.total:
+                break
+            # Where filling is barred, the most blamed pixel pays at first what a typical one has at stake.
+            weight = ANNEALING * weight or min(price, self.stake / shape.triples.ends.max()) / ANNEALING
+            shape = self.descended(shape, weight)
+        if not shape.triples.total:
+            found.append(shape.mask)
+        elif not found:
+            held = filled(self.support.mask > self.free, self.support.constraints)
+            return None if (held > self.room).any() else trimmed(shape.mask, held, self.support.constraints)
+        return min(found, key=lambda other: self.rise(mask, other))
+
+    def descended(self, shape: _Shape, weight: float) -> _Shape:
         """Lower the energy plus `weight` a triple. A changed pixel pays `caution` times its depth, which adapts."""
         near, slope, depth = shape.surroundings(self.free)
-        refused = False
+        caution, refused = -0.1 * weight * slope.min(initial=0), False
         for _ in range(STEPS):
             mask = self.step(shape.mask, near, weight * slope + caution * depth)
             flipped = mask.ravel()[near] != shape.mask.ravel()[near]
             if not flipped.any():
-                if refused or caution < 0.05 * self.stake:
+                if refused or caution * STRIDE < 1:
                     break
-                caution /= 4
+                caution, refused = caution / 8, True
                 continue
             rise, proposal = self.rise(shape.mask, mask), _Shape(mask)
             predicted = -rise - weight * slope[flipped].sum()
@@ -104,7 +124,7 @@ class _Move:
                 if not shape.triples.total or actual < 0.05 * weight * shape.triples.total:
                     break
                 near, slope, depth = shape.surroundings(self.free)
-        return shape, caution
+        return shape
 
     def step(self, mask: np.ndarray, near: np.ndarray, toll: np.ndarray) -> np.ndarray:
         """Return `mask` after the best move in which a flip of each of the pixels `near` costs its `toll`."""
@@ -121,12 +141,3 @@ class _Move:
         mask = mask.copy()
         mask.ravel()[pixels] = self.cut(support.problem(pixels, terms))
         return mask
-
-    def repaired(self, mask: np.ndarray) -> np.ndarray | None:
-        """Remove the last triples by filling, or by trimming if that would take a pixel that must stay out."""
-        constraints, room = self.support.constraints, self.free | self.support.mask
-        hull = filled(mask, constraints)
-        if not (hull > room).any():
-            return hull
-        held = filled(self.support.mask > self.free, constraints)
-        return None if (held > room).any() else trimmed(mask, held, constraints)

@@ -1,4 +1,4 @@
-"""Regular convexity (Gorelick et al. 2014): no line of the wide neighbourhood's directions runs in, out and in again."""
+"""Regular convexity (Gorelick et al. 2014): in a set of directions, no line runs in, out and in again."""
 
 from typing import NamedTuple
 
@@ -7,7 +7,7 @@ import numpy as np
 from napari_kconvex.solver import boxes
 from napari_kconvex.solver.kernels import kernel
 from napari_kconvex.solver.priors.constraints import Constraints
-from napari_kconvex.solver.stencil import neighbour_steps
+from napari_kconvex.solver.stencil import flat_offsets, neighbour_steps
 
 
 class Triples(NamedTuple):
@@ -27,16 +27,20 @@ class Triples(NamedTuple):
 
 def triples(mask: np.ndarray) -> Triples:
     """Count the triples along 16 directions in 2D and 25 in 3D, in time proportional to the size of the array."""
-    ends, middles = np.zeros(mask.shape, np.float32), np.zeros(mask.shape, np.float32)
-    _count(mask.astype(np.float32, order="C"), neighbour_steps(mask.shape, wide=True)[::2].copy(), ends, middles)
-    return Triples(ends, middles, float((middles * ~mask).sum(dtype=np.float64)))
+    inside, valid, offsets = _lines(mask, np.float32)
+    ends, middles = np.zeros_like(inside), np.zeros_like(inside)
+    _count(inside.ravel(), valid.ravel(), offsets, ends.ravel(), middles.ravel())
+    box = boxes.whole(mask.shape)
+    return Triples(ends[box], middles[box], float((middles * (valid - inside)).sum(dtype=np.float64)))
 
 
 def gaps(mask: np.ndarray) -> np.ndarray:
     """Return the pixels outside `mask` that lie between two of its pixels."""
     found, box = np.zeros(mask.shape, bool), boxes.around_mask(mask)
-    if mask[box].size:
-        found[box] = (triples(mask[box]).middles > 0) > mask[box]
+    inside, valid, offsets = _lines(mask[box], np.uint8)
+    between = np.zeros_like(inside)
+    _mark_between(inside.ravel(), valid.ravel(), offsets, between.ravel())
+    found[box] = (between > inside)[boxes.inside(box, box)]
     return found
 
 
@@ -85,41 +89,61 @@ def hull_points(points: np.ndarray) -> np.ndarray:
     return np.argwhere(filled(mask)) + boxes.corner(box)
 
 
+def _lines(mask: np.ndarray, dtype: type) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return `mask` with padding, where it is not padding, and the flat offset of each direction.
+
+    A line that leaves the array lands in the padding, where a scan starts afresh, so scans can run over flat indices.
+    """
+    steps = neighbour_steps(mask.shape, wide=True)[::2]
+    shape = tuple(mask.shape + np.abs(steps).max(axis=0, initial=0) * (0, 1, 1))
+    inside, valid = np.zeros((2, *shape), dtype)
+    inside[boxes.whole(mask.shape)], valid[boxes.whole(mask.shape)] = mask, 1
+    return inside, valid, flat_offsets(steps, shape)
+
+
 @kernel
-def _count(inside: np.ndarray, steps: np.ndarray, ends: np.ndarray, middles: np.ndarray) -> None:
+def _count(inside: np.ndarray, valid: np.ndarray, offsets: np.ndarray, ends: np.ndarray, middles: np.ndarray) -> None:
     """Scan each line from both ends. `seen` counts the pixels in so far, and `pairs` the in-out pairs so far."""
-    nz, ny, nx = inside.shape
-    seen, pairs = np.empty((2, nz, ny, nx), np.float32), np.empty((nz, ny, nx), np.float32)
-    one = np.float32(1)
-    for k in range(len(steps)):
+    size = len(inside)
+    seen, pairs, one = np.empty((2, size), np.float32), np.empty(size, np.float32), np.float32(1)
+    for offset in offsets:
+        if offset >= size:
+            continue
         for side in range(2):
-            way = 1 - 2 * side
-            dz, dy, dx = way * steps[k, 0], way * steps[k, 1], way * steps[k, 2]
-            low, high = min(nx, max(0, dx)), max(0, min(nx, nx + dx))
-            for row in range(nz * ny):
-                z, y = divmod(row if way > 0 else nz * ny - 1 - row, ny)
-                count, paired = seen[side, z, y], pairs[z, y]
-                count[:] = 0
-                paired[:] = 0
-                if dz == 0 and dy == 0:
-                    line = inside[z, y]
-                    for i in range(1, nx):
-                        x = i if way > 0 else nx - 1 - i
-                        count[x] = count[x - way] + line[x - way]
-                        paired[x] = paired[x - way] + (one - line[x - way]) * count[x - way]
-                elif 0 <= z - dz < nz and 0 <= y - dy < ny and low < high:
-                    line = inside[z - dz, y - dy, low - dx : high - dx]
-                    last_count = seen[side, z - dz, y - dy, low - dx : high - dx]
-                    last_paired = pairs[z - dz, y - dy, low - dx : high - dx]
-                    new_count, new_paired = count[low:high], paired[low:high]
-                    for x in range(high - low):
-                        new_count[x] = last_count[x] + line[x]
-                    for x in range(high - low):
-                        new_paired[x] = last_paired[x] + (one - line[x]) * last_count[x]
-                out = ends[z, y]
-                for x in range(nx):
-                    out[x] += paired[x]
-                if side:
-                    out, other = middles[z, y], seen[0, z, y]
-                    for x in range(nx):
-                        out[x] += count[x] * other[x]
+            count, first, back = seen[side], (size - offset) * side, offset * (1 - 2 * side)
+            count[first : first + offset] = pairs[first : first + offset] = 0
+            # A run no longer than the offset does not depend on itself, so it is vectorised.
+            for done in range(offset, size, offset):
+                length = min(offset, size - done)
+                to = np.uint64(size - done - length if side else done)
+                source = np.uint64(np.int64(to) - back)
+                for i in range(np.uint64(length)):
+                    count[to + i] = (count[source + i] + inside[source + i]) * valid[to + i]
+                for i in range(np.uint64(length)):
+                    paired = pairs[source + i] + (one - inside[source + i]) * count[source + i]
+                    pairs[to + i] = paired * valid[to + i]
+                for i in range(np.uint64(length)):
+                    ends[to + i] += pairs[to + i]
+        before, after = seen[0], seen[1]
+        for p in range(size):
+            middles[p] += before[p] * after[p]
+
+
+@kernel
+def _mark_between(inside: np.ndarray, valid: np.ndarray, offsets: np.ndarray, between: np.ndarray) -> None:
+    """As `_count`, but only whether a line has met the mask: in bytes, that is several times quicker."""
+    size = len(inside)
+    seen = np.empty((2, size), np.uint8)
+    for offset in offsets:
+        for side in range(2):
+            met, back = seen[side], offset * (1 - 2 * side)
+            met[:] = 0
+            for done in range(offset, size, offset):
+                length = min(offset, size - done)
+                to = np.uint64(size - done - length if side else done)
+                source = np.uint64(np.int64(to) - back)
+                for i in range(np.uint64(length)):
+                    met[to + i] = (met[source + i] | inside[source + i]) & valid[to + i]
+        before, after = seen[0], seen[1]
+        for p in range(size):
+            between[p] |= before[p] & after[p]

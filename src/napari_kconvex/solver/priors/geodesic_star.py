@@ -47,7 +47,7 @@ def bend(star: Constraints, seeds: np.ndarray, heights: np.ndarray, spacing: tup
 
 
 def detours(mask: np.ndarray, seeds: np.ndarray, heights: np.ndarray, spacing: tuple[float, ...]) -> np.ndarray:
-    """Return the pixels of `mask` from which every path to the `seeds` within it is clearly longer than the shortest."""
+    """Return the pixels of `mask` whose paths to the `seeds` within it are all clearly longer than the shortest."""
     box = boxes.around_mask(mask | seeds)
     found, inside, ground = np.zeros(mask.shape, bool), mask[box], np.ascontiguousarray(heights[box])
     shortest = path_lengths(seeds[box], ground, spacing, rounds=30)
@@ -60,7 +60,7 @@ def detours(mask: np.ndarray, seeds: np.ndarray, heights: np.ndarray, spacing: t
 def _point_to_parents(
     distance: np.ndarray, heights: np.ndarray, steps: np.ndarray, lengths: np.ndarray, forces: np.ndarray
 ) -> None:
-    """Replace each pixel's one edge by that to its best neighbour. The distance falls along it, so there is no cycle."""
+    """Replace each pixel's one edge by that to its best neighbour. The distance falls along it: no cycles."""
     nz, ny, nx = distance.shape
     least, parent = np.empty(nx, np.float32), np.empty(nx, forces.dtype)
     for z in range(nz):
