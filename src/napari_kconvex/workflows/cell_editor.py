@@ -265,7 +265,14 @@ class CellEditor:
             cells = dict(zip(distinct, outlines, strict=True))
             for i, points in moving.items():
                 cell = cells[twins[i]]
-                part = Part(i, cell.box[-ndim:], cell.patch if ndim == 3 else cell.patch[0], points, f"cell {i}")
+                part = Part(
+                    i,
+                    cell.box[-ndim:],
+                    cell.patch if ndim == 3 else cell.patch[0],
+                    points,
+                    f"cell {i}",
+                    prior=cell.prior,
+                )
                 if i in old:
                     part = replace(part, object=old[i].object, name=old[i].name, colour=old[i].colour)
                 parts[i] = part

@@ -18,6 +18,9 @@ from napari_kconvex.workflows.inputs import Seeds, as_scan, as_seeds, as_setting
 
 __all__ = ["Calibration", "CellEditor", "calibrate", "segment_cells", "warm_up"]
 
+_STAIN = Settings()
+"""The user's polarity and diameter are those of the cells; the nuclei's are worked out."""
+
 
 def segment_cells(
     image: Any,
@@ -69,10 +72,12 @@ def segment_cells(
     if nuclei is None:
         return CellEditor(scan, calibration).solve(marks, chosen, progress)
     stain, bodies = _split(scan, nuclei)
-    found = CellEditor(stain).solve(marks, Settings(engine=chosen.engine), within(progress, 0, 0.4))
-    if not found.parts:
-        return replace(found, settings=chosen, notes=("No nuclei were found, so there are no cells.",), scan=scan)
-    marks = replace(marks, parts={part.id: part.seeds for part in found.parts})
+    found = CellEditor(stain, getattr(calibration, "stain", None)).find(
+        marks.background, _STAIN, within(progress, 0, 0.4)
+    )
+    if not found:
+        return _nothing(scan, marks, chosen, "No nuclei were found, so there are no cells.")
+    marks = replace(marks, parts=found)
     return replace(CellEditor(bodies, calibration).solve(marks, chosen, within(progress, 0.4, 1)), scan=scan)
 
 
@@ -81,16 +86,22 @@ def calibrate(
 ) -> Calibration:
     """Return all that `segment_cells` estimates from the image as a whole."""
     seeds, chosen = seeds or as_seeds(None, None, scan.shape), as_settings(settings)
-    if nuclei is not None:
-        stain, scan = _split(scan, nuclei)
-        seeds = replace(seeds, parts=CellEditor(stain).find(seeds.background, Settings()))
-    return CellEditor(scan).calibrate(seeds, chosen)
+    if nuclei is None:
+        return CellEditor(scan).calibrate(seeds, chosen)
+    stain, bodies = _split(scan, nuclei)
+    of_stain = CellEditor(stain).calibrate(replace(seeds, parts={}), _STAIN)
+    seeds = replace(seeds, parts=CellEditor(stain, of_stain).find(seeds.background, _STAIN))
+    return replace(CellEditor(bodies).calibrate(seeds, chosen), stain=of_stain)
 
 
 def warm_up() -> None:
     """Compile the kernels, or load them from the cache, on a tiny problem."""
     y, x = np.mgrid[:32, :32]
     segment_cells(np.hypot(y - 16, x - 16) < 7)
+
+
+def _nothing(scan: Scan, seeds: Seeds, settings: Settings, note: str) -> Segmentation:
+    return Segmentation((), scan.shape, scan.geometry, "cells", settings, 0.0, seeds.background, (note,), scan)
 
 
 def _split(scan: Scan, nuclei: Any) -> tuple[Scan, Scan]:
@@ -118,7 +129,6 @@ def _extended(
         raise InputError(f"The label image has shape {labels.shape}; it needs the image's {scan.shape}.")
     seeds = as_seeds(labels, background, scan.shape)
     if not seeds.parts:
-        note = "The label image is empty, so there are no cells."
-        return Segmentation((), scan.shape, scan.geometry, "cells", settings, 0.0, seeds.background, (note,), scan)
+        return _nothing(scan, seeds, settings, "The label image is empty, so there are no cells.")
     # Closing lets a cell cross the line of background that some tools leave between neighbours.
     return CellEditor(scan, calibration, room=eroded(dilated(labels != 0))).solve(seeds, settings, progress)

@@ -9,10 +9,12 @@ from scipy.spatial import KDTree
 from napari_kconvex.solver import boxes
 from napari_kconvex.solver.boxes import Box
 from napari_kconvex.solver.cells.density import BACKGROUND_WINDOW, Calibration, grey_image, relief, working_grid
+from napari_kconvex.solver.cells.nuclei import nuclear_spots
 from napari_kconvex.solver.grids import Grid, resample
 
 SAMPLE = 1_200_000
 """The most pixels that are examined at any one scale."""
+_BALL = {1: 2, 2: np.pi, 3: 4 * np.pi / 3}
 CLEAR = 25
 """The blur is raised until a typical cell stands this many deviations of noise above the background."""
 
@@ -26,22 +28,47 @@ def estimate(
     if polarity == "dark" or (polarity == "auto" and not _cells_are_bright(grey, spacing, clicks)):
         weights, grey = -weights, np.negative(grey, out=grey)
     radius = diameter / 2 if diameter else _typical_radius(grey, spacing, clicks)
-    box = _busiest(grey, spacing, clicks, 50 * radius)
+    box = _busiest(grey, spacing, clicks, (50 if grey.shape[0] == 1 else 14) * radius)
     grey, clicks = grey[box], clicks[boxes.holds(box, clicks)] - boxes.corner(box)
     grid = working_grid(grey.shape, spacing, radius)
-    pixel = _finest(grid)
-    blur = max(0.6 * pixel, 0.03 * radius)
-    for _ in range(3):
+    blur = max(0.6 * _finest(grid), 0.03 * radius)
+    for last in (False, False, True):
         heights = relief(grey, grid, blur, BACKGROUND_WINDOW * radius)
         floor, noise, threshold = _levels(heights)
-        cells = heights[heights > threshold]
-        level = max(float(np.median(cells)) - floor if len(cells) else 0, 6 * noise, 1e-6)
-        grain = _grain(heights, grid, 2 * blur)
-        wanted = min(blur * (CLEAR * grain / level) ** (2 / max(grid.ndim, 2)), radius / 5)
-        if wanted < 1.2 * blur or _ == 2:
+        cells = _thinned(heights[heights > threshold])
+        level = max(float(np.median(cells)) - floor if len(cells) else 0, 3 * noise, 1e-6)
+        wanted = min(blur * (CLEAR * _grain(heights, grid, 2 * blur) / level) ** (2 / max(grid.ndim, 2)), radius / 7)
+        if last or wanted < 1.2 * blur:
             break
         blur = wanted
-    return Calibration(tuple(weights.tolist()), 2 * radius, blur, floor, level, noise / level)
+    heights = (heights - floor) / level
+    coarse = grid.coarsened(radius / 10)
+    spots = _nuclei(heights, grid, radius, weights.sum() < 0)
+    nucleated = len(spots) > 0
+    if not diameter:
+        marks = clicks if len(clicks) else spots
+        cut = (threshold - floor) / level
+        radius = (
+            _measure(resample(heights, grid, coarse), cut if nucleated else max(cut, 0.6), coarse, coarse.cells(marks))[
+                0
+            ]
+            or radius
+        )
+    radius = max(radius, 1.5 * _finest(Grid.native(box, spacing)))
+    return Calibration(tuple(weights.tolist()), 2 * radius, blur, floor, level, noise / level, nucleated)
+
+
+def _nuclei(heights: np.ndarray, grid: Grid, radius: float, dark: bool) -> np.ndarray:
+    """Return the pixels of the nuclei if most cells have one, and otherwise none.
+
+    Bright spots in bright things are often chromatin, so they must stand out more to count.
+    """
+    scale = radius / np.array(grid.spacing)
+    if radius < 16 * min(grid.pixel):
+        return np.empty((0, 3), np.int64)
+    spots = nuclear_spots(heights, scale, 0.45 if dark else 0.7)
+    cells = np.count_nonzero(heights > 0.3) * grid.cell_volume / (_BALL[grid.ndim] * radius**grid.ndim)
+    return ((spots + 0.5) * grid.stride).astype(np.int64)[: len(spots) * (len(spots) > (0.4 if dark else 0.6) * cells)]
 
 
 def _finest(grid: Grid) -> float:
@@ -93,7 +120,7 @@ def _levels(heights: np.ndarray) -> tuple[float, float, float]:
 
 
 def _cells_are_bright(grey: np.ndarray, spacing: tuple[float, ...], clicks: np.ndarray) -> bool:
-    """Cells are the side that the clicks stand out on; else the rarer side; else the side that is in more pieces."""
+    """Cells are the side that the clicks stand out on; or else the side that most of the outlines curve round."""
     box = _busiest(grey, spacing, clicks, np.inf, 4 * SAMPLE)
     native = Grid.native(box, spacing)
     grid = native.coarsened((native.size * native.cell_volume / 60_000) ** (1 / native.ndim))
@@ -106,13 +133,16 @@ def _cells_are_bright(grey: np.ndarray, spacing: tuple[float, ...], clicks: np.n
         clicked = np.median(detail[tuple(cells.T)])
         if abs(clicked - middle) > high - low:
             return bool(clicked > middle)
-    centred = (detail - detail.mean()).astype(float)
-    skew = (centred**3).mean() / max(centred.std() ** 3, 1e-30)
-    bright = detail > _otsu(detail)
-    if abs(skew) > 0.5 and not 0.25 < bright.mean() < 0.75 or bright.all() or not bright.any():
-        return bool(skew >= 0)
-    largest = [np.bincount(ndimage.label(side)[0][side]).max() / side.sum() for side in (bright, ~bright)]
-    return bool(largest[0] < largest[1] if abs(largest[0] - largest[1]) > 0.2 else skew >= 0)
+    detail = ndimage.gaussian_filter(detail.squeeze(), 1).astype(float)
+    if detail.ndim < 2:
+        return bool(detail.mean() >= middle)
+    steps = [step for step, n in zip(grid.spacing, grid.shape, strict=True) if n > 1]
+    slope = np.array(np.gradient(detail, *steps))
+    steepness = np.linalg.norm(slope, axis=0)
+    bend = -sum(np.gradient(slope[a] / (steepness + 1e-30), step, axis=a) for a, step in enumerate(steps))
+    if DEBUG:
+        print("  bend", (steepness**2 * np.sign(bend)).sum() / (steepness**2).sum())
+    return bool((steepness**2 * np.sign(bend)).sum() >= 0)
 
 
 def _busiest(
@@ -153,11 +183,12 @@ def _typical_radius(grey: np.ndarray, spacing: tuple[float, ...], clicks: np.nda
         box = _busiest(grey, spacing, clicks, 2 * span * step)
         grid = Grid.native(boxes.whole(boxes.extent(box)), spacing).coarsened(step)
         heights = relief(grey[box], grid, step, window)
-        found, sharp = _measure(heights, grid, grid.cells(clicks - boxes.corner(box)))
+        floor, _, threshold = _levels(heights)
+        found, sharp = _measure(heights - floor, threshold - floor, grid, grid.cells(clicks - boxes.corner(box)))
         if DEBUG:
             print(f"   step {step:.2f} win {window:.0f} r {found:.1f} sharp {sharp:.2f}")
         radius = found or radius
-        if sharp > SHARP and (found >= least * step or step == pixel) and window < 40 * found:
+        if sharp > SHARP and (found >= least * step or step == pixel) and 2.5 * found < window < 40 * found:
             break
         step, window = max(pixel, step / 2), window / 2
     return max(radius, 1.5 * pixel)
@@ -167,16 +198,15 @@ DEBUG = False
 SHARP = 1.0
 
 
-def _measure(heights: np.ndarray, grid: Grid, clicks: np.ndarray) -> tuple[float, float]:
+def _measure(heights: np.ndarray, threshold: float, grid: Grid, clicks: np.ndarray) -> tuple[float, float]:
     """Return the typical radius of what stands out in `heights`, and its outline's slope in heights per radius."""
-    floor, _, threshold = _levels(heights)
     used = [axis for axis in range(3) if grid.shape[axis] > 1]
     mask = heights > threshold
     if not used or mask.all() or not mask.any():
         return 0, 0
     spacing = np.array(grid.spacing)[used]
     heights, mask, clicks = heights.squeeze(), mask.squeeze(), clicks[:, used]
-    mask = without_holes(mask)
+    mask = without_holes(mask, 0.01 * mask.size)
     depth = ndimage.distance_transform_edt(mask, spacing) if not mask.all() else mask * spacing.max()
     peaks = np.argwhere(mask & (depth == ndimage.maximum_filter(depth, 5)))
     depths = depth[tuple(peaks.T)]
@@ -184,8 +214,9 @@ def _measure(heights: np.ndarray, grid: Grid, clicks: np.ndarray) -> tuple[float
     if len(clicks):
         # A click's cell is no larger than its share of the mask, nor much larger than the widest ball round it.
         nearest = KDTree(clicks * spacing).query(np.argwhere(mask)[::3] * spacing)[1]
-        ball = (2, np.pi, 4 * np.pi / 3)[len(used) - 1]
-        shares = (3 * np.bincount(nearest, minlength=len(clicks)) * spacing.prod() / ball) ** (1 / len(used))
+        shares = (3 * np.bincount(nearest, minlength=len(clicks)) * spacing.prod() / _BALL[len(used)]) ** (
+            1 / len(used)
+        )
         gaps, near = KDTree(peaks * spacing).query(clicks * spacing, [1, 2, 3, 4][: len(peaks)])
         widest = np.maximum((depths[near] * (gaps < depths[near])).max(axis=1), depth[tuple(clicks.T)])
         radius = float(np.median(np.minimum(1.1 * shares, 1.25 * widest)))
@@ -193,17 +224,20 @@ def _measure(heights: np.ndarray, grid: Grid, clicks: np.ndarray) -> tuple[float
         depths = np.sort(depths)
         radius = 1.15 * float(depths[np.searchsorted(np.cumsum(depths**2), (depths**2).sum() / 2)])
     rim = mask & (depth <= spacing.max())
-    slopes = np.reshape(np.gradient(heights, *spacing), (len(used), *mask.shape))[:, rim]
+    slopes = np.linalg.norm(np.reshape(np.gradient(heights, *spacing), (len(used), *mask.shape)), axis=0)
+    slope = np.median(slopes[rim])
+    if DEBUG:
+        print("   rel", slope / np.quantile(slopes, 0.999))
     return radius, float(
-        np.median(np.linalg.norm(slopes, axis=0)) * radius / (np.median(heights[mask]) - floor + 1e-30)
+        slope * radius / np.median(heights[heights > threshold]) * (slope > 0.1 * np.quantile(slopes, 0.999))
     )
 
 
-def without_holes(mask: np.ndarray) -> np.ndarray:
-    """Return `mask` with the pale centres of its cells filled."""
+def without_holes(mask: np.ndarray, largest: float) -> np.ndarray:
+    """Return `mask` with the pale centres of its cells filled: the holes of under `largest` pixels."""
     gaps, count = ndimage.label(~mask)
     sizes = np.bincount(gaps.ravel(), minlength=count + 1)
-    small = sizes < 0.01 * mask.size
+    small = sizes < largest
     for axis in range(mask.ndim):
         small[gaps.take([0, -1], axis)] = False
     return mask | small[gaps]

@@ -30,6 +30,10 @@ class Calibration:
         The height of the background, and of a typical cell above that, over the grey image's lower envelope.
     noise
         The deviation of the background after the blur, as a share of `level`.
+    nucleated
+        Whether the cells are pale sheets that each show a dense nucleus, as in a smear, and not solid bodies.
+    stain
+        The calibration of the nuclear channel, if there is one.
     """
 
     weights: tuple[float, ...]
@@ -38,6 +42,8 @@ class Calibration:
     floor: float
     level: float
     noise: float
+    nucleated: bool
+    stain: "Calibration | None" = None
 
     @property
     def polarity(self) -> Literal["bright", "dark"]:
@@ -61,7 +67,9 @@ class Density(NamedTuple):
     scale: np.ndarray
     shift: np.ndarray
     pixel: np.ndarray
+    blur: float
     noise: float
+    nucleated: bool
 
 
 def grey_image(channels: np.ndarray, weights: tuple[float, ...]) -> np.ndarray:
@@ -97,7 +105,15 @@ def density_of(grey: np.ndarray, spacing: tuple[float, ...], calibration: Calibr
     scale = radius / np.array(grid.spacing)
     values = np.empty((*grid.shape, 4), np.float32)
     _differentiate(heights, calibration.floor, 1 / calibration.level, scale, values)
-    return Density(values, scale, 0.5 / grid.stride - 0.5, np.array(spacing) / radius, calibration.noise)
+    return Density(
+        values,
+        scale,
+        0.5 / grid.stride - 0.5,
+        np.array(spacing) / radius,
+        calibration.blur / radius,
+        calibration.noise,
+        calibration.nucleated,
+    )
 
 
 @kernel

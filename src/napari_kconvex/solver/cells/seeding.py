@@ -9,25 +9,70 @@ from napari_kconvex.progress import Progress
 from napari_kconvex.solver import boxes
 from napari_kconvex.solver.boxes import Box
 from napari_kconvex.solver.cells.density import Density
+from napari_kconvex.solver.cells.nuclei import onto_nuclei
 from napari_kconvex.solver.cells.sketch import Model, Pins, Sketches, balls, rays_of, refined
 from napari_kconvex.solver.grids import eroded
 
 ROUNDS = 5
 MODEL = [
     Model(
-        edge=3.5,
-        slope=1.5,
-        aslant=0.3,
-        claimed=0.8,
-        crossing=-0.5,
-        softness=0.2,
-        matter=1.5,
-        empty=10,
-        threshold=0.3,
-        stacked=2,
-        shared=-1,
-        vague=0.5,
-    )
+        edge=3.321,
+        slope=2.972,
+        texture=0.52,
+        aslant=0.98,
+        claimed=0.94,
+        crossing=-1.08,
+        unseen=0.3,
+        threshold=0.35,
+        own_level=0.7,
+        softness=0.101,
+        matter=1.492,
+        empty=5.967,
+        shared=-2.6,
+        nearer=0.5,
+        deep=0.5,
+        stacked=3,
+        stack_level=0.5,
+        size=0.1,
+        typical=1.0,
+        oval=-0.6,
+        centred=0.9,
+        stiffness=0.67,
+        rounding=0.04,
+        tether=0.3,
+        vague=1.492,
+        dimmer=0.0,
+        ends=0.0,
+    ),
+    Model(
+        edge=3.897,
+        slope=0.97,
+        texture=1.48,
+        aslant=0.02,
+        claimed=0.991,
+        crossing=-2.84,
+        unseen=0.14,
+        threshold=0.158,
+        own_level=0.94,
+        softness=0.244,
+        matter=1.492,
+        empty=44.091,
+        shared=0.0,
+        nearer=0.5,
+        deep=0.5,
+        stacked=-1.1,
+        stack_level=0.26,
+        size=0.74,
+        typical=1.0,
+        oval=1.0,
+        centred=0.3,
+        stiffness=0.67,
+        rounding=0.36,
+        tether=0.167,
+        vague=0.615,
+        dimmer=-2.176,
+        ends=0.24,
+    ),
 ]
 
 
@@ -55,10 +100,14 @@ def sketched(
         inside = np.arange(len(places)) < len(inside)
     order = np.argsort(owners, kind="stable")
     pins = Pins(places[order], inside[order], np.searchsorted(owners[order], np.arange(len(seeds) + 1)))
+    if density.nucleated:
+        centres = np.where(counts[:, None] == 1, onto_nuclei(density, centres), centres)
     start = balls(density, centres, radii)
     if fixed:
         start = Sketches(*map(np.concatenate, zip(start, traced(density, fixed), strict=True)))
-    return refined(density, start, pins, MODEL[0], ROUNDS, progress=progress).take(np.arange(len(seeds)))
+    return refined(density, start, pins, MODEL[density.nucleated], ROUNDS, progress=progress).take(
+        np.arange(len(seeds))
+    )
 
 
 def traced(density: Density, cells: Sequence[tuple[Box, np.ndarray]]) -> Sketches:
