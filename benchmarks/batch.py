@@ -2,7 +2,8 @@
 
     python benchmarks/batch.py --data FOLDER [--only cluster seams large]
 
-FOLDER holds `liver` (NAME_image, NAME_seeds and NAME_background .nii.gz) and `nuclei2d` (NAME_image.png).
+FOLDER holds `liver` (NAME_image, NAME_seeds and NAME_background .nii.gz) and `nuclei2d` (NAME_image.png,
+NAME_truth.tif).
 """
 
 import argparse
@@ -14,6 +15,7 @@ import time
 from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -21,12 +23,14 @@ import psutil
 import tifffile
 import zarr
 from distributed import Client, LocalCluster
+from scipy import ndimage
 
 import napari_kconvex as kc
 from napari_kconvex.results.scores import instance_scores
-from napari_kconvex.workflows.tiles import segment_tiled
+from napari_kconvex.workflows import tiles
 
 PIECE = 256
+AREA = 450
 SECTIONS = ("cluster", "seams", "large")
 
 
@@ -86,10 +90,12 @@ def cluster(data: Path, scratch: Path, args: argparse.Namespace) -> None:
 
 
 def strips(data: Path, side: int):
-    """Yield a mosaic in strips. Its pieces are random, turned crops of all the images, each at full contrast."""
+    """Yield a mosaic in strips: random, turned crops of all the images, at one magnification and contrast."""
     rng, images = np.random.default_rng(0), []
     for path in sorted((data / "nuclei2d").glob("*_image.png")):
-        image = kc.read(path).data.astype(float)
+        areas = np.bincount(tifffile.imread(str(path).replace("_image.png", "_truth.tif")).ravel())[1:]
+        image = ndimage.zoom(kc.read(path).data.astype(float), np.sqrt(AREA / np.median(areas[areas > 0])), order=1)
+        image = np.pad(image, [(0, max(0, PIECE - n)) for n in image.shape], "reflect")
         low, high = np.percentile(image, [5, 99.5])
         images.append(np.clip(10 + 200 * (image - low) / (high - low), 0, 255).astype(np.uint8))
 
@@ -109,12 +115,13 @@ def seams(data: Path, scratch: Path, args: argparse.Namespace) -> None:
     image = np.vstack([strip for _, strip in strips(data, args.small)])
     whole = kc.segment_cells(image)
     show(f"{args.small:,} x {args.small:,} mosaic, untiled (the baseline)", f"{len(whole.parts):,} cells")
-    for what, options in (
-        ("default tiles", {}),
-        (f"tiles of {args.tile}", {"tile": args.tile}),
-    ):
-        f1 = instance_scores(segment_tiled(image, **options), whole)["f1"]
+    for what, tile in (("default tiles", None), (f"tiles of {args.tile}", args.tile)):
+        f1 = instance_scores(tiles.segment_tiled(image, tile=tile), whole)["f1"]
         show(f"  F1 at IoU 0.5 against it, {what}", f"{f1:.4f}", "0.99 or more", f1 >= 0.99)
+    # Sizes and brightness are estimated from all of so small an image, but from a part of a large one.
+    with mock.patch.object(tiles, "SAMPLE_PIXELS", image.size // 4):
+        f1 = instance_scores(tiles.segment_tiled(image), whole)["f1"]
+    show("  the same, estimates from a quarter of the image", f"{f1:.4f}")
 
 
 def large(data: Path, scratch: Path, args: argparse.Namespace) -> None:

@@ -53,7 +53,7 @@ theta = 30
 theta = 10
 ```
 
-`kconvex settings > liver.toml` writes a file with every setting and its help. A `.json` file with the same names
+`kconvex settings --out liver.toml` writes a file with every setting and its help. A `.json` file with the same names
 works too, and so does an earlier result: `--settings liver.seg.nrrd` repeats what made it. Options override the file.
 Files are UTF-8, and letter case does not matter in names and choices.
 """

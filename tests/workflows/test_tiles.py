@@ -11,6 +11,12 @@ from napari_kconvex.workflows import tiles
 from napari_kconvex.workflows.tiles import measure_tiled, segment_tiled
 
 
+@pytest.fixture(autouse=True)
+def small_tiles(monkeypatch):
+    monkeypatch.setattr(tiles, "TILE_PIXELS", 96**2)
+    monkeypatch.setattr(tiles, "SAMPLE_PIXELS", 128**2)
+
+
 def balls(shape=(150, 200), spacing=(1, 1), radius=6):
     """Return an image of balls on a jittered lattice, many of them on seams, and their centres."""
     rng = np.random.default_rng(0)
@@ -37,8 +43,7 @@ class Watched:
         return self.array[index]
 
 
-def test_found_cells_are_neither_cut_nor_doubled_and_the_image_is_never_read_whole(monkeypatch):
-    monkeypatch.setattr(tiles, "TILE_PIXELS", 96**2)
+def test_found_cells_are_neither_cut_nor_doubled_and_the_image_is_never_read_whole():
     image, centres = balls((150, 260))
     result = segment_tiled(lazy := Watched(image), tile=70)
     scores = instance_scores(result, kc.segment_cells(image), iou=0.8)
@@ -72,8 +77,7 @@ def test_a_cell_longer_than_the_halo_comes_out_whole():
     assert result.mask(99)[labels == 99].all()
 
 
-def test_sizes_are_estimated_where_the_cells_are_in_a_mostly_empty_field(monkeypatch):
-    monkeypatch.setattr(tiles, "TILE_PIXELS", 96**2)
+def test_sizes_are_estimated_where_the_cells_are_in_a_mostly_empty_field():
     image = np.random.default_rng(0).normal(20, 2, (192, 384)).astype(np.uint8)
     image[:70, -70:], centres = balls((70, 70))
     assert len(segment_tiled(image).parts) == len(centres)

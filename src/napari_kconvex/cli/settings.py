@@ -1,6 +1,6 @@
 """Print a settings file with every setting and its help, to edit and pass to --settings.
 
-kconvex settings > liver.toml
+kconvex settings --out liver.toml
 kconvex settings --settings liver.seg.nrrd     the settings that made a result
 """
 
@@ -9,18 +9,26 @@ from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction, Namespace
 from collections.abc import Collection
 from typing import Any
 
-from napari_kconvex.cli import inputs
+from napari_kconvex.cli import inputs, outputs
 from napari_kconvex.cli.fields import Field, fields
 from napari_kconvex.errors import InputError
 from napari_kconvex.settings import PartSettings, Settings
 
 
 def add_arguments(parser: ArgumentParser) -> None:
+    outputs.add_file(parser, "--out", "write it to this file instead", suffixes=(".toml",))
     add_settings(parser)
 
 
 def run(args: Namespace) -> None:
-    print(as_toml(read_settings(args)), end="")
+    from napari_kconvex.io.outputs import atomic
+
+    text = as_toml(read_settings(args))
+    if args.out:
+        with atomic(args.out, overwrite=args.overwrite) as draft:
+            draft.write_text(text, encoding="utf-8")
+    else:
+        print(text, end="")
 
 
 def add_settings(parser: ArgumentParser, workflow: str = "", skip: Collection[str] = ()) -> None:

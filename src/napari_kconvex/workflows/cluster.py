@@ -105,6 +105,8 @@ class Cluster:
             scheduler_kwargs=private,
             memory_limit=0,
             silence_logs=logging.CRITICAL,
+            # Ctrl-C reaches every process of the terminal; this one then closes the workers in order.
+            preload=["import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)"],
             env={"NUMBA_NUM_THREADS": str(max(1, CPU_COUNT // self._most))},
         )
         self._open.enter_context(cluster)

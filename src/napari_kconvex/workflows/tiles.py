@@ -5,6 +5,7 @@ seen whole, with its neighbours, from both sides; `seams.stitch` keeps it once.
 """
 
 import math
+from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 LARGE_PIXELS = 2**25
+SAMPLE_PIXELS = 2**24
 TILE_PIXELS = 2**22
 MIN_TILE = 32
 HALO_DIAMETERS = 3
@@ -111,15 +113,14 @@ def segment_tiled(
     run = partial(_on_windows, cluster or Cluster(workers=0), scan, reopen)
     cut_out = partial(_tile, _Points.of(marks), labels)
 
-    side = tile or _default_side(scan)
-    sample = _sample(scan, marks, max(side, _default_side(scan)), run, progress)
+    sample = _sample(scan, marks, run, progress)
     local = cut_out(sample, sample)
     calibration = calibrate(
         _window(scan, sample), Seeds(local.seeds, local.background) if local.seeds else None, settings, nuclei
     )
     reach = calibration.diameter / np.array(scan.spacing)
     halo = np.ceil(HALO_DIAMETERS * reach).astype(int) + 4
-    cores = _cores(scan, tile or max(side, 2 * int(halo.max())))
+    cores = _cores(scan, tile or max(_side_for(scan, TILE_PIXELS), 2 * int(halo.max())))
 
     solve = partial(_solve, settings, calibration, nuclei, scan.shape)
     sightings: list[Sighting] = []
@@ -148,11 +149,10 @@ def segment_tiled(
     return Segmentation(parts, scan.shape, scan.geometry, "cells", settings, None, marks.background, tuple(notes), scan)
 
 
-def _default_side(scan: Scan) -> int:
-    side = 64
-    while side < max(scan.shape) * max(scan.spacing) / min(scan.spacing) and _sides(scan, side).prod() < TILE_PIXELS:
-        side += side // 8 if side > 2048 else 32
-    return side
+def _side_for(scan: Scan, pixels: int) -> int:
+    """Return the least side at which a tile has that many pixels, or is the whole image."""
+    longest = math.ceil(max(np.multiply(scan.shape, scan.spacing)) / min(scan.spacing))
+    return bisect_left(range(longest + 1), pixels, lo=1, key=lambda side: math.prod(_sides(scan, side).tolist()))
 
 
 def _sides(scan: Scan, side: int) -> np.ndarray:
@@ -167,9 +167,9 @@ def _cores(scan: Scan, side: int) -> list[Box]:
     return list(product(*([slice(*pair) for pair in pairwise(axis)] for axis in edges)))
 
 
-def _sample(scan: Scan, marks: Seeds, side: int, run: Callable[..., Iterator[Any]], progress: Progress) -> Box:
+def _sample(scan: Scan, marks: Seeds, run: Callable[..., Iterator[Any]], progress: Progress) -> Box:
     """Return the window from which the cells' size and brightness are estimated: a typical one of those with cells."""
-    cores = _cores(scan, side)
+    cores = _cores(scan, _side_for(scan, SAMPLE_PIXELS))
     if len(cores) == 1:
         return cores[0]
     if marks.parts:
@@ -295,7 +295,7 @@ class _Buffered(Scan):
     def channels(self, box: Box | None = None) -> np.ndarray:
         box = box or boxes.whole(self.shape)
         if not self.held or boxes.shared(box, self.held[0][0]) != box:
-            sides = _sides(self, _default_side(self))
+            sides = _sides(self, _side_for(self, TILE_PIXELS))
             start = boxes.corner(box) // sides * sides
             window = boxes.enclosing([box, boxes.between(start, np.minimum(start + sides * 9 // 8, self.shape))])
             self.held[:] = [(window, super().channels(window))]
@@ -308,7 +308,7 @@ def measure_tiled(result: Segmentation) -> "pd.DataFrame":
     scan = result.scan
     if scan is None or isinstance(scan.data, np.ndarray) or result.kind != "cells":
         return result.measure()
-    sides = _sides(scan, _default_side(scan))
+    sides = _sides(scan, _side_for(scan, TILE_PIXELS))
     ordered = replace(result, parts=tuple(sorted(result.parts, key=lambda p: tuple(boxes.corner(p.box) // sides))))
     table = ordered.measure(_Buffered(scan.data, scan.geometry, scan.channel_axis))
     return table.sort_values("id", ignore_index=True)

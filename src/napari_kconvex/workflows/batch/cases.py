@@ -3,6 +3,7 @@
 import difflib
 import os
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
@@ -162,5 +163,6 @@ def _names(case: Case) -> list[str]:
 
 def _safe(name: str) -> str:
     """Return a name that is one file name on any system."""
+    name = unicodedata.normalize("NFKC", name)
     name = re.sub(r"[^\w+=(),. -]", "_", name).encode()[:MAX_NAME].decode(errors="ignore").strip(". ")
     return f"{name}_" if re.fullmatch(r"con|prn|aux|nul|(com|lpt)\d", name, re.IGNORECASE) else name
