@@ -1,5 +1,7 @@
 """How a long call reports, and how it is cancelled."""
 
+import itertools
+import threading
 from collections.abc import Callable
 
 Progress = Callable[[float, str], None]
@@ -13,3 +15,15 @@ def silent(share: float, step: str) -> None:
 def within(progress: Progress, start: float, stop: float) -> Progress:
     """Return a callback for a stage that takes the whole job from share `start` to share `stop`."""
     return lambda share, step: progress(start + share * (stop - start), step)
+
+
+def ticking(progress: Progress, step: str) -> Callable[[], None]:
+    """Return a function for a stage of unknown length: each call, from any thread, reports a little more as done."""
+    calls, lock = itertools.count(), threading.Lock()
+
+    def tick() -> None:
+        with lock:
+            done = next(calls)
+            progress(done / (done + 40), step)
+
+    return tick

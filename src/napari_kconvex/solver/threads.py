@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numba
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+Other = TypeVar("Other")
 
 
 def in_parallel(job: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
@@ -18,3 +19,8 @@ def in_parallel(job: Callable[[Item], Result], items: Iterable[Item]) -> list[Re
         return [job(item) for item in items]
     with ThreadPoolExecutor(workers) as pool:
         return list(pool.map(job, items))
+
+
+def side_by_side(first: Callable[[], Result], second: Callable[[], Other]) -> tuple[Result, Other]:
+    results: list[Any] = in_parallel(lambda job: job(), (first, second))
+    return results[0], results[1]

@@ -190,14 +190,14 @@ def _models(seeds: Seeds, settings: Settings) -> list[int]:
 
 def _ladder(evidence: Evidence, seeds: np.ndarray, settings: Settings) -> list[Grid]:
     """Return the grids to solve on, coarsest first. They cover all that can gain anything, and a margin."""
-    box = evidence.grid.box
+    box, ndim = evidence.grid.box, evidence.grid.ndim
+    size = min(evidence.grid.spacing[-ndim:])
     if settings.energy == "tuned":
         box = boxes.enclosing([extent_of(evidence.gain() > 0, evidence.grid), boxes.around_points(seeds)])
-        box = boxes.shared(evidence.picture.grid(box, 0.15 * evidence.radius).box, evidence.grid.box)
-    native = evidence.picture.grid(box)
+    # The parts cannot take the outermost cell of the coarsest grid, or in 2D the outermost three.
+    native = evidence.picture.grid(box, (4 if ndim == 3 else 9) * size)
     if settings.exact:
         return [native]
-    size = min(evidence.grid.spacing[-evidence.grid.ndim :])
     grids = [native.coarsened(2 * size), native.coarsened(size)]
     while (size := size / 2) > 1.5 * min(native.pixel):
         grids.append(native.coarsened(size))

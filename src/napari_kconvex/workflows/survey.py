@@ -13,8 +13,8 @@ from napari_kconvex.solver.intensity.evidence import Evidence, gather
 from napari_kconvex.solver.intensity.picture import Picture
 
 ROUNDS = 12
-ROUGH = {1: 24, 2: 24, 3: 10}
-FINE = {1: 64, 2: 64, 3: 24}
+ROUGH = {1: 16, 2: 16, 3: 10}
+FINE = {1: 32, 2: 32, 3: 24}
 """Cells a radius while the object is being measured, and for its evidence, by the number of axes."""
 
 

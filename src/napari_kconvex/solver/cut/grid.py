@@ -92,17 +92,20 @@ def _no_flow(problem: CutProblem, residual: np.ndarray, depth: np.ndarray) -> Fl
 @kernel
 def _advance(problem: CutProblem, flow: Flow) -> bool:
     """Do one round. Return False, with exact depths, once no excess can reach a deficit."""
-    active = _measure_depths(problem, flow)
-    _discharge(problem, flow, active)
-    return active > 0
+    if not _measure_depths(problem, flow):
+        return False
+    # Depths are worth measuring again after about two discharges a node. Passing a node by costs a little too.
+    count = len(flow.excess)
+    budget, forward = 2 * count, False
+    while budget > 0:
+        work = _sweep(problem, flow, forward)
+        budget, forward = (budget - work - count // 64) * (work > 0), not forward
+    return True
 
 
 @kernel
-def _measure_depths(problem: CutProblem, flow: Flow) -> int:
-    """Search outward from the deficits, and queue the nodes that can send them excess. Returns their number.
-
-    The farthest come first, so that their excess travels together.
-    """
+def _measure_depths(problem: CutProblem, flow: Flow) -> bool:
+    """Search outward from the deficits. Return whether any excess can reach one."""
     index, places, offsets, _, _ = problem
     _, excess, depth, _, inward, queue = flow
     end = 0
@@ -110,70 +113,66 @@ def _measure_depths(problem: CutProblem, flow: Flow) -> int:
         depth[np.uint64(places[v])] = DEFICIT if excess[v] < 0 else UNREACHED
         queue[end] = v
         end += excess[v] < 0
-    done = 0
+    done, active = 0, False
     while done < end:
         v = np.uint64(queue[done])
         done += 1
-        place, found = places[v], 0
-        for k in range(len(offsets)):
-            found |= np.int64(depth[np.uint64(place + offsets[k])] == UNREACHED) << k
-        found &= inward[v]
+        active |= excess[v] > 0
+        place, edges, found = places[v], inward[v], 0
+        while edges:
+            k = lowest_bit(edges)
+            edges &= edges - 1
+            found |= np.int64(depth[np.uint64(place + offsets[np.uint64(k)])] == UNREACHED) << k
         while found:
             there = np.uint64(place + offsets[np.uint64(lowest_bit(found))])
             found &= found - 1
             depth[there] = depth[np.uint64(place)] - 1
             queue[end] = index[there] - 1
             end += 1
-    active = 0
-    for i in range(end):
-        queue[active] = queue[i]
-        active += excess[np.uint64(queue[i])] > 0
-    for i in range(active // 2):
-        queue[i], queue[active - 1 - i] = queue[active - 1 - i], queue[i]
     return active
 
 
 @kernel
-def _discharge(problem: CutProblem, flow: Flow, active: int) -> None:
-    """Push and relabel, first in first out, until the queue is empty or the depths are worth measuring again.
+def _sweep(problem: CutProblem, flow: Flow, forward: bool) -> int:
+    """Push and relabel each node with excess up to twice, in memory order, which the cache favours over a queue's.
 
-    Invariant: an edge with room never leads more than one deeper.
+    Returns the number of discharges. Invariant: an edge with room never leads more than one deeper.
     """
     index, places, offsets, _, _ = problem
-    residual, excess, depth, outward, inward, queue = flow
-    head, tail, room = 0, active, len(queue)
-    budget = len(excess) + 16
-    while head != tail and budget > 0:
-        v = np.uint64(queue[head])
-        head = head + 1 if head + 1 < room else 0
-        place, left, edges = places[v], excess[v], outward[v]
-        level, deeper, best = depth[np.uint64(place)], 0, 0
-        for k in range(len(offsets)):
-            there = np.int64(depth[np.uint64(place + offsets[k])]) & -(edges >> k & 1)
-            deeper |= np.int64(there > level) << k
-            best = max(best, there * (there <= level))
-        while deeper and left:
-            k = lowest_bit(deeper)
-            deeper &= deeper - 1
-            u = np.uint64(index[np.uint64(place + offsets[np.uint64(k)])] - 1)
-            space, held = residual[v, np.uint64(k)], excess[u]
-            sent = min(left, space)
-            full = np.int64(sent == space)
-            residual[v, np.uint64(k)] = space - sent
-            residual[u, np.uint64(k ^ 1)] += sent
-            edges &= ~(full << k)
-            inward[u] &= ~(full << (k ^ 1))
-            inward[v] |= 1 << k
-            outward[u] |= 1 << (k ^ 1)
-            queue[tail] = u
-            tail += (held <= 0) & (held + sent > 0)
-            tail = tail if tail < room else 0
-            excess[u] = held + sent
-            left -= sent
-        excess[v], outward[v] = left, edges
-        if left:
-            budget -= 1
-            depth[np.uint64(place)] = max(best - 1, UNREACHED)
-            if best > UNREACHED:
-                queue[tail] = v
-                tail = tail + 1 if tail + 1 < room else 0
+    residual, excess, depth, outward, inward, _ = flow
+    work = 0
+    for i in range(len(excess)):
+        v = np.uint64(i if forward else len(excess) - 1 - i)
+        left = excess[v]
+        if left <= 0:
+            continue
+        place, edges = places[v], outward[v]
+        level, stop = np.int64(depth[np.uint64(place)]), work + 2
+        while left and level > UNREACHED and work < stop:
+            work += 1
+            unseen, deeper, best = edges, 0, 0
+            while unseen:
+                k = lowest_bit(unseen)
+                unseen &= unseen - 1
+                there = np.int64(depth[np.uint64(place + offsets[np.uint64(k)])])
+                deeper |= np.int64(there > level) << k
+                best = max(best, there * (there <= level))
+            while deeper and left:
+                k = lowest_bit(deeper)
+                deeper &= deeper - 1
+                u = np.uint64(index[np.uint64(place + offsets[np.uint64(k)])] - 1)
+                space = residual[v, np.uint64(k)]
+                sent = min(left, space)
+                full = np.int64(sent == space)
+                residual[v, np.uint64(k)] = space - sent
+                residual[u, np.uint64(k ^ 1)] += sent
+                edges &= ~(full << k)
+                inward[u] &= ~(full << (k ^ 1))
+                inward[v] |= 1 << k
+                outward[u] |= 1 << (k ^ 1)
+                excess[u] += sent
+                left -= sent
+            if left:
+                level = max(best - 1, UNREACHED)
+        excess[v], outward[v], depth[np.uint64(place)] = left, edges, level
+    return work

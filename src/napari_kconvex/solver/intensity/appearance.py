@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -35,7 +35,8 @@ class Scale:
                 with np.errstate(over="ignore"):
                     shifted = np.subtract(plane, exact(centre), dtype=exact)
                     shifted /= exact(spread)
-                np.clip(shifted, exact(low), exact(high), out=out, casting="same_kind")
+                np.maximum(shifted, exact(low), out=shifted)
+                np.minimum(shifted, exact(high), out=out, casting="same_kind")
         return values
 
     def then(self, other: "Scale") -> "Scale":
@@ -89,7 +90,7 @@ class Odds:
         return fit_samples(samples.T.astype(float), scale.low, scale.high, min_sigma=0.8)
 
     def log_ratio(self, values: np.ndarray) -> np.ndarray:
-        """Return `log(p(object) / p(background))` at scaled `values`, averaged over their channels, which come first."""
+        """Return `log(p(object) / p(background))`, per channel, at scaled `values` with channels first."""
         if len(values) > 1:
             return self._evaluate(values.reshape(len(values), -1).T).reshape(values.shape[1:])
         low, high = self.scale.low[0], self.scale.high[0]
@@ -98,6 +99,12 @@ class Odds:
             levels = (plane - np.float32(low)) * np.float32(_LEVELS / (high - low))
             self._table.take(levels.astype(np.intp), mode="clip", out=out)
         return ratio
+
+    def unlikeness(self, values: np.ndarray) -> np.ndarray:
+        """Return how many standard deviations scaled `values` lie from the object's nearest component."""
+        means, deviations = self.inside.moments()[:2, ..., None, None, None].astype(np.float32)
+        squares = (np.square((values - mean) / np.maximum(sd, 1)) for mean, sd in zip(means, deviations, strict=True))
+        return np.sqrt(reduce(np.minimum, (square.mean(axis=0) for square in squares)))
 
     @cached_property
     def _table(self) -> np.ndarray:

@@ -12,38 +12,14 @@ import numpy as np
 from scipy.special import expit
 
 from napari_kconvex.solver import boxes
-from napari_kconvex.solver.geodesic import FAR, geodesic_distance
 from napari_kconvex.solver.grids import Grid, dilated, resample
 from napari_kconvex.solver.intensity.appearance import Odds, Scale, measure_scale
 from napari_kconvex.solver.intensity.contrast import Contrast
-from napari_kconvex.solver.intensity.filters import diffused, sharpened
+from napari_kconvex.solver.intensity.filters import sharpened
+from napari_kconvex.solver.intensity.nearness import K, nearness
 from napari_kconvex.solver.intensity.picture import Picture
 from napari_kconvex.solver.moves.energy import UnionEnergy
 from napari_kconvex.solver.stencil import neighbour_steps, surface_weights
-from napari_kconvex.solver.threads import in_parallel
-
-K = dict(
-    dk=2.5,
-    dl=0.7,
-    l=1.0,
-    cap=9,
-    a0=2.7,
-    wrel=5,
-    wa=8,
-    ts=0.5,
-    rk=0.15,
-    rL=0.7,
-    wrw=3,
-    wlr=0.2,
-    bias=0.1,
-    sig=1.6,
-    noise=1.5,
-    reach=50,
-    rounds=2,
-    rn=4,
-    b0=3.0,
-    cs=1.0,
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,11 +71,11 @@ class Evidence:
         weights = smoothness * surface_weights(grid.shape, grid.spacing) / self.radius ** (grid.ndim - 1)
         unit = max(volume * 8, weights.max(initial=0)) / 2**16
         gains = np.empty((len(self.odds), *grid.shape), np.int32)
-        nearness = 0 if plain else resample(self.nearness * np.float32(volume / unit), self.grid, grid)
+        near = 0 if plain else resample(self.nearness * np.float32(volume / unit), self.grid, grid)
         for odds, out in zip(self.odds, gains, strict=True):
             gain = odds.log_ratio(values)
             gain *= np.float32(volume / unit * (1 if plain else K["wlr"]))
-            gain += nearness
+            gain += near
             np.rint(gain, out=out, casting="unsafe")
         contrast = Contrast(values, steps, weights / unit, sharpness / len(values), not plain)
         return UnionEnergy(gains, contrast, unit)
@@ -145,8 +121,8 @@ def gather(
     for model in range(max(models) + 1):
         own = [_alike(means, cells[n], beside[n]) for n in range(len(cells)) if models[n] == model]
         odds.append(Odds(Odds.model(np.concatenate(own, axis=1), scale), behind, scale))
-    nearness = _nearness(means / np.float32(math.sqrt(len(means))), inside, outside, radius / np.array(grid.spacing))
-    return Evidence(picture, grid, radius, scale, 1 / closer.spread.mean(), means, odds, nearness)
+    near = nearness(means, odds, inside, outside, radius / np.array(grid.spacing))
+    return Evidence(picture, grid, radius, scale, 1 / closer.spread.mean(), means, odds, near)
 
 
 def _beside(cells: np.ndarray, grid: Grid, radius: float) -> np.ndarray:
@@ -161,21 +137,3 @@ def _alike(means: np.ndarray, cells: np.ndarray, beside: np.ndarray) -> np.ndarr
     """Return the values beside a stroke that are like some value on it."""
     on, near = means[:, *cells.T], means[:, *beside.T]
     return near[:, ((near > on.min(axis=1)[:, None] - 3) & (near < on.max(axis=1)[:, None] + 3)).all(axis=0)]
-
-
-def _nearness(means: np.ndarray, inside: np.ndarray, outside: np.ndarray, cells_a_radius: np.ndarray) -> np.ndarray:
-    finest = cells_a_radius[np.array(inside.shape) > 1].max(initial=1e-9)
-    calm = diffused(means, means, K["dk"], (K["dl"] * cells_a_radius / finest).tolist())
-    lengths = tuple(K["l"] / cells_a_radius)
-
-    def distance(seeded: np.ndarray) -> np.ndarray:
-        return geodesic_distance(np.where(seeded, np.float32(0), FAR), calm, lengths, rounds=K["rounds"])
-
-    if outside.any():
-        a, b = in_parallel(distance, (inside, outside))
-        np.minimum(b, K["cap"], out=b)
-    else:
-        a, b = distance(inside), np.float32(K["b0"])
-    vote = K["wrel"] * (b - a) / (a + b + 1e-9) + K["wa"] * np.maximum((K["a0"] - a) / (a + (K["a0"] + 2)), -0.5)
-    agreed = diffused(np.tanh(K["ts"] * vote)[None], calm, K["rk"], (K["rL"] * cells_a_radius).tolist(), K["rn"])[0]
-    return vote + K["wrw"] * agreed + K["bias"]

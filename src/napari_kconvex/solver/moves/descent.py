@@ -6,6 +6,7 @@ import numpy as np
 
 from napari_kconvex.solver import boxes
 from napari_kconvex.solver.grids import dilated, eroded
+from napari_kconvex.solver.kernels import kernel
 from napari_kconvex.solver.moves.expand_contract import Overlapping
 
 CREEP = 3
@@ -27,40 +28,58 @@ def descend(parts: Overlapping, order: Sequence[int], region: np.ndarray | None 
 
 
 def descend_in_bands(
-    parts: Overlapping, first: Sequence[np.ndarray], reach: np.ndarray, region: np.ndarray | None = None
+    parts: Overlapping, bands: Sequence[np.ndarray], reach: np.ndarray, region: np.ndarray | None = None, slack: int = 0
 ) -> None:
-    """Move each part within its mask in `first`, then only within `reach` cells of where its outline is unsettled.
+    """Move each part within `reach` cells of where its outline is unsettled, until at most `slack` cells are.
 
-    An outline is settled where the part's last move was free on both sides of it and no other part has changed
-    since, so a band widens wherever a cut touches its edge. Nothing changes outside the mask `region`, if given.
+    An outline is settled where a move of the part, such as the last one over its mask in `bands`, was free on both
+    sides of it, and no other part has changed since. So a band widens wherever a cut touches its edge. Nothing changes
+    outside the mask `region`, if given.
     """
-    supports = parts.supports
-    settled = [np.zeros(support.mask.shape, bool) for support in supports]
-    bands: list[np.ndarray | None] = list(first)
-    waiting = list(range(len(supports)))
+    supports, waiting = parts.supports, list(range(len(parts.supports)))
+    tried = [band | ~support.movable for band, support in zip(bands, supports, strict=True)]
+    if region is not None:
+        tried = [own | ~region[support.box] for own, support in zip(tried, supports, strict=True)]
     while waiting:
         part = waiting.pop(0)
-        support, free = supports[part], bands[part]
+        support = supports[part]
         before = parts.union(support.box)
-        if free is None:
-            exposed = support.mask > (settled[part] | eroded(before))
-            if region is not None:
-                exposed &= region[support.box]
-            if not exposed.any():
-                continue
-            free = dilated(exposed, 2 * reach)
-            if support.constraints.convex:
-                # A convex outline cannot move in one place only, so it is also free where other parts hide it.
-                free |= before > eroded(support.mask, 2 * reach)
-        bands[part] = None
-        settled[part] |= eroded(free)
+        unsettled = np.zeros_like(before)
+        _mark_unsettled(support.mask, before, tried[part], unsettled)
+        if np.count_nonzero(unsettled) <= slack:
+            continue
+        free = dilated(unsettled, 2 * reach)
+        if support.constraints.convex:
+            # A convex outline cannot move in one place only, so it is also free where other parts hide it.
+            free |= before > eroded(support.mask, 2 * reach)
+        tried[part] |= free
         if not parts.move(part, free if region is None else free & region[support.box]):
             continue
-        changed = dilated(before != parts.union(support.box))
+        changed = before != parts.union(support.box)
         for other, neighbour in enumerate(supports):
             common = boxes.shared(support.box, neighbour.box)
-            here = changed[boxes.inside(common, support.box)]
-            if other != part and here.any():
-                settled[other][boxes.inside(common, neighbour.box)] &= ~here
-            if other not in waiting and here.any():
+            here, there = changed[boxes.inside(common, support.box)], boxes.inside(common, neighbour.box)
+            if not here.any():
+                continue
+            if other != part:
+                tried[other][there] &= ~(here & neighbour.movable[there])
+            if other not in waiting:
                 waiting.append(other)
+
+
+@kernel
+def _mark_unsettled(mask: np.ndarray, union: np.ndarray, tried: np.ndarray, unsettled: np.ndarray) -> None:
+    """Mark the cells of `mask` that share a face with a cell outside `union`, unless both were `tried`."""
+    nz, ny, nx = mask.shape
+    for z in range(nz):
+        for y in range(ny):
+            for face in range(6):
+                way = 1 - 2 * (face % 2)
+                dz, dy, dx = way * (face // 2 == 0), way * (face // 2 == 1), way * (face // 2 == 2)
+                if not (0 <= z + dz < nz and 0 <= y + dy < ny):
+                    continue
+                low = max(0, -dx)
+                here, free, out = mask[z, y, low:], tried[z, y, low:], unsettled[z, y, low:]
+                covered, free_there = union[z + dz, y + dy, low + dx :], tried[z + dz, y + dy, low + dx :]
+                for x in range(nx - abs(dx)):
+                    out[x] |= here[x] & (not covered[x]) & (not (free[x] & free_there[x]))

@@ -11,6 +11,7 @@ from napari_kconvex.solver.cut.problem import cost_change
 from napari_kconvex.solver.moves.energy import UnionEnergy
 from napari_kconvex.solver.moves.support import Support, Terms
 from napari_kconvex.solver.moves.trust_region import convex_support
+from napari_kconvex.solver.threads import in_parallel
 
 
 def best_support(support: Support, pixels: np.ndarray, terms: Terms, cut: Cutter) -> np.ndarray:
@@ -65,11 +66,29 @@ class Overlapping:
         self.assign(part, mask)
         return True
 
-    def open_terms(self, part: int, support: Support, free: np.ndarray) -> tuple[np.ndarray, Terms]:
+    def move_together(self, bands: Sequence[np.ndarray], expected: Sequence[np.ndarray]) -> None:
+        """Move all parts side by side, each within its band, as if others also covered its mask in `expected`.
+
+        This is a start, which may raise the energy. It does not depend on the number of threads.
+        """
+
+        def moved(part: int) -> np.ndarray:
+            support = self.supports[part]
+            return best_support(support, *self.open_terms(part, support, bands[part], expected[part]), self.cut)
+
+        order = sorted(range(len(bands)), key=lambda part: -np.count_nonzero(bands[part]))
+        for part, mask in zip(order, in_parallel(moved, order), strict=True):
+            self.assign(part, mask)
+
+    def open_terms(
+        self, part: int, support: Support, free: np.ndarray, expected: np.ndarray | None = None
+    ) -> tuple[np.ndarray, Terms]:
         """Return the pixels of `free` that `support`, standing for `part`, can change, and the energy there."""
         pixels = support.open_pixels(free)
         size = len(pixels) * (14 * len(support.constraints.steps) + 100)
         require_memory(size, f"A cut over {len(pixels):,} pixels", "turn `exact` off, or crop the image")
         cover, model = self.cover[:, *support.box], self.models[part]
         others = np.stack([counts > (support.mask if m == model else 0) for m, counts in enumerate(cover)])
+        if expected is not None:
+            others[model] |= expected
         return pixels, self.energy.terms(support, pixels, model, others)

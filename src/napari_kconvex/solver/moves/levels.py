@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_kconvex.errors import InputError, require_memory
-from napari_kconvex.progress import Progress
+from napari_kconvex.progress import Progress, ticking, within
 from napari_kconvex.solver import boxes
 from napari_kconvex.solver.boxes import Box
 from napari_kconvex.solver.cut.engines import Cutter, cutter
@@ -22,7 +22,7 @@ from napari_kconvex.solver.moves.regions import Regions
 from napari_kconvex.solver.moves.support import Support
 from napari_kconvex.solver.priors.convexity import filled, trimmed
 from napari_kconvex.solver.priors.prior import Prior, where
-from napari_kconvex.solver.threads import in_parallel
+from napari_kconvex.solver.threads import in_parallel, side_by_side
 
 
 class Outcome(NamedTuple):
@@ -101,25 +101,20 @@ def solve(task: Task, grids: Sequence[Grid], progress: Progress) -> Outcome:
     shares = np.cumsum([0, *(grid.size**0.5 for grid in grids)]) / sum(grid.size**0.5 for grid in grids)
     outcome = None
     for level, grid in enumerate(grids):
-        rounds = 0
-
-        def pause(level: int = level) -> None:
-            nonlocal rounds
-            share = shares[level] + (shares[level + 1] - shares[level]) * rounds / (rounds + 100)
-            rounds += 1
-            progress(share, "Cutting" if level + 1 == len(grids) else "Cutting a coarse copy")
-
+        last = level + 1 == len(grids)
+        pause = ticking(within(progress, *shares[level : level + 2]), "Cutting" if last else "Cutting a coarse copy")
         pause()
         cut = cutter(task.engine, pause)
-        outcome = solve_whole(task, grid, cut) if outcome is None else refine(task, outcome, grid, cut)
+        outcome = solve_whole(task, grid, cut, not last) if outcome is None else refine(task, outcome, grid, cut)
     assert outcome is not None
     return connected(task, outcome) if task.connected else outcome
 
 
-def solve_whole(task: Task, grid: Grid, cut: Cutter) -> Outcome:
+def solve_whole(task: Task, grid: Grid, cut: Cutter, rough: bool = False) -> Outcome:
     """Solve with every part free over the whole grid.
 
     k-disjoint starts from the bare seeds and expands the parts in their order. k-convexity starts from k-regions.
+    A `rough` solve, which finer ones will finish, stops after one round of moves near what can gain anything.
     """
     layout, energy = _prepare(task, grid, [boxes.whole(grid.shape)] * len(task.priors))
     order = range(len(task.priors))
@@ -138,7 +133,13 @@ def solve_whole(task: Task, grid: Grid, cut: Cutter) -> Outcome:
     if any(support.constraints.convex for support in parts.supports):
         # A part would rather fill a bay than give up cells, although its neighbour could take them for nothing.
         descend(parts, order, regions.union())
-    descend(parts, order)
+        rough = False
+    if rough:
+        region = dilated(regions.union() | (energy.gains > 0).any(axis=0))
+        for part in order:
+            parts.move(part, region)
+    else:
+        descend(parts, order)
     return _outcome(layout, parts)
 
 
@@ -155,20 +156,22 @@ def refine(task: Task, coarse: Outcome, grid: Grid, cut: Cutter) -> Outcome:
     def spread(mask: np.ndarray, support: Support) -> np.ndarray:
         return regridded(mask, coarse.grid, grid, support.box)
 
-    def start(part: int) -> tuple[np.ndarray, np.ndarray]:
+    def start(part: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return a part's core, its band, and what the others should come to cover beyond that."""
         support = parts.supports[part]
-        own = spread(outline if task.model == "k-regions" else coarse.mask(part), support)
+        union = spread(outline, support)
+        own = union if task.model == "k-regions" else spread(coarse.mask(part), support)
         territory = dilated(own, reach)
         if task.model == "k-disjoint":
-            territory = (territory > spread(outline, support)) | own
-        core = territory & eroded(spread(outline, support), reach)
+            territory = (territory > union) | own
+        core = territory & eroded(union, reach)
         core = support.constraints.largest_within(core & support.movable | support.mask)
         if support.constraints.convex:
-            return _convex_core(support, core), territory > eroded(own, reach)
-        return core, territory > core
+            return _convex_core(support, core), territory > eroded(own, reach), union > territory
+        return core, territory > core, union > territory
 
-    bands = []
-    for part, (core, band) in enumerate(in_parallel(start, range(len(parts.supports)))):
+    cores, bands, expected = zip(*in_parallel(start, range(len(parts.supports))), strict=True)
+    for part, (core, band) in enumerate(zip(cores, bands, strict=True)):
         if task.model == "k-disjoint":
             # Two parts can both hold a coarse cell with seeds of each.
             support = parts.supports[part]
@@ -176,8 +179,12 @@ def refine(task: Task, coarse: Outcome, grid: Grid, cut: Cutter) -> Outcome:
             core = support.constraints.largest_within((core > parts.union(support.box)) | support.mask)
             band &= ~core
         parts.assign(part, core)
-        bands.append(band)
-    descend_in_bands(parts, bands, reach)
+    if task.model == "k-convexity":
+        parts.move_together(bands, expected)
+    else:
+        for part, band in enumerate(bands):
+            parts.move(part, band)
+    descend_in_bands(parts, bands, reach, slack=int(SLACK * np.mean([np.count_nonzero(band) for band in bands])))
     return _outcome(layout, parts)
 
 
@@ -197,13 +204,16 @@ def connected(task: Task, outcome: Outcome) -> Outcome:
 
 
 BAND = 1.0
+SLACK = 0.003
 
 
 def _prepare(task: Task, grid: Grid, frames: Sequence[Box]) -> tuple[Layout, UnionEnergy]:
     size = 30 * grid.size + 16 * sum(np.prod(boxes.extent(frame), dtype=float) for frame in frames)
     job = f"Solving {len(frames)} parts over {grid.size:,} pixels"
     require_memory(size, job, "turn `exact` off, use fewer parts, or crop or downsample the image")
-    return lay_out(task.priors, task.background, task.shape, grid, frames), task.energy_on(grid)
+    return side_by_side(
+        lambda: lay_out(task.priors, task.background, task.shape, grid, frames), lambda: task.energy_on(grid)
+    )
 
 
 def _parts(task: Task, layout: Layout, energy: UnionEnergy, cut: Cutter) -> Overlapping:
