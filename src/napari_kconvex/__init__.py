@@ -13,13 +13,16 @@ _HOMES = {
     "class_background": "workflows.class_seeds",
     "class_seeds": "workflows.class_seeds",
     "complete": "workflows.completion",
+    "complete_labels": "workflows.completion",
     "fit_mixture": "workflows.classes",
     "load": "io.results",
     "load_mixture": "workflows.image_mixture",
+    "load_recogniser": "workflows.recognition",
     "read": "io.images",
     "segment": "workflows.one_object",
     "segment_cells": "workflows.cells",
     "sweep": "workflows.sweep",
+    "train_recogniser": "workflows.recognition",
 }
 __all__ = list(_HOMES)
 

@@ -138,6 +138,21 @@ def as_points(points: Any, shape: tuple[int, ...], what: str) -> np.ndarray:
     return pixels.astype(np.int64)
 
 
+def as_field(field: Any, shape: tuple[int, ...], part_id: int) -> np.ndarray | None:
+    """Return a part's vector field as the solver takes it, (3, z, y, x)."""
+    if field is None:
+        return None
+    field = _as_array(field, f"The field of part {part_id}")
+    if field.shape != (len(shape), *shape) or field.dtype.kind not in "uif" or not np.isfinite(field).all():
+        raise InputError(f"The field of part {part_id} must be finite numbers of shape {(len(shape), *shape)}.")
+    return field if len(shape) == 3 else np.concatenate([np.zeros((1, *shape)), field])[:, None]
+
+
+def solid(points: np.ndarray) -> np.ndarray:
+    """Return points as the solver takes them: (z, y, x), with z = 0 in a 2D image."""
+    return np.pad(points, ((0, 0), (3 - points.shape[1], 0)))
+
+
 def require_finite(pixels: np.ndarray) -> None:
     """Refuse pixels that are NaN or infinite."""
     if pixels.dtype.kind == "f" and not np.isfinite([pixels.min(), pixels.max()]).all():
