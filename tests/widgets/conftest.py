@@ -1,5 +1,6 @@
 """One real viewer for all widget tests, and a mouse and keyboard to drive it with."""
 
+import gc
 import time
 
 import numpy as np
@@ -16,7 +17,9 @@ def shared_viewer(qapp):
 
     viewer = napari.Viewer(show=True)
     viewer.window.resize(1100, 750)
+    gc.freeze()  # napari collects garbage whenever a layer is removed, which takes long with all its modules
     yield viewer
+    gc.unfreeze()
     viewer.close()
 
 
@@ -25,6 +28,7 @@ def viewer(shared_viewer, qtbot):
     """The viewer, empty. An exception in a Qt slot fails the test."""
     orientation = shared_viewer.scene.camera.orientation
     yield shared_viewer
+    Mouse(shared_viewer).canvas.makeCurrent()  # Mesa can crash once textures have been freed in another context
     shared_viewer.layers.clear()
     shared_viewer.dims.ndisplay = 2
     shared_viewer.dims.reset()
@@ -43,7 +47,8 @@ def dock(viewer):
 
     yield dock
     for widget in opened:
-        viewer.window.remove_dock_widget(widget.native)
+        if widget.native.parent() is not None:
+            viewer.window.remove_dock_widget(widget.native)
         widget.native.deleteLater()
     QCoreApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from html import escape
 from typing import Any
 
-from magicgui.widgets import ComboBox, Container, Label, PushButton, Widget
+from magicgui.widgets import ComboBox, Container, Label, PushButton, Select, Widget
 from napari.components import ViewerModel
 from napari.layers import Layer
 from qtpy.QtCore import Qt
@@ -42,6 +42,31 @@ class Fold(Container):
         self._handle.text = f"{'▾' if unfolded else '▸'} {self._title}"
 
 
+class Choice(ComboBox):
+    """A list that keeps its value when that is renamed, which magicgui's own does not."""
+
+    def reset_choices(self, *_: Any) -> None:
+        before = self.value
+        with self.changed.blocked():
+            super().reset_choices()
+            if before in self.choices:
+                self.value = before
+        if self.value != before:
+            self.changed.emit(self.value)
+
+
+class Choices(Select):
+    """Likewise, with several values."""
+
+    def reset_choices(self, *_: Any) -> None:
+        before = self.value
+        with self.changed.blocked():
+            super().reset_choices()
+            self.value = [value for value in before if value in self.choices]
+        if len(self.value) != len(before):
+            self.changed.emit(self.value)
+
+
 def button(text: str, tooltip: str, action: Callable[[], Any]) -> PushButton:
     pressed = PushButton(text=text, tooltip=tooltip)
     pressed.clicked.connect(lambda: action())
@@ -58,7 +83,7 @@ def column(*widgets: Widget, labels: bool = False) -> Container:
 
 def choice(**options: Any) -> ComboBox:
     """Return a list to choose from, whose longest entry does not widen the window."""
-    box = ComboBox(**options)
+    box = Choice(**options)
     box.native.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
     box.native.setMinimumContentsLength(8)
     return box

@@ -13,10 +13,12 @@ from napari.components import ViewerModel
 from napari.layers import Layer
 from psygnal import Signal
 from qtpy.QtCore import QCoreApplication, QTimer
+from qtpy.QtWidgets import QOpenGLWidget
 
 from napari_kconvex.errors import Cancelled, InputError
 from napari_kconvex.progress import Progress
 from napari_kconvex.widgets.forms import Text, button, row
+from napari_kconvex.widgets.wires import Wires
 
 POLL_MS = 4
 QUIET_SECONDS = 0.3
@@ -59,6 +61,7 @@ class JobBar(Container):
         self.margins = (0, 0, 0, 0)
         self._running.visible = self._message.visible = False
         self.failed = False
+        self._wires = Wires()
         self._run: _Run | None = None
         self._thread = ThreadPoolExecutor(1, "kconvex")
         self._timer = QTimer(self.native)
@@ -66,7 +69,11 @@ class JobBar(Container):
         self.native.destroyed.connect(lambda: self._shut_down())
         QCoreApplication.instance().aboutToQuit.connect(self._abandon)  # type: ignore[union-attr]
         if viewer is not None:
-            viewer.layers.events.removed.connect(self._on_removed)
+            for event, callback in (
+                (viewer.layers.events.removed, self._on_removed),
+                (viewer.layers.events.removing, self._on_removing),
+            ):
+                self._wires.connect(event, callback)
 
     @property
     def busy(self) -> bool:
@@ -147,11 +154,20 @@ class JobBar(Container):
 
     def _shut_down(self) -> None:
         self._abandon()
+        self._wires.close()
         self._thread.shutdown(wait=False)
 
     def _cancel_and_say(self) -> None:
         self.cancel()
         self.say("Cancelled.")
+
+    def _on_removing(self) -> None:
+        """napari frees a layer's textures in whichever OpenGL context is current; in Qt's own, Mesa can crash later."""
+        top = self.native
+        while top.parentWidget() is not None:
+            top = top.parentWidget()
+        if (canvas := top.findChild(QOpenGLWidget)) is not None:
+            canvas.makeCurrent()
 
     def _on_removed(self, event: Any) -> None:
         if self._run is not None and event.value in self._run.layers:

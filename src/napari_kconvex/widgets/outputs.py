@@ -47,10 +47,12 @@ class OutputLayers:
     def showing(self, layers: Sequence[LayerData]) -> Iterator[str]:
         """Do as `show`, yielding after each layer so that the window can respond. It may be abandoned at any yield."""
         wanted = {about(meta).get("key", meta["name"]): (data, meta, kind) for data, meta, kind in layers}
-        for key in [key for key in self._shown if key not in wanted]:
-            yield self._update(key, None)
         for key, layer in wanted.items():
             yield self._update(key, layer)
+        if stale := [key for key in self._shown if key not in wanted]:
+            with self._viewer.layers.batched_update():  # napari then collects garbage once, not for each
+                notes = [self._update(key, None) for key in stale]
+            yield from notes
 
     def _update(self, key: Hashable, new: LayerData | None) -> str:
         note, old = "", self._shown.get(key)

@@ -23,10 +23,11 @@ MOST_LAYERS = 10
 """Up to this many parts get a layer each. napari takes long to add more, so more parts share layers."""
 
 
-def result_layers(result: Segmentation, name: str, source: Source | None = None) -> list[LayerData]:
+def result_layers(result: Segmentation, name: str, source: Source | None = None, *, shared: int = 0) -> list[LayerData]:
     """Return Labels layers of the image's shape, in which the value is the part's id, and the union of each object.
 
-    The union has the value 1 for the first object, 2 for the second and so on.
+    The union has the value 1 for the first object, 2 for the second and so on. With `shared`, the parts share at
+    least that many layers, however few they are: keeping an empty layer is quicker than removing it and adding it again.
     """
     dtype = np.min_scalar_type(max(result.ids, default=0))
     require_memory(float(dtype.itemsize * np.prod(result.shape, dtype=float)), "Showing the result", "crop the image")
@@ -45,8 +46,9 @@ def result_layers(result: Segmentation, name: str, source: Source | None = None)
         union = _stamped(result, [(part, objects.index(part.object) + 1) for part in result.parts])
         colours = {number: object_colour(number - 1) for number in range(1, len(objects) + 1)}
         layers.append(layer(union, name, "union", "union", [], opacity=0.3, colormap=direct_colours(colours)))
-    alone = 0 < len(result.parts) <= MOST_LAYERS
-    for number, group in enumerate([[part] for part in result.parts] if alone else pack(result.parts, result.shape), 1):
+    alone = 0 < len(result.parts) <= MOST_LAYERS and not shared
+    groups = [[part] for part in result.parts] if alone else pack(result.parts, result.shape)
+    for number, group in enumerate(groups + [[]] * (max(shared, 1) - len(groups)), 1):
         meta: Meta = {"opacity": 0.5}
         if any(part.colour for part in group):
             usual = label_colormap(49, 0.5)
@@ -54,7 +56,7 @@ def result_layers(result: Segmentation, name: str, source: Source | None = None)
         title, key = (group[0].title, group[0].id) if alone else (f"{name} {number}", f"pack {number}")
         labels = _stamped(result, [(part, part.id) for part in group])
         layers.append(layer(labels, title, key, "parts", [part.id for part in group], **meta))
-    return layers or [layer(np.zeros(result.shape, dtype), name, "pack 1", "parts", [])]
+    return layers
 
 
 def result_of(layers: Sequence[LayerData]) -> Segmentation:
@@ -109,7 +111,7 @@ def _objects(result: Segmentation) -> list[str]:
 
 
 def _stamped(result: Segmentation, parts: Sequence[tuple[Part, int]]) -> np.ndarray:
-    labels = np.zeros(result.shape, np.min_scalar_type(max(value for _, value in parts)))
+    labels = np.zeros(result.shape, np.min_scalar_type(max((value for _, value in parts), default=0)))
     for part, value in parts:
         np.copyto(labels[part.box], value, where=part.patch)
     return labels

@@ -1,0 +1,201 @@
+"""Time live editing in a real viewer: from an edit to the updated layers, stalls of the window, and Cancel.
+
+    python benchmarks/widgets.py --data FOLDER [--only cells btcv0002 ircad17]
+
+FOLDER holds `liver` (NAME_image, NAME_seeds, NAME_background and NAME_truth .nii.gz). The cells are generated.
+Without a display it starts Xvfb, whose drawing runs on the same cores; so each case also gives, as a baseline, how
+long the window stalls for napari alone.
+"""
+
+import argparse
+import os
+import sys
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+
+import napari
+import numpy as np
+from napari.layers import Layer
+from qtpy.QtCore import QEventLoop, QTimer
+from scipy import ndimage
+
+import napari_kconvex as kc
+from napari_kconvex.widgets.cells import CellsWidget
+from napari_kconvex.widgets.editing import EditingWidget
+from napari_kconvex.widgets.one_object import ObjectWidget
+from napari_kconvex.widgets.scans import scan_layers
+from napari_kconvex.workflows.phantom import cell_phantom
+
+TARGETS = {"cells": 0.1, "btcv0002": 0.5, "ircad17": 1.5}
+STALL, CANCEL = 0.1, 0.5
+DAB_MM = 3
+
+
+def show(what: str, seconds: float, target: float | None = None) -> None:
+    verdict = "" if target is None else f"under {target} s: {'met' if seconds < target else 'NOT MET'}"
+    print(f"  {what:58} {seconds:7.3f} s  {verdict}".rstrip(), flush=True)
+
+
+class Stopwatch:
+    """Makes edits inside Qt's event loop, while a timer notes how long the loop goes without a turn."""
+
+    def __init__(self, widget: EditingWidget) -> None:
+        self.widget = widget
+        self.times: dict[str, list[float]] = defaultdict(list)
+        self.stalls: dict[str, list[float]] = defaultdict(list)
+        widget.live.shown.connect(self._on_shown)
+        self.wait()
+
+    def _on_shown(self) -> None:
+        self._shown = time.perf_counter()
+
+    def wait(self, action: Callable[[], object] = lambda: None, linger: float = 0.1) -> float:
+        """Act, go on until the widget has been idle for `linger` seconds, and return the longest stall."""
+        loop, timer = QEventLoop(), QTimer()
+        beats = [time.perf_counter()]
+        busy_at = beats[0]
+
+        def beat() -> None:
+            nonlocal busy_at
+            beats.append(time.perf_counter())
+            if self.widget.busy:
+                busy_at = beats[-1]
+            elif beats[-1] - busy_at >= linger:
+                loop.quit()
+
+        timer.timeout.connect(beat)
+        timer.start(2)
+        action()
+        loop.exec()
+        timer.stop()
+        return float(np.diff(beats).max())
+
+    def time(self, kind: str, edit: Callable[[], object]) -> None:
+        layers, start = {layer.unique_id for layer in self.widget.viewer.layers}, time.perf_counter()
+        stall = self.wait(edit)
+        if self.widget.bar.failed or self._shown < start:
+            sys.exit(f"The edit '{kind}' gave no new result. {self.widget.bar.text}")
+        self.times[kind].append(self._shown - start)
+        same_layers = layers == {layer.unique_id for layer in self.widget.viewer.layers}
+        self.stalls["same" if same_layers else "other"].append(stall)
+
+    def report(self, target: float) -> None:
+        show("first solve, from Run to new layers", self.times.pop("first")[0])
+        for kind, times in self.times.items():
+            show(f"{kind}, median of {len(times)}", np.median(times))
+        show("edit to updated layers, median of all", np.median(np.concatenate(list(self.times.values()))), target)
+        viewer = self.widget.viewer
+        show("longest stall, edits that keep the layers", max(self.stalls["same"]), STALL)
+        show("  baseline: napari redraws the canvas", self.wait(viewer.layers[0].refresh))
+        show("longest stall, edits that add or remove a layer", max(self.stalls["other"]), STALL)
+        blank = np.zeros(self.widget.session.scan.shape, np.uint8)
+        show("  baseline: napari adds a Labels layer", self.wait(lambda: viewer.add_labels(blank, **self._place())))
+        show("Cancel until the solver stops, longest of 5", max(map(self._cancel, (0.02, 0.05, 0.1, 0.2, 0.4))), CANCEL)
+
+    def _place(self) -> dict:
+        return self.widget.live.require().source.place
+
+    def _cancel(self, after: float) -> float:
+        """Cancel a solve of everything; a job that is queued behind it tells when its thread is free."""
+        bar, moments = self.widget.bar, []
+
+        def cancel() -> None:
+            moments.append(time.perf_counter())
+            bar.cancel_button.native.click()
+            bar.run(lambda progress: time.perf_counter(), moments.append)
+
+        def start() -> None:
+            self.widget.live.edit(lambda session: session.update(settings={"smoothness": 1 + after}))
+            QTimer.singleShot(round(1000 * after), cancel)
+
+        self.wait(start, linger=after + 0.1)
+        return moments[1] - moments[0]
+
+
+def cells(viewer: napari.Viewer, widget: CellsWidget) -> Stopwatch:
+    phantom = cell_phantom(n_cells=200, shape=(1100, 1100))
+    viewer.add_image(phantom.scan.data)
+    points = widget.marks.layer("seeds")
+    widget.automatic.value = False
+    points.add(phantom.clicks)
+    watch = Stopwatch(widget)
+    watch.time("first", widget.run)
+    widget.automatic.value = True
+    watch.wait()
+    for _ in range(10):
+        spot = points.data[0].copy()
+        watch.time("delete a point", lambda: points.remove([0]))
+        watch.time("add a point", lambda spot=spot: points.add(spot))
+        moved = np.concatenate([points.data[:-1], [spot + 3]])
+        watch.time("move a point", lambda moved=moved: setattr(points, "data", moved))
+    return watch
+
+
+def liver(viewer: napari.Viewer, widget: ObjectWidget, folder: Path, case: str) -> Stopwatch:
+    scan, seeds, background, truth = (
+        kc.read(folder / f"{case}_{kind}.nii.gz") for kind in ("image", "seeds", "background", "truth")
+    )
+    viewer.add_layer(Layer.create(*scan_layers(scan, case)[0]))
+    place = widget.live.require().source.place
+    widget.marks.seeds.value = viewer.add_labels(seeds.data.astype(np.uint8), **place)
+    widget.marks.background.value = viewer.add_labels(background.data.astype(np.uint8), **place)
+    watch = Stopwatch(widget)
+    watch.time("first", widget.run)
+
+    def dab(kind: str, tool: Callable[[], None], spot: tuple[int, ...]) -> None:
+        watch.wait(tool)
+        layer = viewer.layers.selection.active
+        layer.brush_size = round(2 * DAB_MM / scan.spacing[-1])
+        watch.wait(lambda: viewer.dims.set_current_step(0, spot[0]))
+        watch.time(kind, lambda: layer.paint(spot, layer.selected_label))
+
+    def more_seed() -> None:
+        widget.new_part()
+        widget.marks.seeds.value.selected_label = 1
+
+    inside = truth.data > 0
+    for _ in range(4):
+        dab("include a dab", widget.include, deepest(inside & ~widget.session.result.union))
+        dab("exclude a dab", widget.exclude, deepest(widget.session.result.union & ~inside))
+    stroke = np.argwhere(seeds.data == 1)
+    for spot in stroke[[0, -1]]:
+        dab("extend a seed", more_seed, tuple(spot))
+    for spot in np.argwhere(background.data)[[0, -1]]:
+        dab("extend the background", widget.draw_background, tuple(spot))
+    for theta in (35, 55):
+        watch.time("change theta", lambda theta=theta: setattr(widget.form.controls["theta"].number, "value", theta))
+    return watch
+
+
+def deepest(error: np.ndarray) -> tuple[int, ...]:
+    """Return the pixel deepest inside the error, in the slice with the most of it."""
+    index = int(error.sum(axis=(1, 2)).argmax())
+    return index, *np.unravel_index(ndimage.distance_transform_edt(error[index]).argmax(), error.shape[1:])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--only", nargs="+", choices=list(TARGETS), default=list(TARGETS))
+    args = parser.parse_args()
+    with ExitStack() as stack:
+        if sys.platform == "linux" and not os.environ.get("DISPLAY"):
+            from pyvirtualdisplay import Display
+
+            stack.enter_context(Display(size=(1600, 1000)))
+        for case in args.only:
+            print("200 generated cells" if case == "cells" else case)
+            viewer = napari.Viewer()
+            viewer.window.resize(1200, 800)
+            widget = (CellsWidget if case == "cells" else ObjectWidget)(viewer)
+            viewer.window.add_dock_widget(widget)
+            watch = cells(viewer, widget) if case == "cells" else liver(viewer, widget, args.data / "liver", case)
+            watch.report(TARGETS[case])
+            viewer.close()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,43 @@
+"""The widget that outlines overlapping cells, from a click each or from none."""
+
+import napari
+from napari.layers import Image
+
+from napari_kconvex.errors import InputError
+from napari_kconvex.widgets.editing import EditingWidget
+from napari_kconvex.widgets.forms import layer_choice
+from napari_kconvex.widgets.scans import source_of
+from napari_kconvex.workflows.cells import warm_up
+from napari_kconvex.workflows.session import Session
+
+
+class CellsWidget(EditingWidget):
+    def __init__(self, napari_viewer: "napari.Viewer") -> None:
+        super().__init__(napari_viewer, cells=True, usual={"theta": 20})
+        self.find_button = self.tool("Find cells", "Shift-F", "Put a seed in each cell that has none.", self.find)
+        self.nuclei = layer_choice(
+            napari_viewer,
+            (Image,),
+            optional=True,
+            label="Nuclei",
+            tooltip="A layer that shows the nuclei. Find cells then takes each nucleus as the seed of a cell.",
+        )
+        self.assemble(warm_up, tools=[self.find_button], folds=[], view=[], inputs=[self.nuclei])
+
+    def advice(self, session: Session) -> str:
+        if not session.state.ids:
+            return "Press Find cells, or press New cell and click once in each."
+        return "Add, move or delete points to correct the cells. Include and Exclude mend an outline."
+
+    def run(self) -> None:
+        self.marks.read(self.session)
+        super().run() if self.session.state.ids else self.find()
+
+    def find(self) -> None:
+        source, nuclei = self.live.require().source, None
+        if self.nuclei.value is not None:
+            level = source.layer.level_shapes[:, : len(source.axes)].tolist().index(list(source.extent))
+            nuclei = source_of(self.nuclei.value, self.viewer, axes=source.axes, level=level, channels=[]).scan
+            if nuclei.shape != source.scan.shape:
+                raise InputError(f"Layer '{self.nuclei.value.name}' differs from the image in shape; choose another.")
+        self.live.follow(solve=True, first=lambda session: session.detect(nuclei))

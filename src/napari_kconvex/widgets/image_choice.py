@@ -1,0 +1,108 @@
+"""Choosing the image to work on: its layer, further channels, the meaning of its axes and its resolution."""
+
+import numpy as np
+from magicgui.widgets import LineEdit
+from napari.layers import Image, Layer
+
+from napari_kconvex.widgets.forms import Choices, choice, layer_choice
+from napari_kconvex.widgets.live import Live
+from napari_kconvex.widgets.placement import about
+from napari_kconvex.widgets.scans import axes_of, channels_of, source_of, time_of
+from napari_kconvex.widgets.wires import Wires
+
+
+class ImageChoice:
+    """Keeps `live` on the chosen image, as its layer is moved or rescaled and as the time slider moves."""
+
+    def __init__(self, live: Live) -> None:
+        self._live, self._viewer = live, live.viewer
+        self._layer_wires = live.wires.enter_context(Wires())
+        self.image = layer_choice(
+            live.viewer,
+            (Image,),
+            accept=lambda layer: "role" not in about(layer),
+            label="Image",
+            tooltip="The image to segment.",
+        )
+        self.channels = Choices(
+            choices=self._alike, label="Channels", tooltip="The layers to take together, as channels of one image."
+        )
+        self.channels.max_height = 60
+        self.axes = LineEdit(
+            label="Axes",
+            tooltip="A letter for each axis of the image: t for time, c for channels, and z, y, x. "
+            "For a movie of flat pictures, type tyx and press Enter.",
+        )
+        self.level = choice(
+            choices=self._levels, label="Resolution", tooltip="The level of a multiscale image to work on, in pixels."
+        )
+        self.details = [self.channels, self.axes, self.level]
+        self.image.changed.connect(self.start)
+        self.channels.changed.connect(self._choose)
+        self.level.changed.connect(self._choose)
+        self.axes.native.editingFinished.connect(self._choose)
+        live.wires.connect(live.viewer.dims.events.point, self._on_slider)
+        live.wires.connect(live.viewer.layers.events.inserted, self._on_inserted)
+        live.wires.callback(self.image.changed.disconnect)
+
+    def start(self) -> None:
+        """Take the chosen layer, with the likeliest reading of it."""
+        layer = self.image.value
+        self._layer_wires.close()
+        self._siblings: list[Layer] = []
+        if layer is not None:
+            for name in ("data", "scale", "translate", "rotate", "shear", "affine", "units"):
+                self._layer_wires.connect(getattr(layer.events, name), self._choose)
+            self._layer_wires.connect(layer.events.axis_labels, self._on_labels)
+            self.axes.value = axes_of(layer)
+            with self.level.changed.blocked():
+                self.level.reset_choices()
+                self.level.value = -1
+            self.level.enabled = layer.multiscale
+            self._tick([layer])
+        self._choose()
+
+    def _levels(self, _: object) -> list[tuple[str, int]]:
+        layer = self.image.value
+        shapes = layer.level_shapes[:, : layer.ndim] if layer is not None and layer.multiscale else []
+        return [("automatic", -1), *((" x ".join(map(str, shape)), level) for level, shape in enumerate(shapes))]
+
+    def _alike(self, _: object) -> list[tuple[str, Layer]]:
+        layer = self.image.value
+        images = [other for other in self._viewer.layers if isinstance(other, Image) and "role" not in about(other)]
+        return [(o.name, o) for o in images if layer is not None and np.array_equal(o.level_shapes, layer.level_shapes)]
+
+    def _tick(self, chosen: list[Layer]) -> None:
+        """Choose these channels, and those of the same file that have been opened since."""
+        siblings = channels_of(self.image.value, self._viewer)
+        chosen, self._siblings = [*chosen, *(layer for layer in siblings if layer not in self._siblings)], siblings
+        with self.channels.changed.blocked():
+            self.channels.reset_choices()
+            self.channels.value = [layer for layer in self.channels.choices if layer in chosen]
+
+    def _choose(self) -> None:
+        layer, source = self.image.value, None
+        self._live.bar.say("")
+        with self._live.bar.reporting():
+            if layer is not None:
+                level = None if self.level.value < 0 else self.level.value
+                source = source_of(
+                    layer, self._viewer, axes=self.axes.value.strip(), level=level, channels=self.channels.value
+                )
+        self._live.use(source)
+
+    def _on_labels(self) -> None:
+        self.axes.value = axes_of(self.image.value)
+        self._choose()
+
+    def _on_inserted(self) -> None:
+        if self.image.value is not None and self.image.value in self._viewer.layers:
+            before = self.channels.value
+            self._tick(before)
+            if self.channels.value != before:
+                self._choose()
+
+    def _on_slider(self) -> None:
+        source = self._live.work.source if self._live.work else None
+        if source and source.time and source.time != time_of(source.layer, self._viewer, source.axes):
+            self._choose()

@@ -1,0 +1,147 @@
+"""A session whose result layers follow its edits, solved off the GUI thread."""
+
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass
+from time import monotonic
+from typing import Any
+
+from napari.components import ViewerModel
+from psygnal import Signal
+
+from napari_kconvex.errors import InputError
+from napari_kconvex.progress import Progress
+from napari_kconvex.results.segmentation import Segmentation
+from napari_kconvex.settings import Settings
+from napari_kconvex.widgets.jobs import JobBar
+from napari_kconvex.widgets.outputs import OutputLayers
+from napari_kconvex.widgets.placement import LayerData
+from napari_kconvex.widgets.scans import Source
+from napari_kconvex.widgets.segmentations import result_layers
+from napari_kconvex.widgets.wires import Wires
+from napari_kconvex.workflows.session import Session
+
+DRAG_SECONDS = 0.7
+"""Edits of one kind that follow each other this closely are one drag, and one step to undo."""
+
+
+@dataclass(eq=False)
+class Work:
+    """What has been done on one time point of one image. `result` is what `outputs` show."""
+
+    source: Source
+    session: Session
+    outputs: OutputLayers
+    result: Segmentation
+
+
+class Live:
+    """What the panels of an editing widget share.
+
+    An edit is recorded at once, on the GUI thread. A copy of the session then catches up on another thread and takes
+    its place, unless a newer edit comes first. So a solve that is replaced or cancelled loses nothing.
+    """
+
+    switched = Signal()
+    """Another image, time point or session is being worked on."""
+    changed = Signal()
+    """The session's marks, settings, names or current object have changed."""
+    shown = Signal()
+    """The result layers have been brought up to date."""
+
+    def __init__(self, viewer: ViewerModel, *, cells: bool) -> None:
+        self.viewer, self.cells = viewer, cells
+        self.bar = JobBar(viewer)
+        self.wires = Wires()
+        self.automatic = True
+        self.work: Work | None = None
+        self.works: list[Work] = []
+        self._drag: tuple[Hashable, float] = (None, 0.0)
+        self.wires.callback(self.bar.cancel)
+
+    @property
+    def session(self) -> Session:
+        return self.require().session
+
+    def require(self) -> Work:
+        if self.work is None:
+            raise InputError("There is no image to work on; open one with File > Open, or try File > Open Sample.")
+        return self.work
+
+    def use(self, source: Source | None) -> None:
+        """Turn to another image or time point. The work on the last is kept for as long as its layer is open."""
+        self.bar.cancel()
+        settings = self.session.settings.replace(parts={}) if self.work else Settings()
+        self.works = [
+            w
+            for w in self.works
+            if w.source.layer in self.viewer.layers and (w.session.state.ids or w.session.can_redo)
+        ]
+        self.work = next((work for work in self.works if source and _same_grid(work.source, source)), None)
+        if source is not None and self.work is None:
+            session = Session(source.scan, cells=self.cells, settings=settings, live=False)
+            self.work = Work(source, session, OutputLayers(self.viewer), session.result)
+            self.works.append(self.work)
+        elif source is not None and self.work is not None:
+            if source.identity != self.work.source.identity:
+                self.work.session = self.work.session.copy(source.scan)
+            self.work.source = source
+        self.switched.emit()
+        self.changed.emit()
+        self.shown.emit()
+        if self.work and self.work.result.parts:
+            self.follow()
+
+    def adopt(self, session: Session) -> None:
+        """Work on a session from elsewhere. The layers of the present one are left to the user."""
+        old = self.require()
+        session.live = False
+        self.work = Work(old.source, session, OutputLayers(self.viewer), old.result)
+        self.works[self.works.index(old)] = self.work
+        self.switched.emit()
+        self.changed.emit()
+        self.follow(solve=False)
+
+    def edit(self, action: Callable[[Session], Any], *, drag: Hashable = None, solve: bool | None = None) -> None:
+        """Record an edit and have the result follow it. An edit that is refused shows its reason."""
+        with self.bar.reporting():
+            try:
+                action(self.session)
+                if drag is not None and self._drag[0] == drag and monotonic() - self._drag[1] < DRAG_SECONDS:
+                    self.session.merge_steps()
+                self._drag = drag, monotonic()
+                self.follow(solve=solve)
+            finally:
+                self.changed.emit()
+
+    def follow(self, *, solve: bool | None = None, first: Callable[[Session], Any] | None = None) -> None:
+        """Update the result layers, in place of any running solve. `first` is an edit too slow for the GUI thread."""
+        work = self.require()
+        session, source = work.session.copy(), work.source
+        name = source.name + "".join(f" t={index}" for index in source.time.values())
+        name += " cells" if self.cells else " result"
+        shared = sum(str(key).startswith("pack") for key in work.outputs.layers)
+
+        def job(progress: Progress) -> list[LayerData]:
+            session.progress = progress
+            if first is not None:
+                first(session)
+            if self.automatic if solve is None else solve:
+                session.solve()
+            return result_layers(session.result, name, source, shared=shared) if session.result.parts else []
+
+        def done(layers: list[LayerData]) -> Iterator[None]:
+            work.session, notes = session, list(session.result.notes)
+            if first is not None:
+                self.changed.emit()
+            for note in work.outputs.showing(layers):
+                notes += [note] if note else []
+                yield
+            work.result = session.result
+            self.bar.say(" ".join(notes[-3:]))
+            self.shown.emit()
+
+        self.bar.run(job, done, layers=[source.layer])
+
+
+def _same_grid(a: Source, b: Source) -> bool:
+    return (a.layer, a.time, a.scan.shape) == (b.layer, b.time, b.scan.shape)

@@ -1,0 +1,265 @@
+"""The layers that the user draws on: seeds, background and corrections, for each object."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from magicgui.widgets import ComboBox
+from napari.layers import Labels, Layer
+
+from napari_kconvex.widgets.drawings import DRAWABLE
+from napari_kconvex.widgets.forms import layer_choice
+from napari_kconvex.widgets.live import Live, Work
+from napari_kconvex.widgets.outputs import add_quietly
+from napari_kconvex.widgets.placement import LayerData, about, noted
+from napari_kconvex.widgets.scans import Source
+from napari_kconvex.widgets.sheets import Groups, Sheet
+from napari_kconvex.widgets.styles import EXCLUDED, INCLUDED, mark_style
+from napari_kconvex.workflows.drafts import Draft
+from napari_kconvex.workflows.marks import ANY_PART, OUTSIDE, same_groups, without
+from napari_kconvex.workflows.session import Session
+
+ROLES = ("seeds", "background", "corrections")
+
+
+def mark_layer(source: Source, role: str, name: str, *, points: bool = False) -> LayerData:
+    """Return an empty layer to draw one kind of marks on."""
+    shape, place = source.canvas()
+    kind = "points" if points else "labels"
+    meta = {"name": f"{name} {role}", **place, **mark_style(role, kind, source.scan.shape)}
+    data = np.empty((0, len(shape))) if points else np.zeros(shape, np.uint8)
+    return data, noted(meta, role=role, own=True, geometry=source.scan.geometry), kind
+
+
+class MarkLayers:
+    """Passes what is drawn to the session, and redraws the layers when the session's marks change otherwise."""
+
+    def __init__(self, live: Live, keys: dict[str, Callable[[], Any]]) -> None:
+        self._live, self._viewer, self._keys = live, live.viewer, keys
+        self._sheets: dict[Work, dict[tuple[int, str], Sheet]] = {}
+        self._last: Work | None = None
+        self._shown_key = 0
+        self.seeds = self._choice(
+            "seeds", "A Labels, Points or Shapes layer. Each label, point or shape seeds one part."
+        )
+        self.background = self._choice("background", "A Labels, Points or Shapes layer that marks what lies outside.")
+        live.switched.connect(self._on_switched)
+        live.changed.connect(self._redraw)
+        live.wires.connect(self._viewer.layers.events.removed, self._on_removed)
+        live.wires.connect(self._viewer.layers.events.inserted, self._offer)
+        live.wires.callback(self._close)
+
+    @property
+    def complaint(self) -> str:
+        """What is wrong with the current object's layers, if anything."""
+        return " ".join(filter(None, (self.sheet(role).complaint for role in ROLES))) if self._live.work else ""
+
+    @property
+    def free_label(self) -> int:
+        state = self._live.session.state
+        return max(state.ids | state.draft.drawn.keys(), default=0) + 1
+
+    def sheet(self, role: str, key: int | None = None) -> Sheet:
+        key = self._live.session.state.draft.key if key is None else key
+        sheets = self._sheets.setdefault(self._live.require(), {})
+        if (key, role) not in sheets:
+            sheets[key, role] = Sheet(merged=role == "background")
+        return sheets[key, role]
+
+    def layer(self, role: str, draft: Draft | None = None) -> Layer:
+        """Return an object's layer for one kind of marks, which is made if there is none."""
+        work, draft = self._live.require(), draft or self._live.session.state.draft
+        sheet, wanted = self.sheet(role, draft.key), _groups(draft, role)
+        if sheet.layer is None:
+            clicks = self._live.cells and role == "seeds" and all(len(pixels) == 1 for pixels in wanted.values())
+            layer = add_quietly(self._viewer, mark_layer(work.source, role, draft.name, points=clicks))
+            if isinstance(layer, Labels):
+                layer.brush_size = max(
+                    2, round(min(work.source.scan.shape[-2:]) / (50 if role == "corrections" else 90))
+                )
+            self._watch(draft.key, role, layer)
+            if wanted:
+                sheet.write(work.source, wanted)
+            self._show_choices()
+        assert sheet.layer is not None
+        return sheet.layer
+
+    def read(self, session: Session, roles: tuple[str, ...] = ROLES) -> None:
+        """Record in the session whatever has changed on the current object's layers."""
+        for role in roles:
+            sheet = self.sheet(role)
+            if sheet.layer is not None and sheet.read(self._live.require().source, self.free_label):
+                _record(session, role, sheet.seen)
+
+    def _choice(self, role: str, tooltip: str) -> ComboBox:
+        def accept(layer: Layer) -> bool:
+            return about(layer).get("role") in (None, role)
+
+        box = layer_choice(self._viewer, DRAWABLE, optional=True, accept=accept, label=role.title(), tooltip=tooltip)
+        box.changed.connect(lambda layer: self._on_chosen(role, layer))
+        return box
+
+    def _watch(self, key: int, role: str, layer: Layer | None) -> None:
+        sheet = self.sheet(role, key)
+        sheet.watch(layer, self._viewer, partial(self._on_drawn, key, role))
+        if layer is not None:
+            sheet.wires.bind(layer, self._keys)
+
+    def _on_drawn(self, key: int, role: str, dragging: bool) -> None:
+        live = self._live
+        names = {draft.key: draft.name for draft in live.session.state.drafts}
+        sheet = self.sheet(role, key)
+        with live.bar.reporting():
+            complaint = sheet.complaint
+            if key in names and sheet.read(live.require().source, self.free_label):
+                live.session.open_object(names[key])
+                live.edit(lambda session: _record(session, role, sheet.seen), drag=sheet if dragging else None)
+            elif sheet.complaint != complaint:
+                live.changed.emit()
+
+    def _on_chosen(self, role: str, layer: Layer | None) -> None:
+        live = self._live
+        old = self.sheet(role).layer if live.work else None
+        if live.work is None or layer == old or (old is not None and old not in self._viewer.layers):
+            return
+
+        def take(session: Session) -> None:
+            sheet = self.sheet(role)
+            trial = Sheet(merged=sheet.merged)
+            trial.layer = layer
+            trial.read(live.require().source, 1)  # a layer that does not fit is refused before anything changes
+            self._watch(session.state.draft.key, role, layer)
+            sheet.seen, sheet.complaint = trial.seen, trial.complaint
+            if not same_groups(sheet.seen, _groups(session.state.draft, role)):
+                _record(session, role, sheet.seen)
+                session.clear_history()  # or undo would erase what the layer already held
+
+        live.edit(take, solve=live.automatic and bool(live.session.result.parts))
+
+    def _on_switched(self) -> None:
+        live, last = self._live, self._last
+        inherited = self._sheets.get(last, {}) if last else {}
+        for sheet in inherited.values():
+            sheet.wires.close()
+        self._sheets = {work: sheets for work, sheets in self._sheets.items() if work in live.works}
+        self._last = work = live.work
+        if work is None:
+            return
+        session, key = work.session, work.session.state.draft.key
+        if work not in self._sheets and not session.state.ids and last and last.source.layer == work.source.layer:
+            for role in ROLES:  # another time point or resolution is drawn on the same layers
+                if old := inherited.get((self._shown_key, role)):
+                    self.sheet(role).layer = old.layer
+        for (own_key, role), sheet in self._sheets.get(work, {}).items():
+            self._watch(own_key, role, sheet.layer)
+            if (
+                last
+                and sheet.layer is not None
+                and about(sheet.layer).get("own")
+                and last.source.extent == work.source.extent
+            ):
+                _move(sheet.layer, work.source)
+        self._shown_key = key
+        with live.bar.reporting():
+            state = session.state
+            self.read(session)
+            if session.state is not state:
+                session.clear_history()
+        self._offer()
+
+    def _offer(self) -> None:
+        """Take up seed layers that came with the image, such as those of a sample."""
+        work = self._live.work
+        scan = about(work.source.layer).get("scan") if work else None
+        for box, role in ((self.seeds, "seeds"), (self.background, "background")):
+            if (
+                work
+                and scan
+                and self.sheet(role).layer is None
+                and len(work.session.objects) == 1
+                and not self.sheet(role).seen
+            ):
+                for layer in self._viewer.layers:
+                    if (about(layer).get("role"), about(layer).get("scan")) == (role, scan):
+                        box.reset_choices()
+                        self._on_chosen(role, layer)
+                        break
+
+    def _redraw(self) -> None:
+        work = self._live.work
+        if work is not None:
+            drafts = {draft.key: draft for draft in work.session.state.drafts}
+            for draft in drafts.values():
+                for role in ROLES:
+                    sheet, wanted = self.sheet(role, draft.key), _groups(draft, role)
+                    if not same_groups(sheet.seen, wanted):
+                        self.layer(role, draft) if sheet.layer is None and wanted else sheet.write(work.source, wanted)
+            key = work.session.state.draft.key
+            if key != self._shown_key:
+                self._shown_key = key
+                for (own_key, _), sheet in self._sheets[work].items():
+                    if sheet.layer is not None:
+                        sheet.layer.visible = own_key == key
+        self._show_choices()
+
+    def _show_choices(self) -> None:
+        for box, role in ((self.seeds, "seeds"), (self.background, "background")):
+            layer = self.sheet(role).layer if self._live.work else None
+            if box.value != layer:
+                with box.changed.blocked():
+                    box.value = layer if layer in box.choices else None
+
+    def _on_removed(self, event: Any) -> None:
+        """The marks of a deleted layer stay in the session, and come back with the next use of their tool."""
+        for sheets in self._sheets.values():
+            for sheet in sheets.values():
+                if sheet.layer == event.value:
+                    sheet.wires.close()
+                    sheet.layer, sheet.complaint = None, ""
+
+    def _close(self) -> None:
+        for box in (self.seeds, self.background):
+            box.changed.disconnect()
+        for sheets in self._sheets.values():
+            for sheet in sheets.values():
+                sheet.wires.close()
+
+
+def _groups(draft: Draft, role: str) -> Groups:
+    if role == "seeds":
+        return draft.drawn
+    if role == "background":
+        return {1: draft.marks.background} if len(draft.marks.background) else {}
+    return {
+        EXCLUDED if target == OUTSIDE else INCLUDED + target: pixels
+        for target, pixels in draft.marks.by_target().items()
+    }
+
+
+def _record(session: Session, role: str, groups: Groups) -> None:
+    draft = session.state.draft
+    nowhere = draft.marks.background[:0]
+    if role == "seeds":
+        session.update(seeds=groups)
+    elif role == "background":
+        session.update(background=groups.get(1, nowhere))
+    else:
+        before = _groups(draft, role)
+        if len(erased := without(draft.marks.gathered(before.values()), draft.marks.gathered(groups.values()))):
+            session.withdraw(erased)
+        for label, pixels in groups.items():
+            if len(new := without(pixels, before.get(label, nowhere))):
+                part = label - INCLUDED
+                session.exclude(new) if label == EXCLUDED else session.add(
+                    new, part if part != ANY_PART and part in draft.ids else None
+                )
+
+
+def _move(layer: Layer, source: Source) -> None:
+    """Keep a layer of the widget's own making on the image, when that has been moved or rescaled."""
+    shape, place = source.canvas()
+    if len(shape) == layer.ndim and getattr(layer.data, "shape", shape)[-1] in (shape[-1], len(shape)):
+        for name, value in place.items():
+            if not np.array_equal(layer.affine.affine_matrix if name == "affine" else getattr(layer, name), value):
+                setattr(layer, name, value)

@@ -1,0 +1,87 @@
+"""Controls generated from the fields of the settings model."""
+
+from collections.abc import Callable
+from typing import Any
+
+from magicgui.widgets import CheckBox, Container, FloatSpinBox, Slider, SpinBox, Widget
+from psygnal import Signal
+from pydantic import BaseModel
+
+from napari_kconvex.widgets.forms import choice, tooltip
+
+_LONGEST_SLIDER = 100
+
+
+class Optional(Container):
+    """A number that may be left unset. Changing the number sets it."""
+
+    edited = Signal(object)
+
+    def __init__(self, number: Widget, unset: str) -> None:
+        self.number, self.unset = number, CheckBox(text=unset, value=True)
+        super().__init__(widgets=[number, self.unset], layout="horizontal", labels=False)
+        self.margins = (0, 0, 0, 0)
+        number.changed.connect(self.edited)
+        self.unset.changed.connect(lambda unset: self.edited.emit(None if unset else number.value))
+
+    def display(self, value: float | None, usual: float) -> None:
+        with self.edited.blocked():
+            self.number.value = usual if value is None else value
+            self.unset.value = value is None
+
+
+class SettingsForm:
+    """A control for each field of `model` that a workflow reads, with the field's range, units and help.
+
+    `edited` is called with a field's name and its new value.
+    """
+
+    def __init__(self, model: type[BaseModel], workflow: str, edited: Callable[[str, Any], None], unset: str) -> None:
+        self.controls: dict[str, Widget] = {}
+        schema = model.model_json_schema()["properties"]
+        for name, field in schema.items():
+            kinds = field.get("anyOf", [field])
+            control = _control(kinds[0], len(kinds) > 1, unset) if field.get("only") in ("", workflow) else None
+            if control is None:
+                continue
+            units = f" In {field['units']}." if field["units"] else ""
+            control.label = name.replace("_", " ").capitalize() + (" (°)" if field["units"] == "degrees" else "")
+            control.tooltip = tooltip(field["description"] + units)
+            signal = control.edited if isinstance(control, Optional) else control.changed
+            signal.connect(
+                lambda value, name=name: edited(name, None if value == unset else value), check_nargs=False, max_args=1
+            )
+            self.controls[name] = control
+        self._unset = unset
+
+    def display(self, settings: BaseModel, usual: dict[str, float]) -> None:
+        """Show settings, without calling `edited`. `usual` has the number to show for a field that is unset."""
+        for name, control in self.controls.items():
+            value = getattr(settings, name)
+            if isinstance(control, Optional):
+                control.display(value, usual.get(name, control.number.value))
+            else:
+                with control.changed.blocked():
+                    control.value = self._unset if value is None else value
+
+
+def _control(kind: dict[str, Any], optional: bool, unset: str) -> Widget | None:
+    """Return the control for a field's JSON schema, or None if it is not a single value."""
+    if "enum" in kind:
+        return choice(choices=[unset] * optional + kind["enum"])
+    if kind.get("type") == "boolean":
+        return CheckBox()
+    if kind.get("type") not in ("number", "integer"):
+        return None
+    low, high = kind.get("minimum", 0.001 if "exclusiveMinimum" in kind else 0), kind.get("maximum", 1e6)
+    if 10 < high <= _LONGEST_SLIDER:
+        number = Slider(min=low, max=high)
+    else:
+        number = (SpinBox if kind["type"] == "integer" else FloatSpinBox)(
+            value=min(max(low, 1), high), min=low, max=high
+        )
+        if kind["type"] == "number":
+            number.native.setDecimals(3)
+            number.native.setMinimum(low)
+        number.native.setKeyboardTracking(False)
+    return Optional(number, unset) if optional else number
