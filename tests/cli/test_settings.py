@@ -29,7 +29,8 @@ def test_options_become_a_file_that_gives_the_same_settings(here, capsys):
 
 def test_the_template_holds_the_defaults_and_is_valid_with_every_line_in_use(here, capsys):
     assert kconvex("settings --out a.toml") == 0
-    assert read_settings(path := here / "a.toml") == kc.Settings()
+    path = here / "a.toml"
+    assert read_settings(path) == kc.Settings()
     path.write_text(re.sub(r"^# (?=\w+ = |\[parts)", "", path.read_text(), flags=re.MULTILINE))
     assert read_settings(path).model_fields_set == set(kc.Settings.model_fields)
 

@@ -38,7 +38,7 @@ def read_settings(path: str | PathLike[str]) -> Settings:
 def settings_of(values: dict[str, Any]) -> Settings:
     """Return the settings that a user typed."""
     parts = values.get("parts")
-    tables = [
+    tables: list[tuple[Any, type[Settings | PartSettings]]] = [
         (values, Settings),
         *((part, PartSettings) for part in (parts.values() if isinstance(parts, dict) else ())),
     ]

@@ -21,7 +21,7 @@ def summary(result: Segmentation) -> str:
     union = np.zeros(boxes.extent(frame), bool)
     for part in result.parts:
         union[boxes.inside(part.box, frame)] |= part.patch
-    return f"{things}, {_size(result, np.count_nonzero(union))}"
+    return f"{things}, {_size(result, int(np.count_nonzero(union)))}"
 
 
 def _size(result: Segmentation, pixels: float) -> str:

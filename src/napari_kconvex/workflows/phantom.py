@@ -119,7 +119,7 @@ def _trunk(z: np.ndarray, y: np.ndarray, x: np.ndarray) -> np.ndarray:
     along = ((z + 58 * around) % 27 - 13.5) * 0.55
     ribs = np.where((around > 0.45) & (around < 2.5), 3.6 - np.hypot(body - 16, along), -9)
     _paint(image, ribs, _BONE)
-    for centre, radii, value in (
+    for (back, left), (height, width), value in (
         ((84, 0), (17, 15), _BONE),
         ((100, 0), (11, 3.5), _BONE),
         ((55, 0), (19, 22), _BONE),
@@ -128,7 +128,7 @@ def _trunk(z: np.ndarray, y: np.ndarray, x: np.ndarray) -> np.ndarray:
         ((20, 14), (11, 11), _BLOOD),
         ((12, -20), (9, 12), 150),
     ):
-        _paint(image, _depth(0 * z[:1], y, x, (0, *centre), (99, *radii), 0), value)
+        _paint(image, _depth(0 * z[:1], y, x, (0, back, left), (99, height, width), 0), value)
     return image
 
 
