@@ -103,7 +103,9 @@ def _crofton(
                 for k in range(ndim):
                     index = p // offsets[k] % int(grid[2, k])
                     if steps[s, k]:
-                        room = min(room, (int(grid[2, k]) - 1 - index if steps[s, k] > 0 else index) // abs(steps[s, k]))
+                        room = min(
+                            room, (int(grid[2, k]) - 1 - index if steps[s, k] > 0 else index) // abs(steps[s, k])
+                        )
                 ahead = 2
                 while ahead <= room and not mask[p + ahead * step]:
                     ahead += 1

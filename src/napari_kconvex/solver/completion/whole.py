@@ -10,6 +10,7 @@ from napari_kconvex.solver import boxes
 from napari_kconvex.solver.boxes import Box
 from napari_kconvex.solver.completion import rebuild
 from napari_kconvex.solver.completion.course import Course
+from napari_kconvex.solver.completion.ellipse import Ellipse
 from napari_kconvex.solver.completion.measures import radius_of, shape_measures
 from napari_kconvex.solver.completion.model import Model, model_of
 from napari_kconvex.solver.completion.occlusion import Occlusion, read_outline
@@ -50,6 +51,11 @@ class Whole:
     confidence: float
     before: dict[str, float]
     after: dict[str, float]
+
+    @property
+    def ellipse(self) -> Ellipse:
+        """The ellipse of the rim if there is one, and else that of the whole outline."""
+        return self.model.rim.ellipse if self.model.rim else self.model.ellipse
 
 
 def complete_object(scene: Scene, number: int, box: Box) -> Whole:
@@ -111,7 +117,9 @@ def _room(box: Box, model: Model, spacing: tuple[float, ...]) -> Box:
         reach = np.multiply(boxes.extent(box), spacing) / 2
         images = [(boxes.corner(box) * spacing + reach, reach)]
         for mirror in model.mirrors[:2]:
-            images += [(mirror.of(middle[None])[0], np.abs(mirror.transform[:-1, :-1]) @ half) for middle, half in images]
+            images += [
+                (mirror.of(middle[None])[0], np.abs(mirror.transform[:-1, :-1]) @ half) for middle, half in images
+            ]
         places += images
     longest = 4 * max([(s.stop - s.start) * step for s, step in zip(box, spacing, strict=True)])
     room = []

@@ -1,0 +1,170 @@
+"""Completion and recognition against their targets.
+
+python benchmarks/completion.py --data FOLDER [--only nuclei tableware photographs blood speed]
+"""
+
+import argparse
+import time
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import tifffile
+from photographs import blood_cells, coffee_objects, coin_labels
+from scipy import ndimage, stats
+from sklearn.tree import DecisionTreeClassifier
+from tableware import KINDS, disc_over, draw
+
+import napari_kconvex as kc
+from napari_kconvex.solver.completion.measures import SHAPE
+from napari_kconvex.workflows.completion import complete_labels
+from napari_kconvex.workflows.recognition import train_recogniser
+
+# Visible share: the target, and the IoU of a direct least-squares ellipse fit under a disc.
+NUCLEI = {0.3: (0.72, 0.619), 0.54: (0.88, 0.807), 0.7: (0.92, 0.873)}
+CELL_TYPES = (
+    "normal macrocyte microcyte spherocyte target stomatocyte ovalocyte teardrop burr schistocyte other hypochromic"
+)
+
+
+def verdict(met):
+    return "met" if met else "NOT MET"
+
+
+def iou(whole, truth):
+    """Return the IoU with the true object, counting what was rebuilt beyond the image too."""
+    pixels = np.argwhere(whole.whole.mask) + np.array([span.start for span in whole.whole.box])
+    shared = np.count_nonzero(truth[tuple(pixels[((pixels >= 0) & (pixels < truth.shape)).all(axis=1)].T)])
+    return shared / (len(pixels) + np.count_nonzero(truth) - shared)
+
+
+def nuclei_masks(data):
+    """Return each nucleus of 300 pixels or more that does not touch the border, with room round it."""
+    masks = []
+    for path in sorted((data / "nuclei2d").glob("*_truth.tif")):
+        labels = tifffile.imread(path)
+        for number, box in enumerate(ndimage.find_objects(labels), 1):
+            inside = box and all(0 < s.start and s.stop < n for s, n in zip(box, labels.shape, strict=True))
+            if inside and np.count_nonzero(mask := labels[box] == number) >= 300:
+                masks.append(np.pad(mask, 30))
+    return masks
+
+
+def under_disc(mask, visible, rng):
+    cover = disc_over(mask, visible, rng)
+    whole = kc.complete(mask & ~cover, cover)
+    return whole, iou(whole, mask)
+
+
+def at_border(mask, visible, rng):
+    mask = np.rot90(mask, rng.integers(4))
+    rows = np.abs(np.cumsum(mask.sum(axis=1)) / mask.sum() - visible).argmin() + 1
+    whole = kc.complete(mask[:rows])
+    return whole, iou(whole, mask)
+
+
+def nuclei(data):
+    masks, rng, everything = nuclei_masks(data), np.random.default_rng(0), []
+    print(f"Mean IoU with the whole, {len(masks)} real nuclei, flagged ones included")
+    for name, cut in (("disc", under_disc), ("border", at_border)):
+        for visible, (target, direct) in NUCLEI.items():
+            results = [cut(mask, visible, rng) for mask in masks]
+            score, flagged = np.mean([score for _, score in results]), sum(whole.flagged for whole, _ in results)
+            print(
+                f"  {name:6} {visible:.0%} visible: {score:.3f}, target {target}: {verdict(score >= target)}; "
+                f"direct fit under a disc {direct}; {flagged} flagged"
+            )
+            everything += results
+    confidences, scores = np.array([(whole.confidence, score) for whole, score in everything if not whole.flagged]).T
+    print(f"  rank correlation of confidence and IoU: {stats.spearmanr(confidences, scores)[0]:.2f}")
+    for fifth in np.array_split(np.argsort(confidences), 5):
+        print(f"    mean confidence {confidences[fifth].mean():.2f}: mean IoU {scores[fifth].mean():.2f}")
+
+
+def tableware(data):
+    rng = np.random.default_rng(0)
+    training, test = ([(kind, draw(kind, rng)[0]) for _ in range(50) for kind in KINDS] for _ in range(2))
+    kinds, truth = [kind for kind, _ in training], np.array([kind for kind, _ in test])
+    examples = [kc.complete(mask) for _, mask in training]
+    default, plain = train_recogniser(examples, kinds), train_recogniser(examples, kinds, copies=0)
+
+    def before(wholes):
+        return [[whole.measures_before[name] for name in SHAPE] for whole in wholes]
+
+    uncompleted = DecisionTreeClassifier(criterion="entropy", random_state=0).fit(before(examples), kinds)
+    print(f"Generated cups, plates, bowls and pans: {len(training)} to train on, {len(test)} others to recognise")
+    print("  visible  without completion  completed, copies=0  completed (default)  IoU")
+    for visible in (0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0):
+        repeats = 3 if visible == 0.5 else 1
+        wholes, scores = zip(*(under_disc(mask, visible, rng) for _, mask in test * repeats), strict=True)
+        guesses = uncompleted.predict(before(wholes)), plain.predict(wholes), default.predict(wholes)
+        rates = [np.mean(np.tile(truth, repeats) == np.array(guess)) for guess in guesses]
+        target = f"  target 90%: {verdict(rates[2] >= 0.9)}; the paper: about 80%" if visible == 0.5 else ""
+        print(f"  {visible:7.0%} {rates[0]:19.1%} {rates[1]:20.1%} {rates[2]:20.1%} {np.mean(scores):5.2f}{target}")
+
+
+def photographs(data):
+    rng, labels = np.random.default_rng(0), coin_labels()
+    groups = {"coins": [labels == number for number in range(1, labels.max() + 1)]}
+    groups |= {f"coffee, {name}": [mask] * 12 for name, mask in coffee_objects().items()}
+    print("Photographs, 60% visible under a disc: mean IoU with the mask of the uncovered object")
+    for name, masks in groups.items():
+        scores = [under_disc(mask, 0.6, rng)[1] for mask in masks]
+        print(f"  {name}: {np.mean(scores):.3f}, worst {min(scores):.3f}; without completion 0.600")
+
+
+def blood(data):
+    images, names, clicked = [], CELL_TYPES.split(), 0
+    for path in sorted((data / "blood").glob("*_image.jpg")):
+        points = pd.read_csv(str(path).replace("_image.jpg", "_points.csv"))
+        scan = kc.read(path)
+        found = complete_labels(blood_cells(scan.data, points[["y", "x"]].to_numpy()), image=scan)
+        images.append([(one, names[points.cell_type[one.id - 1]]) for one in found if one.id <= len(points)])
+        clicked += len(points)
+    truth = np.array([name for cells in images for _, name in cells])
+    commonest, count = Counter(truth.tolist()).most_common(1)[0]
+    print(
+        f"Red cells: {len(truth)} of {clicked} outlined; each image is recognised by a tree trained on the other seven"
+    )
+    print(f"  always {commonest}: {count / clicked:.1%}")
+    for title, options in (("shape", {}), ("shape, size and intensity", {"size": True, "intensity": True})):
+        guesses = []
+        for cells in images:
+            others = [cell for other in images if other is not cells for cell in other]
+            recogniser = train_recogniser(*zip(*others, strict=True), copies=0, **options)
+            guesses += recogniser.predict([one for one, _ in cells])
+        right = truth == np.array(guesses)
+        recall = {name: f"{right[truth == name].sum()}/{np.sum(truth == name)}" for name in names if name in truth}
+        print(f"  {title}: {right.sum() / clicked:.1%}; " + ", ".join(f"{k} {v}" for k, v in recall.items()))
+
+
+def speed(data):
+    masks, rng = nuclei_masks(data), np.random.default_rng(0)
+    labels = np.zeros((25 * 130, 20 * 130), np.uint16)
+    for number in range(1000):
+        # Real nuclei in pairs, the second of which lies over the first.
+        pixels = np.argwhere(masks[rng.integers(len(masks))])
+        centre = np.array(divmod(number // 2, 20)) * 130 + 65 + rng.choice([-1, 1], 2) * 14 * (number % 2)
+        places = np.clip(pixels - pixels.mean(axis=0).astype(int) + centre, 0, np.array(labels.shape) - 1)
+        labels[tuple(places.T)] = number + 1
+    complete_labels(labels[:520]).table()
+    times = []
+    for _ in range(3):
+        start = time.perf_counter()
+        result = complete_labels(labels)
+        times.append(time.perf_counter() - start)
+    result.table()
+    tabled = time.perf_counter() - start - times[-1]
+    print(f"Speed, overlapping real nuclei; {result.summary()}")
+    print(f"  {min(times):.2f} s, target 1 s: {verdict(min(times) < 1)}; their table takes {tabled:.2f} s more")
+
+
+if __name__ == "__main__":
+    sections = {section.__name__: section for section in (nuclei, tableware, photographs, blood, speed)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, required=True, help="the folder that holds nuclei2d and blood")
+    parser.add_argument("--only", nargs="+", choices=sections, default=list(sections))
+    arguments = parser.parse_args()
+    for chosen in arguments.only:
+        sections[chosen](arguments.data)

@@ -1,0 +1,92 @@
+"""Draw the pictures of docs/completion.md.
+
+python docs/figures/completion.py --data FOLDER
+"""
+
+import argparse
+import sys
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+from skimage import data
+
+import napari_kconvex as kc
+from napari_kconvex.solver import boxes
+
+sys.path.insert(0, str(Path(__file__).parents[2] / "benchmarks"))
+from photographs import blood_cells, coffee_objects, coin_labels
+from tableware import KINDS, disc_over, draw
+
+IMAGES = Path(__file__).parents[1] / "images"
+
+
+def panels(rows, columns, size):
+    figure, grid = plt.subplots(rows, columns, figsize=size, layout="constrained", squeeze=False)
+    for axes in grid.flat:
+        axes.axis("off")
+    return figure, grid
+
+
+def save(figure, name):
+    figure.savefig(IMAGES / name, dpi=90, pil_kwargs={"quality": 85})
+
+
+def photographs():
+    figure, grid = panels(2, 3, (11, 5.9))
+    labels, coins = coin_labels(), data.coins()
+    y, x = np.indices(labels.shape)
+    bars = (np.abs((x + 0.35 * y) % 128 - 70) < 13) | (np.abs(y - 0.1 * x - 180) < 7)
+    covered = np.where(bars, np.uint8(20), coins)
+    found = kc.complete_labels(labels * ~bars, bars, covered)
+    rows = [(covered, found.image, coins)]
+    coffee, mouth = data.coffee(), coffee_objects()["cup's rim"]
+    y, x = np.indices(mouth.shape)
+    disc = np.hypot(y - 150, x - 450) < 140
+    covered = np.where(disc[..., None], np.uint8([40, 60, 90]), coffee)
+    rows.append((covered, kc.complete(mouth & ~disc, disc, covered).image, coffee))
+    for row, pictures in zip(grid, rows, strict=True):
+        for axes, picture in zip(row, pictures, strict=True):
+            axes.imshow(picture, cmap="gray", vmin=0, vmax=255)
+    for axes, title in zip(grid[0], ("covered", "rebuilt", "original"), strict=True):
+        axes.set_title(title)
+    save(figure, "completion-photographs.jpg")
+
+
+def tableware():
+    figure, grid = panels(2, 8, (11, 3.2))
+    rng = np.random.default_rng(0)
+    for (above, below), kind in zip(grid.T, np.repeat(KINDS, 2), strict=True):
+        mask, picture = draw(kind, rng)
+        cover = disc_over(mask, 0.6, rng)
+        covered = np.where(cover, 0.15, picture)
+        whole = kc.complete(mask & ~cover, cover, covered)
+        box = boxes.grown(boxes.around_mask(mask | whole.mask), 6, mask.shape)
+        above.imshow(covered[box], cmap="gray", vmin=0, vmax=1)
+        below.imshow(whole.image[box], cmap="gray", vmin=0, vmax=1)
+        below.contour(mask[box], [0.5], colors="orange", linewidths=0.8)
+        below.set_title(whole.status, size=9)
+    save(figure, "completion-tableware.jpg")
+
+
+def blood(folder):
+    figure, grid = panels(1, 2, (11, 4.3))
+    image = kc.read(folder / "blood" / "chula016_image.jpg").data
+    labels = blood_cells(image, pd.read_csv(folder / "blood" / "chula016_points.csv")[["y", "x"]].to_numpy())
+    found = kc.complete_labels(labels)
+    for axes in grid[0]:
+        axes.imshow(image)
+    for one in found:
+        grid[0, 0].contour(labels == one.id, [0.5], colors="black", linewidths=0.6)
+        colour = "red" if one.flagged else "yellow" if one.status == "completed" else "black"
+        grid[0, 1].contour(one.mask, [0.5], colors=colour, linewidths=0.8)
+    save(figure, "completion-blood.jpg")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, required=True)
+    photographs()
+    tableware()
+    blood(parser.parse_args().data)

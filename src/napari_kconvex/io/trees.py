@@ -1,0 +1,71 @@
+"""Decision trees as JSON, and the tables of classes that they learn from."""
+
+import json
+import math
+from collections.abc import Iterable
+from dataclasses import asdict
+
+from pydantic import BaseModel, TypeAdapter, ValidationError
+
+from napari_kconvex.errors import InputError
+from napari_kconvex.io.failures import PathLike, reading
+from napari_kconvex.io.outputs import atomic, check_output
+from napari_kconvex.io.tables import read_table
+from napari_kconvex.solver.completion.features import FORM, INTENSITY
+from napari_kconvex.solver.completion.measures import SHAPE, size_names
+from napari_kconvex.solver.completion.tree import Leaf, Tree, nodes_of
+
+FORMAT, VERSION = "napari-kconvex decision tree", 1
+_LARGEST_FILE = 2 * 10**7
+
+
+class _Header(BaseModel):
+    format: str = ""
+    version: int = 0
+
+
+def save(tree: Tree, path: PathLike, *, overwrite: bool = False, inputs: Iterable[PathLike | None] = ()) -> None:
+    path = check_output(path, overwrite=overwrite, inputs=inputs, suffixes=(".json",))
+    with atomic(path, overwrite=overwrite) as draft:
+        draft.write_text(json.dumps({"format": FORMAT, "version": VERSION, **asdict(tree)}, indent=1) + "\n", "utf-8")
+
+
+def load(path: PathLike) -> Tree:
+    with reading(path, "a decision tree") as path:
+        text = path.read_text("utf-8-sig") if path.stat().st_size <= _LARGEST_FILE else "{}"
+        try:
+            header = _Header.model_validate_json(text)
+            if header.format != FORMAT:
+                raise InputError(f"{path} is not a decision tree; save one with --save-tree or `recogniser.save`.")
+            if header.version > VERSION:
+                raise InputError(f"{path} is a tree of version {header.version}; upgrade napari-kconvex to open it.")
+            tree = TypeAdapter(Tree).validate_json(text)
+        except ValidationError as error:
+            raise InputError(f"{path} is no valid decision tree ({error.errors()[0]['msg']}); save it again.") from None
+    if tree.ndim not in (2, 3):
+        raise InputError(f"{path} is for objects of {tree.ndim} dimensions; ndim must be 2 or 3.")
+    known = (*SHAPE, *FORM, *INTENSITY, *size_names(tree.ndim))
+    for node in nodes_of(tree.root):
+        if not isinstance(node, Leaf) and not (node.measure in known and math.isfinite(node.threshold)):
+            raise InputError(
+                f"{path} compares {node.measure!r:.40} with {node.threshold}; "
+                f"use a finite threshold and one of {', '.join(known)}."
+            )
+    return tree
+
+
+def read_classes(path: PathLike) -> dict[int, str]:
+    """Return the class of each id in a table with the columns `id` (or `label`) and `class`. Empty classes are skipped."""
+    table = read_table(path, ("id", "label", "class"))
+    table = table.where(map(bool, table.text("class")))
+    ids = table.numbers("label" if "label" in table and "id" not in table else "id")
+    classes: dict[int, str] = {}
+    spellings: dict[str, str] = {}
+    for number, name, line in zip(ids, table.text("class"), table.lines, strict=True):
+        name = " ".join(name.split())
+        name = spellings.setdefault(name.casefold(), name)
+        if number != int(number):
+            raise InputError(f"{table.path}, line {line}: the id is {number:g}; ids are whole numbers.")
+        if classes.setdefault(int(number), name) != name:
+            raise InputError(f"{table.path}, line {line}: object {number:.0f} already has another class; give it one.")
+    return classes
