@@ -6,7 +6,7 @@ contributions:
     - id: napari-kconvex.object
       title: Segment an object from strokes
       python_name: napari_kconvex.widgets.one_object:ObjectWidget
-    - id: napari-kconvex.cells
+    - id: napari-kconvex.outline_cells
       title: Outline overlapping cells
       python_name: napari_kconvex.widgets.cells:CellsWidget
     - id: napari-kconvex.classes
@@ -18,6 +18,9 @@ contributions:
     - id: napari-kconvex.phantom
       title: Open a generated CT-like phantom with seeds
       python_name: napari_kconvex.widgets.samples:phantom_layers
+    - id: napari-kconvex.cell_sample
+      title: Open generated overlapping cells with clicks
+      python_name: napari_kconvex.widgets.samples:cell_layers
     - id: napari-kconvex.import_seeds
       title: Import seeds from another program's file
       python_name: napari_kconvex.widgets.import_seeds:ImportSeedsWidget
@@ -89,7 +92,7 @@ contributions:
   widgets:
     - command: napari-kconvex.object
       display_name: Segment object
-    - command: napari-kconvex.cells
+    - command: napari-kconvex.outline_cells
       display_name: Cells
     - command: napari-kconvex.classes
       display_name: Intensity classes
@@ -101,3 +104,6 @@ contributions:
     - command: napari-kconvex.phantom
       key: phantom
       display_name: Generated CT-like phantom (3D, with seeds)
+    - command: napari-kconvex.cell_sample
+      key: cells
+      display_name: Generated overlapping cells (2D, with clicks)

@@ -13,10 +13,10 @@ import pandas as pd
 import pytest
 import SimpleITK as sitk
 import tifffile
+from file_samples import itk_image, ragged, turned, write_series
 from PIL import Image
 
 import napari_kconvex as kc
-from file_samples import itk_image, ragged, turned, write_series
 from napari_kconvex.io.outputs import atomic, check_output
 from napari_kconvex.io.results import RESULT_SUFFIXES
 from napari_kconvex.io.seeds import SEED_SUFFIXES, read_seeds
@@ -162,7 +162,7 @@ def test_formulas_stay_text_and_numbers_stay_numbers(tmp_path):
 
 
 def test_only_the_library_of_the_format_in_use_is_imported(tmp_path):
-    WRITERS["a.png"](tmp_path / "a.png")
-    script = "import sys, napari_kconvex.io.seeds, napari_kconvex as kc; kc.read('a.png'); print(*sys.modules)"
+    WRITERS["z.nii.gz"](tmp_path / "a.nii.gz")
+    script = "import sys, napari_kconvex.io.seeds, napari_kconvex as kc; kc.read('a.nii.gz'); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True)
     assert not {"SimpleITK", "tifffile", "pydicom", "zarr", "dask", "pandas", "scipy"} & set(loaded.stdout.split())

@@ -10,12 +10,12 @@ import pydicom
 import pytest
 import SimpleITK as sitk
 import tifffile
+from file_samples import DIRECTIONS, itk_image, lps_matrix, ragged, turned, write_series
 from ome_zarr.format import FormatV04, FormatV05
 from ome_zarr.writer import write_multiscale
 from PIL import Image
 
 import napari_kconvex as kc
-from file_samples import DIRECTIONS, itk_image, lps_matrix, ragged, turned, write_series
 from napari_kconvex.io import images
 from napari_kconvex.io.formats import tiff
 from napari_kconvex.io.space import affine_of
@@ -45,6 +45,17 @@ def test_nifti_is_rescaled_in_either_byte_order_and_keeps_nan(tmp_path):
     values[0, 0, 0] = np.nan
     nib.save(nib.Nifti1Image(values, np.eye(4)), tmp_path / "b.nii.gz")
     np.testing.assert_array_equal(kc.read(tmp_path / "b.nii.gz").data, values.T)
+
+
+@pytest.mark.parametrize(("qform", "sform"), [(0, 0), (1, 0), (0, 2), (1, 1), (1, 2)])
+def test_a_nifti_header_that_states_two_positions_is_read_as_itk_reads_it(tmp_path, qform, sform):
+    image = nib.Nifti1Image(noise(6, 5, 4), None)
+    image.set_qform(RAS @ lps_matrix(turned("flipped")), qform)
+    image.set_sform(RAS @ lps_matrix(turned()), sform)
+    nib.save(image, path := tmp_path / "a.nii")
+    geometry, expected = kc.read(path).geometry, sitk.ReadImage(str(path))
+    np.testing.assert_allclose(geometry.spacing[::-1], expected.GetSpacing(), atol=1e-5)
+    assert geometry.direction == (pytest.approx(expected.GetDirection(), abs=1e-5) if qform or sform else None)
 
 
 def test_nifti_has_time_and_micrometres(tmp_path):
@@ -155,8 +166,11 @@ def test_dicom_is_ordered_and_spaced_by_position_and_rescaled(tmp_path, directio
     (folder / "notes.txt").write_text("not a slice")
     (folder / "copy").write_bytes((folder / "IM1_49").read_bytes())
     scan = kc.read(folder)
-    np.testing.assert_array_equal(scan.data, stored.astype(int) - 1024)
-    np.testing.assert_allclose(lps_matrix(scan.geometry), lps_matrix(turned(direction)), atol=1e-5)
+    step = round(np.linalg.det(DIRECTIONS[direction]))  # slices rise along their normal
+    np.testing.assert_array_equal(scan.data[::step], stored.astype(int) - 1024)
+    corners = np.array([[5, 4, z, 1] for z in range(4)]).T
+    found, expected = (lps_matrix(geometry) @ corners for geometry in (scan.geometry, turned(direction)))
+    np.testing.assert_allclose(found[:, ::step], expected, atol=1e-5)
     assert scan.data.dtype == np.int16
 
 

@@ -13,12 +13,12 @@ import roifile
 import SimpleITK as sitk
 import slicerio
 import tifffile
+from file_samples import AWKWARD_NAME, DIRECTIONS, lps_matrix, ragged, turned, write_series
 from matplotlib.path import Path as Ring
 from PIL import Image
 from pycocotools.coco import COCO
 
 import napari_kconvex as kc
-from file_samples import AWKWARD_NAME, DIRECTIONS, lps_matrix, ragged, turned, write_series
 from napari_kconvex.io import results
 from napari_kconvex.io.arrays import write_array
 from napari_kconvex.io.seeds import read_seeds
@@ -81,6 +81,8 @@ def test_a_file_of_the_first_format_still_opens():
     assert (result.part(2).name, result.part(2).colour) == (AWKWARD_NAME, (1, 0.5, 0.25))
     assert (result.settings.theta, result.settings.parts[2].theta, result.geometry) == (30, 10, turned("permuted"))
     assert [int(part.patch.sum()) for part in result.parts] == [11, 12, 14]
+    star, ellipse, none = (part.prior for part in result.parts)
+    assert (star.name, ellipse.theta, ellipse.centre.tolist(), none) == ("star", 20, [1, 2, 3], None)
     assert all(result.mask(part.id)[tuple(part.seeds.T)].sum() == 4 for part in result.parts)
 
 
@@ -106,7 +108,7 @@ def test_other_libraries_find_the_same_voxels_in_the_same_place(tmp_path, direct
     np.testing.assert_allclose(slicer["ijkToLPS"], lps_matrix(result.geometry))
     for segment, part in zip(slicer["segments"], result.parts, strict=True):
         np.testing.assert_array_equal(
-            slicer["voxels"][segment["layer"]].T == segment["labelValue"], result.mask(part.id)
+            segment["labelValue"] == slicer["voxels"][segment["layer"]].T, result.mask(part.id)
         )
     assert (slicer["segments"][0]["name"], slicer["segments"][1]["color"]) == ("liver (1)", [1, 0.5, 0.25])
 

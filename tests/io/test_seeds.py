@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 import tifffile
+from file_samples import itk_image, lps_matrix, turned
 from PIL import Image
 from roifile import ROI_TYPE, ImagejRoi
 from skimage.measure import points_in_poly
 
 import napari_kconvex as kc
-from file_samples import itk_image, lps_matrix, turned
 from napari_kconvex.io.labels import read_labels
 from napari_kconvex.io.seeds import read_background, read_seeds
 from napari_kconvex.io.seeds.marks import within
@@ -196,6 +196,11 @@ def test_seeds_on_a_coarser_grid_are_filled_and_on_a_finer_one_survive(tmp_path)
     fine[9, 12, 6] = 4
     sitk.WriteImage(fine, str(tmp_path / "fine.nrrd"))
     assert listed(read_seeds(tmp_path / "fine.nrrd", VOLUME)) == {4: [[2, 4, 3]]}
+
+
+def test_seeds_stay_on_their_pixels_when_the_spacing_is_corrected(tmp_path):
+    sitk.WriteImage(itk_image(STROKES, turned()), str(path := tmp_path / "a.nrrd"))
+    assert listed(read_seeds(path, kc.read(path, spacing=(500, 400, 300), units="um"))) == EXPECTED
 
 
 def test_seeds_without_a_position_need_the_images_shape(tmp_path):

@@ -85,7 +85,8 @@ def time_point(scan: Scan, time: int) -> Scan:
     if scan.time_axis is None:
         return scan
     channel = scan.channel_axis and scan.channel_axis - (scan.channel_axis > scan.time_axis)
-    return replace(scan, data=scan.data[(*[slice(None)] * scan.time_axis, time)], channel_axis=channel, time_axis=None)
+    index: Any = (*[slice(None)] * scan.time_axis, time)
+    return replace(scan, data=scan.data[index], channel_axis=channel, time_axis=None)
 
 
 def is_image(path: PathLike) -> bool:

@@ -10,8 +10,8 @@ import numpy as np
 from napari_kconvex.errors import InputError
 from napari_kconvex.io import images
 from napari_kconvex.io.failures import PathLike, as_path
-from napari_kconvex.io.formats.stored import Stored, size_text
-from napari_kconvex.io.space import affine_of, transformed
+from napari_kconvex.io.formats.stored import Stored, require_room, size_text
+from napari_kconvex.io.space import affine_of, factor, transformed
 from napari_kconvex.scan import Geometry, Scan
 from napari_kconvex.solver import boxes
 
@@ -62,6 +62,8 @@ def label_scan(stored: Stored, like: Grid | None = None, time: int | None = None
     if scan.time_axis is not None and time is None:
         raise InputError(f"{path} has {images.time_points(scan)} time points or volumes; give labels of one.")
     scan = scan if scan.time_axis is None else images.time_point(scan, time or 0)
+    if not isinstance(scan.data, np.ndarray):
+        require_room(path, scan.data.shape, 2 * scan.data.dtype.itemsize)
     data = scan.channels()
     if len(data) > 1 and not (data == data[0]).all():
         if len(data) != 3 or data.dtype != np.uint8 or scan.channel_axis != len(scan.shape):
@@ -107,6 +109,8 @@ def grid_mapping(path: Path, labels: Grid, like: Grid) -> np.ndarray | None:
             f"{path} has {size_text(labels.shape)} pixels and the image {size_text(like.shape)}, and one of them has "
             f"no position to place it by; save it in the image's shape.{turned}"
         )
+    if same_shape and _differ_only_in_spacing(labels.geometry, like.geometry):
+        return None
     flip = np.eye(4)[[2, 1, 0, 3]]
     mapping = flip @ np.linalg.inv(affine_of(like.geometry)) @ affine_of(labels.geometry, like.geometry.units) @ flip
     corners = np.array(list(product(*[(0, n - 1) for n in (1, *labels.shape)[-3:]])))
@@ -119,6 +123,12 @@ def _has_position(geometry: Geometry, same_shape: bool) -> bool:
         return False
     affine = affine_of(geometry)
     return not (same_shape and any(np.array_equal(affine, np.diag([sign, sign, 1, 1])) for sign in (1, -1)))
+
+
+def _differ_only_in_spacing(a: Geometry, b: Geometry) -> bool:
+    """True of an image whose spacing the user has corrected, and labels that were drawn on it before."""
+    first, second = (affine_of(replace(one, spacing=(factor(b.units, one.units),) * 3), b.units) for one in (a, b))
+    return np.allclose(first, second, rtol=1e-6, atol=1e-5)
 
 
 def resampled(

@@ -4,7 +4,6 @@ import json
 from collections.abc import Mapping
 from dataclasses import asdict
 from functools import cache
-from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -25,6 +24,8 @@ Record = dict[str, Any]
 
 @cache
 def software_version() -> str:
+    from importlib.metadata import version
+
     return version(SOFTWARE)
 
 
@@ -41,6 +42,8 @@ def provenance(result: "Segmentation") -> Record:
 
 def describe(result: "Segmentation") -> Record:
     """Return all that `restore` needs beside the masks, ready for JSON. It names no file."""
+    from napari_kconvex.results.rules import describe_rule
+
     return {
         **provenance(result),
         "shape": list(result.shape),
@@ -53,27 +56,29 @@ def describe(result: "Segmentation") -> Record:
             "name": [part.name for part in result.parts],
             "colour": [part.colour for part in result.parts],
             "seeds": [_steps(part.seeds, result.shape) for part in result.parts],
+            "prior": [describe_rule(part.prior, part.seeds) for part in result.parts],
         },
     }
 
 
 def restore(record: Record, masks: "Masks") -> "Segmentation":
     """Undo `describe`. A part without a mask is empty, and a mask without a part becomes an object of its own."""
+    from napari_kconvex.results.rules import restore_rule
     from napari_kconvex.results.segmentation import Part, Segmentation
     from napari_kconvex.settings import Settings
 
     _require_known(record)
     shape, columns = tuple(record["shape"]), record["parts"]
-    rows = zip(*(columns[key] for key in ("id", "object", "name", "colour", "seeds")), strict=True)
-    known = {row[0]: row for row in rows}
-    added = [(label, f"label {label}", "", None, []) for label in sorted(masks) if label not in known]
-    nothing = ((slice(0, 1),) * len(shape), np.zeros((1,) * len(shape), bool))
-    parts = tuple(
-        Part(label, *masks.get(label, nothing), _points(seeds, shape), owner, name, colour and tuple(colour))
-        for label, owner, name, colour, seeds in [*known.values(), *added]
-    )
+    known = {label: {key: column[at] for key, column in columns.items()} for at, label in enumerate(columns["id"])}
+    nothing, parts = ((slice(0, 1),) * len(shape), np.zeros((1,) * len(shape), bool)), []
+    for label in dict.fromkeys([*columns["id"], *sorted(masks)]):
+        row, (box, patch) = known.get(label, {}), masks.get(label, nothing)
+        seeds, colour = _points(row.get("seeds", []), shape), row.get("colour")
+        owner, name = row.get("object", f"label {label}"), row.get("name", "")
+        prior = restore_rule(row.get("prior"), seeds)
+        parts.append(Part(label, box, patch, seeds, owner, name, colour and tuple(colour), prior=prior))
     return Segmentation(
-        parts,
+        tuple(parts),
         shape,
         recorded_geometry(record),
         record["kind"],
@@ -131,7 +136,7 @@ def _require_known(record: Record) -> None:
 
 def _steps(points: np.ndarray, shape: tuple[int, ...]) -> list[int]:
     """Return points as the differences of their flat indices, which along a stroke have one digit."""
-    flat = np.ravel_multi_index(tuple(np.asarray(points, np.int64).reshape(-1, len(shape)).T), shape)
+    flat: Any = np.ravel_multi_index(tuple(np.asarray(points, np.int64).reshape(-1, len(shape)).T), shape)
     flat[1:] -= flat[:-1].copy()
     return flat.tolist()
 

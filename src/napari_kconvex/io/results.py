@@ -14,7 +14,7 @@ from napari_kconvex.errors import InputError, require_memory
 from napari_kconvex.io import arrays, images, records
 from napari_kconvex.io.failures import PathLike, as_path, reading
 from napari_kconvex.io.formats.stored import Stored
-from napari_kconvex.io.labels import label_scan
+from napari_kconvex.io.labels import grid_mapping, label_scan
 from napari_kconvex.io.layering import joined, masks_of
 from napari_kconvex.io.names import ending
 from napari_kconvex.io.outputs import atomic, check_output
@@ -62,6 +62,13 @@ def save(
     inputs = (*inputs, *(file for scan in (source, result.scan) if scan for file in scan.sources))
     path = _checked(path, result.shape, source, content, overwrite, inputs)
     suffix = ending(path, RESULT_SUFFIXES)
+    if (
+        suffix == ".dcm"
+        and source
+        and result.geometry.origin is not None
+        and grid_mapping(path, result, source) is not None
+    ):
+        raise InputError(f"The result lies on another grid than its DICOM source, so {path} would be misplaced.")
     if _goes_in_tiles(path, result.shape, content):
         with atomic(path, overwrite=overwrite, inputs=inputs) as draft:
             _write_tiles(draft, result, content)

@@ -18,7 +18,7 @@ from napari_kconvex.io.outputs import atomic
 if TYPE_CHECKING:
     import pandas as pd
 
-MAX_BYTES = 100_000_000
+MAX_BYTES = 30_000_000
 MAX_TITLE_LINES = 50
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE)
@@ -95,7 +95,7 @@ class Table:
         """Commas between cells go with decimal points. Otherwise a mark that every cell has is a fixed format's."""
         if self.separator == ",":
             return None if any("," in cell for cell in cells) else "."
-        return next((mark for mark in ".," if all(mark in cell for cell in cells)), None)
+        return next((mark for mark in ".," if all(mark in cell for cell in cells if cell)), None)
 
 
 def _number(cell: str, mark: str | None) -> float:
@@ -144,7 +144,9 @@ def _parsed(path: Path, text: list[str], start: int, separator: str) -> Table:
     columns, rows, lines = _names(next(reader)), [], []
     while not columns[-1]:
         columns.pop()
+    odd_quotes, line = sum(line.count('"') for line in text[start:]) % 2, start + reader.line_num
     for cells in reader:
+        last = line - start
         row, line = [cell.strip() for cell in cells], start + reader.line_num
         if not any(row) or _names(row[: len(columns)]) == columns or (row[0].startswith("# ") and not any(row[1:])):
             continue
@@ -153,7 +155,7 @@ def _parsed(path: Path, text: list[str], start: int, separator: str) -> Table:
                 f"{path}, line {line}: there are more cells than the {len(columns)} of the header; "
                 f"put quotes round cells that hold {separator!r}, and use decimal points."
             )
-        if sum(cell.count("\n") for cell in cells) and sum(line.count('"') for line in text[start:]) % 2:
+        if odd_quotes and reader.line_num - last > 1:
             raise InputError(f"{path}: a quotation mark above line {line} is never closed; close or remove it.")
         rows.append((row + [""] * len(columns))[: len(columns)])
         lines.append(line)

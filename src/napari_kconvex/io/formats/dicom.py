@@ -104,7 +104,7 @@ def stacks_of(files: list[Path]) -> list[list[Plane]]:
                     header.Rows,
                     header.Columns,
                 )
-                identity = (key, header.get("SOPInstanceUID", file), plane.frame, *plane.position)
+                identity = (key, header.get("SOPInstanceUID") or file, plane.frame, *plane.position)
                 if identity in seen:
                     continue
                 seen.add(identity)

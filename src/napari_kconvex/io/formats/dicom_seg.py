@@ -1,6 +1,5 @@
 """DICOM SEG through highdicom. It names the study and the slices of its source, as the standard demands."""
 
-import copy
 from collections import defaultdict
 from pathlib import Path
 
@@ -11,11 +10,11 @@ from pydicom.sr.coding import Code
 
 from napari_kconvex.errors import InputError, require_memory
 from napari_kconvex.io import records
-from napari_kconvex.results.colours import colour_bytes
 from napari_kconvex.io.formats import dicom
 from napari_kconvex.io.formats.stored import require_room
 from napari_kconvex.io.layering import joined, masks_of
 from napari_kconvex.io.space import affine_of, geometry_from, transformed
+from napari_kconvex.results.colours import colour_bytes
 from napari_kconvex.results.segmentation import Part, Segmentation
 from napari_kconvex.scan import Scan
 
@@ -25,6 +24,7 @@ _MAY_BE_EMPTY = (
     *("PatientID", "PatientName", "PatientBirthDate", "PatientSex", "AccessionNumber"),
     *("StudyID", "StudyDate", "StudyTime", "ReferringPhysicianName"),
 )
+_STORED_UID = "MediaStorageSOPInstanceUID"
 _PRIVATE_GROUP = 0x0099
 
 
@@ -40,9 +40,8 @@ def source_slices(scan: Scan, shape: tuple[int, ...]) -> list[dicom.Plane]:
         raise InputError(
             "DICOM SEG needs a result on the whole of one DICOM volume without time points; write .seg.nrrd."
         )
-    for keyword in ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID"):
-        if not all(plane.header.get(keyword) for plane in volumes[0]):
-            raise InputError(f"The DICOM source has no {keyword}, which DICOM SEG must refer to; write .seg.nrrd.")
+    if not all(plane.header.get("SOPInstanceUID") or plane.header.file_meta.get(_STORED_UID) for plane in volumes[0]):
+        raise InputError("The DICOM slices have no identifiers for a SEG to refer to; write .seg.nrrd.")
     return volumes[0]
 
 
@@ -61,9 +60,7 @@ def write(path: Path, result: Segmentation) -> None:
     with dicom.quietly():
         try:
             segmentation = hd.seg.Segmentation(
-                source_images=[
-                    _completed(header) for header in {plane.path: plane.header for plane in planes}.values()
-                ],
+                source_images=_completed(planes),
                 pixel_array=np.moveaxis(masks, 0, -1),
                 segmentation_type=hd.seg.SegmentationTypeValues.BINARY,
                 segment_descriptions=[_segment(number, part) for number, part in enumerate(result.parts, 1)],
@@ -85,15 +82,25 @@ def write(path: Path, result: Segmentation) -> None:
         segmentation.save_as(path)
 
 
-def _completed(header: pydicom.Dataset) -> pydicom.Dataset:
-    """Put back, empty, what an anonymiser has removed, and decode the text so that it can be stored as UTF-8."""
-    header = copy.deepcopy(header)
-    header.decode()
-    for keyword in _MAY_BE_EMPTY:
-        header.setdefault(keyword, None)
-    if header.get("PatientSex") not in ("M", "F", "O"):
-        header.PatientSex = None
-    return header
+def _completed(planes: list[dicom.Plane]) -> list[pydicom.Dataset]:
+    """Return the header of each file, with what an anonymiser has removed put back: empty, or as a new identifier."""
+    headers, study, series = list({plane.path: plane.header for plane in planes}.values()), hd.UID(), hd.UID()
+    for header in headers:
+        header.decode()
+        header.SpecificCharacterSet = "ISO_IR 192"
+        stand_ins = {
+            "StudyInstanceUID": study,
+            "SeriesInstanceUID": series,
+            "SOPClassUID": header.file_meta.get("MediaStorageSOPClassUID"),
+            "SOPInstanceUID": header.file_meta.get(_STORED_UID),
+        }
+        for keyword, uid in stand_ins.items():
+            setattr(header, keyword, header.get(keyword) or uid)
+        for keyword in _MAY_BE_EMPTY:
+            header.setdefault(keyword, None)
+        if header.PatientSex not in ("M", "F", "O"):
+            header.PatientSex = None
+    return headers
 
 
 def _segment(number: int, part: Part) -> hd.seg.SegmentDescription:
@@ -155,5 +162,5 @@ def _foreign_record(dataset: pydicom.Dataset) -> records.Record:
     names = [str(item.SegmentLabel) for item in _segments(dataset)]
     ids = [int(item.SegmentNumber) for item in _segments(dataset)]
     record = records.blank(volume.spatial_shape, geometry_from(volume.affine[:, [2, 1, 0, 3]], 3, "mm"))
-    parts = {"id": ids, "object": names, "name": names, "colour": [None] * len(ids), "seeds": [[]] * len(ids)}
+    parts = {"id": ids, "object": names, "name": names}
     return {**record, "parts": parts}

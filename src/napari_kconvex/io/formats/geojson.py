@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from napari_kconvex.io import records
-from napari_kconvex.results.colours import colour_bytes
 from napari_kconvex.io.outlines import Polygon, outlines
+from napari_kconvex.results.colours import colour_bytes
 from napari_kconvex.results.segmentation import Segmentation
 
 

@@ -1,7 +1,8 @@
-"""NRRD and MetaImage through SimpleITK, and the headers of NIfTI."""
+"""NRRD and MetaImage through SimpleITK, and those NIfTI headers that need interpreting."""
 
 import os
 import re
+import sys
 import tempfile
 import threading
 from collections.abc import Iterator
@@ -43,7 +44,7 @@ def header_affine(header: sitk.ImageFileReader) -> np.ndarray:
     return affine
 
 
-def image_at(pixels: np.ndarray, affine: np.ndarray, *, vector: bool = False) -> sitk.Image:
+def _image_at(pixels: np.ndarray, affine: np.ndarray, *, vector: bool = False) -> sitk.Image:
     """Return a 2D or 3D ITK image of `pixels`."""
     image = sitk.GetImageFromArray(pixels, isVector=vector)
     used = image.GetDimension()
@@ -69,7 +70,7 @@ def _read(path: Path) -> Stored:
     stated = re.search(r'^(?:space )?units: *"([^"]*)"', text, re.MULTILINE)
     units = unit_name(stated[1]) if stated and is_length(stated[1]) else "mm"
     record = records.from_text(header.GetMetaData(RECORD_KEY)) if header.HasMetaDataKey(RECORD_KEY) else None
-    detached = re.search(r"^(?:data ?file:|ElementDataFile *=) *(?!LOCAL\s)(.+?)\s*$", text, re.MULTILINE)
+    detached = re.search(r"^(?:data ?file:|ElementDataFile *=) *(?!LOCAL\s)(\S.*?)\s*$", text, re.MULTILINE)
     sources = (path, path.parent / detached[1]) if detached else (path,)
     geometry = geometry_from(header_affine(header), min(len(size), 3), units)
     return Stored(data, "TZYX"[-len(size) :] + "S" * (channels > 1), geometry, sources, record)
@@ -80,7 +81,7 @@ def write(path: Path, pixels: np.ndarray, axes: str, geometry: Geometry, record:
     pixels = np.moveaxis(pixels, 0, -1) if axes[0] == "C" else pixels
     if "Z" not in axes and geometry.origin is not None:
         pixels = pixels[None]
-    image = image_at(pixels, affine_of(geometry, "mm"), vector=axes.strip("ZYX") != "")
+    image = _image_at(pixels, affine_of(geometry, "mm"), vector=axes.strip("ZYX") != "")
     # MetaIO cuts a longer field off.
     brief = {key: value for key, value in record.items() if key not in ("parts", "background", "notes")}
     image.SetMetaData(
@@ -101,6 +102,9 @@ def _complaints_raised(*, strict: bool = False) -> Iterator[None]:
 
     MetaIO reports compressed data that are cut short only by printing, and returns what it has.
     """
+    if sys.__stderr__ is None:  # a windowed program on Windows
+        yield
+        return
     with _STANDARD_ERROR, tempfile.TemporaryFile() as log:
         kept = os.dup(2)
         os.dup2(log.fileno(), 2)

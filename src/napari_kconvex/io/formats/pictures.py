@@ -40,7 +40,8 @@ def _read(path: Path, as_labels: bool) -> Stored:
         if as_labels and not data[..., -1].all() and data[data[..., -1] > 0].any():
             data = np.where(data[..., -1:] > 0, np.maximum(data, ~data[..., :-1].any(axis=-1, keepdims=True)), 0)
         data = data[..., :-1]
-    geometry = Geometry((1.0, 1.0)) if record is None else records.recorded_geometry(record)
+    is_as_written = record is not None and set(data.shape) <= set(record.get("sizes", ()))
+    geometry = records.recorded_geometry(record) if record and is_as_written else Geometry((1.0, 1.0))
     return Stored(data, "YXS"[: data.ndim], geometry, (path,), record)
 
 

@@ -8,8 +8,8 @@ import numpy as np
 from roifile import ROI_TYPE, ImagejRoi
 
 from napari_kconvex.io import records
-from napari_kconvex.results.colours import colour_bytes
 from napari_kconvex.io.outlines import outlines
+from napari_kconvex.results.colours import colour_bytes
 from napari_kconvex.results.segmentation import Segmentation
 
 _MOVE, _LINE, _CLOSE = 0, 1, 4

@@ -10,12 +10,12 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from napari_kconvex.io import records
-from napari_kconvex.results.colours import colour_of
 from napari_kconvex.io.formats.nrrd import RECORD_KEY, unescaped, write_slabs
 from napari_kconvex.io.formats.stored import require_room
 from napari_kconvex.io.formats.streams import PIECE, expanding, filled, require_end
 from napari_kconvex.io.layering import Masks, joined, masks_of, pack
 from napari_kconvex.io.space import geometry_from
+from napari_kconvex.results.colours import colour_of
 from napari_kconvex.results.segmentation import Part, Segmentation
 from napari_kconvex.scan import Geometry
 from napari_kconvex.solver import boxes
@@ -160,5 +160,4 @@ def _described(segments: dict[int, tuple[tuple[int, int], dict]]) -> dict[str, l
         "object": [name or f"label {label}" for label, name in zip(segments, names, strict=True)],
         "name": names,
         "colour": [[*map(float, fields.get("Color", "").split())] or None for _, fields in segments.values()],
-        "seeds": [[]] * len(segments),
     }

@@ -106,7 +106,7 @@ def _read(path: Path, at: int) -> Stored:
 
 def _whole_files(one: Any) -> set[Path]:
     """Return the files that a series lies in, having checked that they hold all of its pixels."""
-    first, files = one.keyframe, set()
+    first, files = one.keyframe, set[Path]()
     if one.dataoffset is not None:
         if one.dataoffset + one.nbytes > first.parent.filehandle.size:
             raise ValueError(f"it ends before the last of its {size_text(one.shape)} pixels")

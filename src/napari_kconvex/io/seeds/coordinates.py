@@ -153,18 +153,20 @@ def _imagej(target: Target, table: Table) -> Marks:
     for column in table.columns[:2]:
         if column in ("", "label") and table.columns.count(column) == 1:
             table = table.where(cell.lower() not in _SUMMARY_ROWS for cell in table.text(column))
-    x, y = ("xm", "ym") if "xm" in table and "x" not in table else ("x", "y")
-    if x not in table or "z" in table:
+    pairs = [(x, y) for x, y in (("x", "y"), ("xm", "ym")) if x in table and y in table]
+    if not pairs or "z" in table:
         return _plain(target, table)
     _require_axes(target, table, ["x", "y"] + ["z"] * ("slice" in table))
-    ids = np.arange(len(table)) + 1
-    placed = np.array([bool(a or b) for a, b in zip(table.text(x), table.text(y), strict=True)], bool)
-    if not placed.all():
-        lines = table.where(~placed).lines
-        warnings.warn(
-            f"{table.path}: {len(lines)} rows have no position and give no seed, as on line {lines[0]}.", stacklevel=2
-        )
-        table, ids = table.where(placed), ids[placed]
+    # The centre of mass stands in where the centroid is missing.
+    centres = np.full((len(table), 2), np.nan)
+    for x, y in reversed(pairs):
+        whole = np.array([bool(a and b) for a, b in zip(table.text(x), table.text(y), strict=True)], bool)
+        centres[whole] = np.stack([table.where(whole).numbers(name) for name in (y, x)], axis=1)
+    placed = ~np.isnan(centres[:, 0])
+    if lines := table.where(~placed).lines:
+        note = f"{table.path}: {len(lines)} rows have no position and give no seed, the first on line {lines[0]}."
+        warnings.warn(note, stacklevel=2)
+    table, ids = table.where(placed), np.flatnonzero(placed) + 1
     z, times = np.zeros(len(table)), None
     if "frame" in table:
         times = table.numbers("frame") - 1
@@ -172,7 +174,7 @@ def _imagej(target: Target, table: Table) -> Marks:
         z = table.numbers("slice") - 1
     elif "slice" in table:
         z, times = target.from_stack(table.numbers("slice"))
-    measured = np.stack([z, table.numbers(y), table.numbers(x)], axis=1)
+    measured = np.column_stack([z, centres[placed]])
     return _marks(target, table, _uncalibrated(target, table, measured), ids, times)
 
 

@@ -1,0 +1,109 @@
+"""Opening and saving through napari's own machinery, and importing seeds."""
+
+from pathlib import Path
+
+import nibabel as nib
+import npe2
+import numpy as np
+import pytest
+import SimpleITK as sitk
+import tifffile
+from file_samples import itk_image, lps_matrix, ragged, turned, write_series
+from qtpy.QtCore import QEventLoop, QTimer
+from qtpy.QtWidgets import QApplication
+
+import napari_kconvex as kc
+from napari_kconvex.widgets.import_seeds import ImportSeedsWidget
+from napari_kconvex.widgets.readers import get_reader
+
+PLUGIN = "napari-kconvex"
+PIXELS = np.random.default_rng(0).integers(0, 2000, (6, 20, 27), np.uint16)
+
+
+def test_every_command_of_the_manifest_can_be_imported():
+    npe2.PluginManifest.from_file(Path(kc.__file__).with_name("napari.yaml")).validate_imports()
+
+
+def test_files_that_napari_opens_properly_are_left_to_it(tmp_path):
+    tifffile.imwrite(tmp_path / "plain.tif", PIXELS)
+    tifffile.imwrite(tmp_path / "scaled.tif", PIXELS, imagej=True, metadata={"axes": "ZYX", "unit": "um", "spacing": 2})
+    (tmp_path / "a.png").touch()
+    assert [get_reader(str(tmp_path / name)) for name in ("plain.tif", "a.png", "", "missing.nii")] == [None] * 4
+    assert get_reader(str(tmp_path / "scaled.tif"))
+
+
+def test_labels_painted_on_an_oblique_scan_are_saved_in_its_place(viewer, tmp_path):
+    sitk.WriteImage(itk_image(PIXELS, turned()), str(source := tmp_path / "ct.nii.gz"))
+    (image,) = viewer.open(source, plugin=PLUGIN)
+    np.testing.assert_allclose(image.scale, turned().spacing, rtol=1e-6)
+    labels = viewer.add_labels((PIXELS > 1500).astype(np.uint8), scale=image.scale, translate=image.translate)
+    labels.save(str(tmp_path / "out.nii.gz"))
+    saved = nib.load(tmp_path / "out.nii.gz")
+    np.testing.assert_array_equal(saved.get_fdata().T, labels.data)
+    np.testing.assert_allclose(np.diag([-1, -1, 1, 1]) @ saved.affine, lps_matrix(turned()), atol=1e-4)
+    with pytest.raises(OSError, match="input"):
+        labels.save(str(source))
+
+
+def test_a_segmentation_keeps_its_overlaps_through_the_viewer(viewer, tmp_path):
+    (result := ragged(geometry=turned())).save(tmp_path / "a.seg.nrrd")
+    viewer.open(tmp_path / "a.seg.nrrd", plugin=PLUGIN)
+    viewer.layers.save(str(tmp_path / "b.seg.nrrd"))
+    found = kc.load(tmp_path / "b.seg.nrrd")
+    np.testing.assert_array_equal(found.overlap, result.overlap)
+    assert (found.geometry, found.part(2).name, found.settings) == (turned(), result.part(2).name, result.settings)
+
+
+def test_a_mask_opens_as_labels_and_is_saved_as_dicom_seg(viewer, tmp_path):
+    viewer.open(write_series(tmp_path / "ct", PIXELS, turned("plain")), plugin=PLUGIN)
+    sitk.WriteImage(itk_image((PIXELS > 1500).astype(np.uint8), turned("plain")), str(tmp_path / "a.nii"))
+    (labels,) = viewer.open(tmp_path / "a.nii", plugin=PLUGIN)
+    labels.save(str(tmp_path / "a.dcm"))
+    np.testing.assert_array_equal(viewer.open(tmp_path / "a.dcm", plugin=PLUGIN)[0].data, labels.data)
+
+
+def test_a_pyramid_opens_as_multiscale_channels(viewer, tmp_path):
+    import zarr
+
+    group = zarr.open_group(tmp_path / "a.zarr", mode="w")
+    for level in (1, 2):
+        group[str(level)] = PIXELS[:2, ::level, ::level]
+    group.attrs["multiscales"] = [{"axes": ["c", "y", "x"], "datasets": [{"path": "1"}, {"path": "2"}]}]
+    layers = viewer.open(tmp_path / "a.zarr", plugin=PLUGIN)
+    assert [layer.level_shapes.tolist() for layer in layers] == [[[20, 27], [10, 14]]] * 2
+
+
+def test_a_person_is_asked_for_the_series_and_a_script_gets_all(viewer, tmp_path):
+    for number in (1, 2):
+        write_series(tmp_path, PIXELS[: 2 + number], turned(), number=number)
+    assert [layer.visible for layer in viewer.open(tmp_path, plugin=PLUGIN)] == [True, False]
+    loop, opened = QEventLoop(), []
+
+    def answer():
+        if (dialog := QApplication.activeModalWidget()) is None:
+            QTimer.singleShot(10, answer)
+            return
+        dialog.setTextValue(dialog.comboBoxItems()[1])
+        dialog.accept()
+
+    def drop():
+        QTimer.singleShot(0, answer)
+        opened.extend(viewer.open(tmp_path, plugin=PLUGIN))
+        loop.quit()
+
+    QTimer.singleShot(0, drop)
+    loop.exec()
+    assert [layer.data.shape for layer in opened] == [(4, 20, 27)]
+
+
+def test_seeds_are_imported_onto_the_image(viewer, dock, finish, tmp_path):
+    image = viewer.add_image(PIXELS, scale=(2, 0.5, 0.5), translate=(4, 5, 6))
+    widget = dock(ImportSeedsWidget)
+    widget.file.value = tmp_path / "a.csv"
+    for text, said in (("X;Y\n3;4\n", "no columns for z"), ("X;Y;Z\n3;4;5\n", "Imported 1")):
+        (tmp_path / "a.csv").write_text(text)
+        widget.start.native.click()
+        finish(widget.bar)
+        assert said in widget.bar.text
+    points = viewer.layers[1]
+    np.testing.assert_allclose(points.data_to_world(points.data[0]), image.data_to_world((5, 4, 3)))
