@@ -87,7 +87,7 @@ class ClassesWidget(Container):
         self.n_classes.native.setSpecialValueText("automatic")
         self.automatic = CheckBox(value=True, text="automatic", tooltip="Choose the smoothness from the image.")
         self.smoothness = FloatSpinBox(
-            value=LIGHT_SMOOTHNESS,
+            value=LIGHT_SMOOTHNESS[2],
             min=0,
             max=MAX_SMOOTHNESS,
             step=1,

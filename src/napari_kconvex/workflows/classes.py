@@ -1,6 +1,6 @@
 """Intensity classes without seeds: fitting a mixture to an image."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, get_args
 
 import numpy as np
@@ -20,13 +20,14 @@ from napari_kconvex.workflows.inputs import as_scan
 from napari_kconvex.workflows.pixels import Pixels
 
 MAX_CHANNELS = 64
-LIGHT_SMOOTHNESS = 4.0
-_REGION_SMOOTHNESS = 0.46
+LIGHT_SMOOTHNESS = {2: 4.0, 3: 2.5}
+"""The default by the number of axes. A voxel has more neighbours to be outvoted by."""
+_REGION_SMOOTHNESS = 0.56
 """What a fully varied picture adds to the default smoothness, for each pixel of its side."""
 _FEW_VALUES = 8
 """An image of up to this many values is taken to be made of flat regions, one class a value."""
-_SHOULDER = 0.03
-"""The likelihood, in nats a pixel, that a second class must add where the histogram has a single peak."""
+_SHOULDER = 0.015
+"""The likelihood, in nats a pixel, that a class without a peak must add."""
 _LEAST_COLOUR_DEVIATION = 0.5
 _WINDOW, _BLOCK = 1024, 3
 
@@ -94,9 +95,12 @@ def fit_mixture(
 
     def fit(count: int) -> Mixture:
         low, high = _range(histogram) if truncated else (-np.inf, np.inf)
-        return fit_histogram(histogram, low, high, count, floors, r=r, start=start, same_units=space == "lab")
+        tolerance = 1e-6 if distinct < 2000 else 1e-4  # a step costs in proportion to the cells
+        return fit_histogram(
+            histogram, low, high, count, floors, r=r, start=start, same_units=space == "lab", tolerance=tolerance
+        )
 
-    count, smoothness = n_classes or distinct, LIGHT_SMOOTHNESS
+    count, smoothness = n_classes or distinct, LIGHT_SMOOTHNESS[max(2, sum(n > 1 for n in scan.shape))]
     if n_classes is None and distinct > _FEW_VALUES:
         count = count_peaks(histogram, floors / [axis.unit for axis in histogram.axes])
         if space == "lab":
@@ -105,8 +109,8 @@ def fit_mixture(
             count += round(varied * (min(MAX_PEAKS, distinct) - count))
             smoothness += round(varied * _REGION_SMOOTHNESS * min(_BLOCK * np.sqrt(valid.sum()), 512))
     density = fit(count)
-    if n_classes is None and count == 1 < distinct:
-        density = _with_shoulder(histogram, density, fit(2))
+    if n_classes is None and distinct > _FEW_VALUES and (count == 1 or _has_spike(histogram, density)):
+        density = _with_shoulders(histogram, density, fit)
     means = density.moments()[0]
     density = density.reordered(np.argsort(means[:, 0] if space == "lab" else means.sum(axis=1), kind="stable"))
     progress(1, "Fitting the classes")
@@ -143,11 +147,26 @@ def _range(histogram: Histogram) -> tuple[np.ndarray, np.ndarray]:
     return least - half, most + half
 
 
-def _with_shoulder(histogram: Histogram, one: Mixture, two: Mixture) -> Mixture:
-    """Choose between one class and two. Sparse bright objects make a shoulder or a tail, not a peak."""
+def _with_shoulders(histogram: Histogram, density: Mixture, fit: Callable[[int], Mixture]) -> Mixture:
+    """Add classes, up to three in all, while each adds much likelihood.
+
+    Sparse bright objects make a shoulder or a tail on the background's peak, not a peak of their own.
+    """
     values, total = histogram.values(), histogram.counts.sum()
-    gain = histogram.counts @ (two.log_density(values) - one.log_density(values)) / total
-    return two if gain > _SHOULDER + 2 * len(histogram.axes) * np.log(total) / total else one
+    steps = [axis.step * axis.unit for axis in histogram.axes]
+    needed = _SHOULDER + 2 * len(histogram.axes) * np.log(total) / total
+    while len(density.weights) < 3:
+        larger = fit(len(density.weights) + 1)
+        if histogram.counts @ (larger.log_density(values, steps) - density.log_density(values, steps)) / total < needed:
+            break
+        density = larger
+    return density
+
+
+def _has_spike(histogram: Histogram, density: Mixture) -> bool:
+    """Whether a class of a grey image went to a few levels, such as a clipped or flat background."""
+    axis, *others = histogram.axes
+    return not others and density.moments()[1].min() < 2 * axis.step * axis.unit
 
 
 def _thumbnail(pixels: Pixels) -> tuple[np.ndarray, np.ndarray]:

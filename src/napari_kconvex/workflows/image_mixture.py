@@ -287,9 +287,12 @@ class ImageMixture(ClassModel):
         return labels
 
     def _guide(self, values: np.ndarray) -> np.ndarray:
-        """Return the image in units in which the contrast factor is `exp(-dI^2 / 2 sd^2)`, sd being within classes."""
+        """Return the image in units in which the contrast factor is `exp(-dI^2 / 2 sd^2)`, sd being within classes.
+
+        Each of n channels counts `1 / sqrt(n)`: their noise adds up, but an outline seldom shows in all of them.
+        """
         means, deviations = self._moments[:2]
-        scales = np.sqrt(self.weights @ deviations**2 * 2 * len(values))
+        scales = np.sqrt(self.weights @ deviations**2 * 2 * math.sqrt(len(values)))
         guide = np.empty(values.shape, np.float32)
         for plane, channel, middle, scale in zip(guide, values, means[len(means) // 2], scales, strict=True):
             plane[:] = (np.clip(channel, middle - 1e6 * scale, middle + 1e6 * scale) - middle) / scale

@@ -31,12 +31,12 @@ class Estimate(NamedTuple):
 def from_clusters(histogram: Histogram, clusters: np.ndarray, limits: np.ndarray, r: int) -> Estimate:
     """Return the components that have the clusters' moments.
 
-    `limits` has a row a channel: the truncation's low and high, and the least and greatest width.
+    `limits` has a row a channel: the truncation's low and high, and the least and greatest width, and the step.
     """
     points, counts = histogram.points(), histogram.counts
     mu = centres_of(points, counts, clusters)
     width = np.sqrt(centres_of((points - mu[clusters]) ** 2, counts, clusters))
-    low, high, narrowest, widest = limits.T
+    low, high, narrowest, widest, _ = limits.T
     weights = np.bincount(clusters, counts) / counts.sum()
     return Estimate(weights, mu.clip(low, high), width.clip(narrowest, widest), np.full(mu.shape, r))
 
@@ -72,7 +72,8 @@ def _tabulate(
     for k in range(len(mu)):
         for c in range(len(limits)):
             a, b, sigma = starts[c], starts[c + 1], width[k, c] / SPREAD[r[k, c]]
-            add_log_density(levels[a:b], mu[k, c], sigma, r[k, c], limits[c, 0], limits[c, 1], table[k, a:b])
+            low, high, step = limits[c, 0], limits[c, 1], limits[c, 4]
+            add_log_density(levels[a:b], mu[k, c], sigma, r[k, c], low, high, step, table[k, a:b])
 
 
 @kernel
@@ -98,15 +99,14 @@ def _expect(cells: np.ndarray, shares: np.ndarray, priors: np.ndarray, table: np
 
 
 @kernel
-def _quality(
-    levels: np.ndarray, claimed: np.ndarray, mu: float, width: float, r: int, low: float, high: float
-) -> float:
+def _quality(levels: np.ndarray, claimed: np.ndarray, mu: float, width: float, r: int, limits: np.ndarray) -> float:
     """Return one component's term of EM's Q, for one channel."""
-    sigma = width / SPREAD[r]
+    sigma, low, high = width / SPREAD[r], limits[0], limits[1]
+    half = limits[4] / sigma / 2
     normaliser, rate, total = log_normaliser(mu, sigma, r, low, high), 1 / sigma, 0.0
     for i in range(len(levels)):
         if claimed[i] > 0:
-            total += claimed[i] * (log_shape((min(max(levels[i], low), high) - mu) * rate, r) - normaliser)
+            total += claimed[i] * (log_shape((min(max(levels[i], low), high) - mu) * rate, r, half) - normaliser)
     return total
 
 
@@ -129,7 +129,7 @@ def _maximise(
         for c in range(len(limits)):
             x, mass = levels[starts[c] : starts[c + 1]], claimed[k, starts[c] : starts[c + 1]]
             low, high = limits[c, 0], limits[c, 1]
-            best = _quality(x, mass, mu[k, c], width[k, c], r[k, c], low, high)
+            best = _quality(x, mass, mu[k, c], width[k, c], r[k, c], limits[c])
             for parameter in range(3 if choose_r else 2):
                 old_mu, old_width, old_r = mu[k, c], width[k, c], r[k, c]
                 here, slope, bend, move = best, 0.0, 0.0, -1.0
@@ -141,7 +141,7 @@ def _maximise(
                         new_width = min(max(old_width * math.exp(move * _PROBE), limits[c, 2]), limits[c, 3])
                     else:
                         new_r = min(max(old_r + int(move), 0), MAX_R)
-                    quality = _quality(x, mass, new_mu, new_width, new_r, low, high)
+                    quality = _quality(x, mass, new_mu, new_width, new_r, limits[c])
                     if quality > best + 1e-11:
                         best, mu[k, c], width[k, c], r[k, c] = quality, new_mu, new_width, new_r
                     slope, bend = slope + move * quality / 2, bend + here - quality

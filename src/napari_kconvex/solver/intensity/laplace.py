@@ -6,34 +6,39 @@ With `z = (x - mu) / sigma` and a whole number r, it is proportional to `(r^2 + 
 import math
 
 import numpy as np
-from numpy.polynomial import Polynomial
+from numpy.polynomial.polynomial import polypow
 
 from napari_kconvex.solver.kernels import kernel
 
 MAX_R = 5
 
 
-def _polynomial(r: int) -> Polynomial:
-    return Polynomial([r * r, 0, 1]) ** r
+def _polynomial(r: int, start: float = 0.0) -> np.ndarray:
+    """Return the coefficients of `(r^2 + z^2)^r`, in rising powers of `z - start`."""
+    return polypow([r * r + start * start, 2 * start, 1], r)
 
 
-def _tail(polynomial: Polynomial) -> np.ndarray:
+def _tail(polynomial: np.ndarray) -> np.ndarray:
     """Return the coefficients of T, where `polynomial(z) exp(-z)` integrates to `T(t) exp(-t)` from t to infinity."""
     terms = np.zeros(2 * MAX_R + 4)
-    for power in range(polynomial.degree(), -1, -1):
-        terms[power] = polynomial.coef[power] + (power + 1) * terms[power + 1]
+    for power in range(len(polynomial) - 1, -1, -1):
+        terms[power] = polynomial[power] + (power + 1) * terms[power + 1]
     return terms
 
 
 _TAILS = np.array([_tail(_polynomial(r)) for r in range(MAX_R + 1)])
-SPREAD = np.sqrt([_tail(_polynomial(r) * Polynomial([0, 0, 1]))[0] / _TAILS[r, 0] for r in range(MAX_R + 1)])
+SPREAD = np.sqrt([_tail(np.r_[0, 0, _polynomial(r)])[0] / _TAILS[r, 0] for r in range(MAX_R + 1)])
 """For each r, the standard deviation of the untruncated density in units of sigma."""
 
 
 @kernel
-def log_shape(z: float, r: int) -> float:
-    """Return the log of the density before it is normalised."""
-    return r * math.log(r * r + z * z) - abs(z) if r else -abs(z)
+def log_shape(z: float, r: int, half: float) -> float:
+    """Return the log of the density before it is normalised, its cusp averaged over `z - half` to `z + half`.
+
+    A quantised value stands for such an interval. Taken as a point, it would reward a cusp placed exactly on it.
+    """
+    slope = abs(z) if abs(z) >= half else (z * z + half * half) / (2 * half)
+    return r * math.log(r * r + z * z) - slope if r else -slope
 
 
 @kernel
@@ -61,11 +66,13 @@ def log_normaliser(mu: float, sigma: float, r: int, low: float, high: float) -> 
 
 
 @kernel
-def add_log_density(x: np.ndarray, mu: float, sigma: float, r: int, low: float, high: float, out: np.ndarray) -> None:
-    """Add to `out` the log density at each x, clamped to [low, high]."""
+def add_log_density(
+    x: np.ndarray, mu: float, sigma: float, r: int, low: float, high: float, step: float, out: np.ndarray
+) -> None:
+    """Add to `out` the log density at each x, clamped to [low, high] and known to within `step`."""
     normaliser, rate = log_normaliser(mu, sigma, r, low, high), 1 / sigma
     for i in range(len(x)):
-        out[i] += log_shape((min(max(x[i], low), high) - mu) * rate, r) - normaliser
+        out[i] += log_shape((min(max(x[i], low), high) - mu) * rate, r, step * rate / 2) - normaliser
 
 
 def moments(mu: float, sigma: float, r: int, low: float, high: float) -> tuple[float, float, float, float]:
@@ -76,7 +83,7 @@ def moments(mu: float, sigma: float, r: int, low: float, high: float) -> tuple[f
     from scipy.special import gamma, gammainc
 
     mode = min(max(mu, low), high)
-    terms = _polynomial(r)(Polynomial([abs(mode - mu) / sigma, 1])).coef
+    terms = _polynomial(r, abs(mode - mu) / sigma)
     orders = np.arange(5)
     powers = orders[:, None] + np.arange(len(terms)) + 1
     right, left = (gamma(powers) * gammainc(powers, reach / sigma) @ terms for reach in (high - mode, mode - low))

@@ -12,9 +12,7 @@ from napari_kconvex.solver.intensity.peaks import count_peaks
 
 Start = Literal["k-means", "hierarchical"]
 
-TOLERANCE = 1e-4
-"""EM stops when a step gains less than this, in nats a sample."""
-MAX_STEPS = 100
+MAX_STEPS = 300
 _NARROWEST = 0.6
 """The least standard deviation, in steps of the histogram. At this width a component has about one level's mass."""
 
@@ -40,17 +38,21 @@ class Mixture:
     low: np.ndarray
     high: np.ndarray
 
-    def log_components(self, samples: ArrayLike) -> np.ndarray:
-        """Return each component's log density, without its weight: shape (components, n)."""
+    def log_components(self, samples: ArrayLike, step: ArrayLike = 0.0) -> np.ndarray:
+        """Return each component's log density, without its weight: shape (components, n).
+
+        `step` is the quantisation of the samples, for all channels or for each.
+        """
+        steps = np.broadcast_to(step, self.low.shape)
         columns = np.array(np.reshape(samples, (-1, len(self.low))).T, float, order="C")
         logs = np.zeros((len(self.weights), columns.shape[1]))
         for k, c in np.ndindex(self.mu.shape):
-            laplace.add_log_density(columns[c], *self._parameters(k, c), logs[k])
+            laplace.add_log_density(columns[c], *self._parameters(k, c), float(steps[c]), logs[k])
         return logs
 
-    def log_density(self, samples: ArrayLike) -> np.ndarray:
+    def log_density(self, samples: ArrayLike, step: ArrayLike = 0.0) -> np.ndarray:
         """Return the log density at each sample: shape (n,)."""
-        logs = self.log_components(samples) + np.log(self.weights)[:, None]
+        logs = self.log_components(samples, step) + np.log(self.weights)[:, None]
         top = logs.max(axis=0)
         return top if len(logs) == 1 else top + np.log(np.exp(logs - top).sum(axis=0))
 
@@ -98,12 +100,13 @@ def fit_histogram(
     r: int | None = None,
     start: Start = "k-means",
     same_units: bool = False,
-    tolerance: float = TOLERANCE,
+    tolerance: float = 1e-6,
 ) -> Mixture:
     """Fit as `fit_samples` does.
 
     `r` fixes the shape, which is otherwise chosen for each component by likelihood. With `same_units` the start
-    measures distances in the samples' units, instead of scaling each channel to its range.
+    measures distances in the samples' units, instead of scaling each channel to its range. EM stops when a step
+    gains less than `tolerance`, in nats a sample.
     """
     origin, unit, limits = _frame(histogram, low, high, min_sigma)
     n_classes = min(n_classes or count_peaks(histogram, limits[:, 2]), len(histogram.counts))
@@ -133,5 +136,5 @@ def _frame(
     narrowest = np.where(step > 0, np.maximum(_NARROWEST * step, floor / unit), 1.0)
     margin = np.maximum(narrowest - (high - low) / unit / 2, 0)
     widest = np.maximum(narrowest, 4 * extent)
-    limits = [(low - origin) / unit - margin, (high - origin) / unit + margin, narrowest, widest]
+    limits = [(low - origin) / unit - margin, (high - origin) / unit + margin, narrowest, widest, step]
     return origin, unit, np.stack(limits, axis=1)

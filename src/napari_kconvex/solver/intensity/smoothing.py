@@ -19,9 +19,11 @@ _COARSEST = 4000
 """A grid of up to this many cells is solved whole."""
 _RESOLUTION = 2000
 """The integer capacity that stands for the weight of a cell's heaviest edge."""
+_PLAIN_SHARE, _PLAIN_MOST = 0.4, 1.6
+"""This share of the smoothness, up to this many nats, ignores contrast; or a speck of noise would outline itself."""
 _SWEEPS = 4
-_REACH = 2
-"""How many cells an outline may move on each finer grid."""
+_REACH = {1: 2, 2: 2, 3: 1}
+"""How many cells an outline may move on each finer grid, by the number of axes."""
 
 
 def smooth(
@@ -69,30 +71,47 @@ def _solve(
             coarse_best *= resample(best > 0, grid, coarse) > 0
         labels = _solve(coarse, 2 * size, coarse_costs, coarse_best, coarse_guide, smoothness, cut)
         labels = regridded(labels, coarse, grid, boxes.whole(grid.shape)) * (best > 0)
-    steps = neighbour_steps(grid.shape)
-    weights = surface_weights(grid.shape, grid.spacing) * smoothness / grid.cell_volume
+    steps, areas = _edges(grid)
+    weights = areas * smoothness / grid.cell_volume
     scale = _RESOLUTION / weights.max()
-    contrast = Contrast(guide, steps, weights * scale, np.ones(len(steps)))
+    plain = min(_PLAIN_SHARE, _PLAIN_MOST / smoothness)
+    contrast = Contrast(guide, steps, weights * scale * (1 - plain), np.ones(len(steps)))
+    extra = np.rint(weights * scale * plain).astype(np.int32)
     offsets = flat_offsets(steps, grid.shape)
     flat = labels.reshape(-1)
     for _ in range(_SWEEPS if whole else 1):
         before = labels.copy() if whole else labels
         for alpha, own in enumerate(costs, 1):
-            near = np.True_ if whole else dilated(labels == alpha, _REACH) | (best == alpha)
+            near = np.True_ if whole else dilated(labels == alpha, _REACH[grid.ndim]) | (best == alpha)
             cells = np.flatnonzero(near & (labels != alpha) & (labels > 0))
             gain = (costs.reshape(len(costs), -1)[flat[cells] - 1, cells] - own.reshape(-1)[cells]) * np.float64(scale)
             # A cell that loses more than all its edges are worth cannot join, and one that gains more must.
-            bound = contrast.weights.sum() + len(steps)
+            bound = weights.sum() * scale + len(steps)
             flat[cells[gain > bound]] = alpha
             cells, gain = (a[np.abs(gain) <= bound] for a in (cells, gain))
             capacity = contrast.at(np.stack(np.unravel_index(cells, grid.shape), axis=1))
             problem = blank_problem(cells, grid.size, offsets, np.rint(2 * gain).astype(np.int64))
             problem = problem._replace(capacity=capacity)
-            _pose_expansion(problem, cells, flat, alpha)
+            _pose_expansion(problem, extra, cells, flat, alpha)
             flat[cells[cut(problem)]] = alpha
         if np.array_equal(before, labels):
             break
     return labels
+
+
+def _edges(grid: Grid) -> tuple[np.ndarray, np.ndarray]:
+    """Return the steps to a cell's neighbours, and the outline that each stands for.
+
+    The finest grid of a volume has only 10, the 8 in a slice and one to each side: its shapes are settled by then.
+    """
+    if grid.ndim < 3 or grid.shape != boxes.extent(grid.box):
+        return neighbour_steps(grid.shape), surface_weights(grid.shape, grid.spacing)
+    across = int(np.argmax(grid.spacing))
+    thickness, step = grid.spacing[across], np.eye(3, dtype=np.int64)[across]
+    plane = tuple(1 if axis == across else n for axis, n in enumerate(grid.shape))
+    areas = np.r_[surface_weights(plane, grid.spacing) * thickness, [grid.cell_volume / thickness] * 2]
+    # Averaged over a surface's directions, these edges count pi / 4 + 1 / 2 times its area.
+    return np.vstack([neighbour_steps(plane), step, -step]), areas / (np.pi / 4 + 1 / 2)
 
 
 def cheapest(costs: np.ndarray) -> np.ndarray:
@@ -105,8 +124,8 @@ def cheapest(costs: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _pose_expansion(problem: CutProblem, cells: np.ndarray, labels: np.ndarray, alpha: int) -> None:
-    """Turn the nodes' Potts weights, held in `capacity`, into twice the energy of the move in which they take alpha.
+def _pose_expansion(problem: CutProblem, extra: np.ndarray, cells: np.ndarray, labels: np.ndarray, alpha: int) -> None:
+    """Turn the nodes' Potts weights, `capacity + extra`, into twice the energy of the move in which they take alpha.
 
     Two nodes of different classes pay w unless both move: that is w / 2 for each that stays, and w / 2 if they part.
     """
@@ -114,14 +133,14 @@ def _pose_expansion(problem: CutProblem, cells: np.ndarray, labels: np.ndarray, 
     for v in range(len(cells)):
         own = labels[cells[v]]
         for k in range(len(offsets)):
-            weight = capacity[v, k]
-            if weight == 0:
+            if capacity[v, k] == 0:
                 continue
-            other = labels[cells[v] + offsets[k]]
+            weight, other = capacity[v, k] + extra[k], labels[cells[v] + offsets[k]]
             if index[places[v] + offsets[k]] == 0:
                 gain[v] += 2 * weight * ((other == alpha) - (other == own))
                 capacity[v, k] = 0
             elif other == own:
                 capacity[v, k] = 2 * weight
             else:
+                capacity[v, k] = weight
                 gain[v] += weight
