@@ -129,7 +129,7 @@ def large(data: Path, scratch: Path, args: argparse.Namespace) -> None:
     mosaic = zarr.create_array(scratch / "mosaic.zarr", shape=shape, dtype="u1", chunks=(512, 512))
     for top, strip in strips(data, args.large):
         mosaic[top : top + len(strip)] = strip
-    names = {"--out": "cells.ome.tif", "--table": "cells.csv", "--preview": "cells.png"}
+    names = {"--out": "cells.seg.nrrd", "--table": "cells.csv", "--preview": "cells.png"}
     files = [word for option, name in names.items() for word in (option, scratch / name)]
     began, process = time.perf_counter(), start("cells", scratch / "mosaic.zarr", *files, "--workers", 2)
     peaks: dict[int, int] = defaultdict(int)
@@ -139,8 +139,6 @@ def large(data: Path, scratch: Path, args: argparse.Namespace) -> None:
                 peaks[each.pid] = max(peaks[each.pid], each.memory_info().rss)
         time.sleep(0.05)
     timed(process)
-    with tifffile.TiffFile(scratch / "cells.ome.tif") as file:
-        assert file.series[0].shape == shape
     count = len(pd.read_csv(scratch / "cells.csv"))
     show(f"{args.large:,} x {args.large:,} mosaic, {count:,} cells", f"{time.perf_counter() - began:.0f} s")
     command = peaks.pop(process.pid)
@@ -152,7 +150,9 @@ def large(data: Path, scratch: Path, args: argparse.Namespace) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--only", nargs="+", choices=SECTIONS, default=SECTIONS)
+    parser.add_argument(
+        "--only", nargs="+", choices=SECTIONS, default=SECTIONS[:2], help="large is slow, and run only if named"
+    )
     parser.add_argument("--cases", type=int, default=16, help="how many livers")
     parser.add_argument("--small", type=int, default=3000, help="side of the mosaic that is also solved untiled")
     parser.add_argument("--tile", type=int, default=500, help="side of its small tiles")

@@ -10,10 +10,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import tifffile
+import zarr
 from distributed import LocalCluster
 from small_cases import dice, kconvex, refusal, two_discs, write_case
 
 import napari_kconvex as kc
+from napari_kconvex.results.scores import instance_scores
 from napari_kconvex.workflows.batch.ledger import Ledger
 from napari_kconvex.workflows.phantom import cell_phantom
 
@@ -37,6 +39,13 @@ def redone(capsys):
         return sorted(row.partition(":")[0] for row in capsys.readouterr().out.splitlines()[:-1])
 
     return run
+
+
+@pytest.fixture
+def cluster():
+    options = {"protocol": "tcp://", "host": "127.0.0.1", "dashboard_address": None, "processes": False}
+    with LocalCluster(n_workers=2, threads_per_worker=1, memory_limit=0, **options) as cluster:
+        yield cluster
 
 
 def visible(folder):
@@ -225,11 +234,19 @@ def test_a_folder_without_seeds_has_its_cells_found_and_can_hold_its_own_outputs
     assert redone(line) == []
 
 
-def test_a_scheduler_gives_the_files_of_a_serial_run(truths, redone):
-    options = {"protocol": "tcp://", "host": "127.0.0.1", "dashboard_address": None, "processes": False}
-    with LocalCluster(n_workers=2, threads_per_worker=1, memory_limit=0, **options) as cluster:
-        redone(f"batch cases.csv --out shared --scheduler {cluster.scheduler_address}")
-        assert sum(worker.state.executed_count for worker in cluster.workers.values()) == 3
+def test_the_tiles_of_a_large_lazy_image_are_shared_among_the_workers(here, redone, monkeypatch, capsys, cluster):
+    image = cell_phantom(n_cells=6, shape=(130, 400)).scan.data
+    zarr.create_array("slide.zarr", data=image, chunks=(64, 64))
+    monkeypatch.setattr("napari_kconvex.workflows.tiles.LARGE_PIXELS", 1000)
+    assert redone(f"batch slide.zarr --out out --tile 200 --scheduler {cluster.scheduler_address}") == ["slide"]
+    assert sum(worker.state.executed_count for worker in cluster.workers.values()) == 1 + 2
+    assert instance_scores(kc.load("out/results/slide.seg.nrrd"), kc.segment_cells(image))["f1"] == 1
+    assert "lies in the image" in refusal("batch slide.zarr --out slide.zarr/out", capsys)
+
+
+def test_a_scheduler_gives_the_files_of_a_serial_run(truths, redone, cluster):
+    redone(f"batch cases.csv --out shared --scheduler {cluster.scheduler_address}")
+    assert sum(worker.state.executed_count for worker in cluster.workers.values()) == 3
     redone()
     assert visible("shared") == visible("out")
 

@@ -48,11 +48,11 @@ def run(args: Namespace) -> int:
     from napari_kconvex.io.results import RESULT_SUFFIXES
     from napari_kconvex.workflows.batch import report
     from napari_kconvex.workflows.batch.cases import find_cases
-    from napari_kconvex.workflows.batch.job import Recipe
+    from napari_kconvex.workflows.batch.job import NATIVE, Recipe
     from napari_kconvex.workflows.batch.study import run_batch
     from napari_kconvex.workflows.cluster import Cluster
 
-    formats = tuple(dict.fromkeys(f".{ending.lower().lstrip('.')}" for ending in args.format))
+    formats = tuple(dict.fromkeys(f".{ending.lower().lstrip('.')}" for ending in args.format or [NATIVE]))
     if unknown := [ending for ending in formats if ending not in RESULT_SUFFIXES]:
         raise InputError(f"--format {unknown[0]} is not known; use one of {', '.join(RESULT_SUFFIXES)}.")
     recipe = Recipe(

@@ -96,10 +96,10 @@ def _fullest(result: Segmentation, axis: int) -> int:
 
 
 def _pixels(scan: Scan, plane: _Plane, shape: tuple[int, int]) -> np.ndarray:
-    """Return the plane as (channels, rows, columns), at no more than about twice the picture's resolution."""
+    """Return the plane as (channels, rows, columns), at no more than twice the picture's resolution."""
     box = list(plane.box)
     for axis, length in zip(plane.axes, shape, strict=True):
-        step = max(1, scan.shape[axis] // (2 * length))
+        step = max(1, scan.shape[axis] // length)
         box[axis] = slice(step // 2, None, step)
     return np.stack([plane.flat(channel) for channel in scan.channels(tuple(box))[:4]]).astype(float)
 

@@ -25,8 +25,7 @@ from napari_kconvex.workflows.cluster import Cluster
 from napari_kconvex.workflows.inputs import as_scan
 from napari_kconvex.workflows.one_object import segment
 
-NATIVE = (".seg.nrrd",)
-LARGE = (".ome.tif", ".zip")
+NATIVE = ".seg.nrrd"
 PREVIEW_SIZE = 1000
 
 
@@ -41,8 +40,7 @@ class Recipe:
     reading
         Keywords of `read`.
     formats, content
-        The endings of the result files, and what a label image holds. By default the ending is .seg.nrrd; a large
-        image of cells gets a tiled label image and ImageJ ROIs, which need no full-size array.
+        The endings of the result files, and what a label image holds.
     tile, nuclei
         As in `segment_tiled`.
     """
@@ -51,7 +49,7 @@ class Recipe:
     settings: Settings = field(default_factory=Settings)
     reading: dict[str, Any] = field(default_factory=dict)
     seed_units: Literal["pixel", "physical"] | None = None
-    formats: tuple[str, ...] = ()
+    formats: tuple[str, ...] = (NATIVE,)
     content: Literal["labels", "union", "parts"] = "labels"
     name: str = "object"
     tile: int | None = None
@@ -67,10 +65,10 @@ class Job:
     ledger: Ledger
     key: str
 
-    def outputs(self, formats: tuple[str, ...] = NATIVE) -> list[str]:
-        """Return the names of the preview and then the results; `formats` holds unless the recipe names some."""
+    def outputs(self) -> list[str]:
+        """Return the names of the preview and then the results."""
         title = self.case.title
-        return [f"previews/{title}.jpg", *(f"results/{title}{ending}" for ending in self.recipe.formats or formats)]
+        return [f"previews/{title}.jpg", *(f"results/{title}{ending}" for ending in self.recipe.formats)]
 
 
 @dataclass(frozen=True)
@@ -89,12 +87,11 @@ def run_job(job: Job, cluster: Cluster | None = None, progress: Progress = silen
     if case.time is None and time_points(scan) > 1:
         return Staged(job.ledger.new_stage(), record | {"times": time_points(scan)})
     scan = _at_time(scan, case)
-    large = recipe.kind == "cells" and tiles.is_large(scan)
-    if large and cluster is None and not isinstance(scan.data, np.ndarray):
+    if recipe.kind == "cells" and tiles.is_large(scan) and cluster is None and not isinstance(scan.data, np.ndarray):
         return None
 
     stage = job.ledger.new_stage()
-    picture, *results = (stage / name for name in job.outputs(LARGE if large else NATIVE))
+    picture, *results = (stage / name for name in job.outputs())
     for path in picture, results[0]:
         path.parent.mkdir()
     for path in results:
