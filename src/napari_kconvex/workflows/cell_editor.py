@@ -18,15 +18,11 @@ from napari_kconvex.solver.cells.density import Calibration, Density, density_of
 from napari_kconvex.solver.cells.detection import detect
 from napari_kconvex.solver.cells.outlines import Task, outline
 from napari_kconvex.solver.grids import Grid
-from napari_kconvex.solver.priors.prior import Prior
-from napari_kconvex.workflows.inputs import Seeds, require_finite, seeds_of
+from napari_kconvex.solver.priors.prior import Prior, solid
+from napari_kconvex.workflows.inputs import Seeds, as_field, require_finite, seeds_of
 
 THETA = {"tuned": 55.0, "paper": 5.0}
 """A hedgehog's default angle under each energy."""
-
-
-def _solid(points: np.ndarray) -> np.ndarray:
-    return points if points.shape[1] == 3 else np.concatenate([np.zeros((len(points), 1), np.int64), points], axis=1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +76,7 @@ class CellEditor:
                 f"({self.scan.units}); give it in those units, or leave it unset."
             )
         middles = [points[len(points) // 2] for points in seeds.parts.values()]
-        clicks = _solid(np.array(middles, np.int64).reshape(-1, len(self.scan.shape)))
+        clicks = solid(np.array(middles, np.int64).reshape(-1, len(self.scan.shape)))
         return estimate(self._channels, self.grid.pixel, clicks, settings.polarity, settings.diameter)
 
     def _read(self, seeds: Seeds, settings: Settings) -> _Reading:
@@ -220,7 +216,7 @@ class CellEditor:
                 if own.prior == "geodesic"
                 else None
             )
-            priors.append(Prior(_solid(points), own.prior, theta, own.field, guide))
+            priors.append(Prior(solid(points), own.prior, theta, as_field(own.field, self.scan.shape, i), guide))
             priors[-1].require_clear_of(background, f"Cell {i}", len(self.scan.shape))
         return priors
 
@@ -242,7 +238,7 @@ class CellEditor:
         distinct = {i: moving[i] for i in first.values()}
         parts, energy, notes = dict(kept), 0.0, ()
         if distinct:
-            background = _solid(seeds.background)
+            background = solid(seeds.background)
             forbidden = boxes.marked(background, self.grid.box) if len(background) else None
             if self._room is not None:
                 forbidden = ~self._room.reshape(self.grid.shape) | (False if forbidden is None else forbidden)

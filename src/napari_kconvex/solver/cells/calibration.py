@@ -28,10 +28,10 @@ def estimate(
     if polarity == "dark" or (polarity == "auto" and not _cells_are_bright(grey, spacing, clicks)):
         weights, grey = -weights, np.negative(grey, out=grey)
     radius = diameter / 2 if diameter else _typical_radius(grey, spacing, clicks)
-    box = _busiest(grey, spacing, clicks, (50 if grey.shape[0] == 1 else 14) * radius)
+    box = _busiest(grey, spacing, clicks, (40 if grey.shape[0] == 1 else 14) * radius)
     grey, clicks = grey[box], clicks[boxes.holds(box, clicks)] - boxes.corner(box)
     grid = working_grid(grey.shape, spacing, radius)
-    blur = max(0.6 * _finest(grid), 0.03 * radius)
+    blur = max(min(0.6 * _finest(grid), radius / 16), 0.3 * _finest(grid), 0.03 * radius)
     for last in (False, False, True):
         heights = relief(grey, grid, blur, BACKGROUND_WINDOW * radius)
         floor, noise, threshold = _levels(heights)
@@ -42,14 +42,17 @@ def estimate(
             break
         blur = wanted
     heights = (heights - floor) / level
-    coarse = grid.coarsened(radius / 10)
-    spots = _nuclei(heights, grid, radius, weights.sum() < 0)
+    coarse = grid.coarsened(radius / (12 if grid.ndim < 3 else 7))
+    heights = resample(heights, grid, coarse)
+    spots = _nuclei(heights, coarse, radius, weights.sum() < 0)
     nucleated = len(spots) > 0
     if not diameter:
-        marks = clicks if len(clicks) else spots
+        # A nucleus that nobody clicked still has its share of a clump.
+        unclicked = KDTree(clicks * spacing).query(spots * spacing)[0] > 0.7 * radius
+        marks = np.r_[clicks, spots[unclicked]]
         cut = (threshold - floor) / level
         radius = (
-            _measure(resample(heights, grid, coarse), cut if nucleated else max(cut, 0.6), coarse, coarse.cells(marks))[
+            _measure(heights, cut if nucleated else max(cut, 0.6), coarse, coarse.cells(marks))[
                 0
             ]
             or radius
@@ -180,7 +183,7 @@ def _typical_radius(grey: np.ndarray, spacing: tuple[float, ...], clicks: np.nda
     step = max(pixel, (min(whole.size, 16 * SAMPLE) * whole.cell_volume) ** (1 / whole.ndim) / span)
     window, radius = 0.75 * span * step, 4 * pixel
     while window > 12 * pixel:
-        box = _busiest(grey, spacing, clicks, 2 * span * step)
+        box = _busiest(grey, spacing, clicks, 1.5 * span * step)
         grid = Grid.native(boxes.whole(boxes.extent(box)), spacing).coarsened(step)
         heights = relief(grey[box], grid, step, window)
         floor, _, threshold = _levels(heights)

@@ -12,6 +12,9 @@ from napari_kconvex.solver.kernels import kernel
 
 STEPS_PER_RADIUS = {1: 20, 2: 20, 3: 10}
 """Larger cells than this are read on a coarser grid."""
+PROPOSAL_STEPS = {1: 7, 2: 7, 3: 5}
+"""The same, for the search for places where a cell may be."""
+_WINDOW_STEPS = 24
 BACKGROUND_WINDOW = 7
 """In radii. Whatever is wider than this in every direction is uneven light."""
 
@@ -71,6 +74,20 @@ class Density(NamedTuple):
     noise: float
     nucleated: bool
 
+    def coarse_grids(self) -> tuple[Grid, Grid]:
+        """Return the density's grid, in radii, and the coarser one on which cells are looked for."""
+        own = Grid.native(boxes.whole(self.values.shape[:3]), tuple(1 / self.scale))
+        return own, anchored(own, 1 / PROPOSAL_STEPS[own.ndim])
+
+    def around(self, places: np.ndarray, margin: float) -> "Density":
+        """Return a view of the box that reaches `margin` beyond the places."""
+        cells = np.clip(places * self.scale + self.shift, 0, np.array(self.values.shape[:3]) - 1).astype(int)
+        box = boxes.grown(boxes.around_points(cells), np.ceil(margin * self.scale), self.values.shape[:3])
+        # Starting at a whole block, the view has the coarse grid of the whole.
+        block = self.coarse_grids()[1].stride.astype(int)
+        box = boxes.between(boxes.corner(box) // block * block, [side.stop for side in box])
+        return self._replace(values=self.values[box], shift=self.shift - boxes.corner(box))
+
 
 def grey_image(channels: np.ndarray, weights: tuple[float, ...]) -> np.ndarray:
     """Return the weighted sum of `channels`, shape (c, z, y, x), as float32."""
@@ -83,19 +100,37 @@ def grey_image(channels: np.ndarray, weights: tuple[float, ...]) -> np.ndarray:
     return grey
 
 
+def anchored(grid: Grid, size: float) -> Grid:
+    """Return a grid of cells of about `size`, each a whole block of those of `grid`; the last may overhang.
+
+    A crop of an image is then sampled as the image is.
+    """
+    most = np.maximum(np.array(grid.shape) // 3, 1)
+    block = np.clip(np.floor(size / np.array(grid.spacing) + 0.6), 1, most).astype(int)
+    shape = -(-np.array(grid.shape) // block)
+    return Grid(boxes.whole(np.rint(shape * block * grid.stride)), tuple(shape.tolist()), grid.pixel)
+
+
 def working_grid(shape: tuple[int, ...], spacing: tuple[float, ...], radius: float) -> Grid:
     native = Grid.native(boxes.whole(shape), spacing)
-    return native.coarsened(radius / STEPS_PER_RADIUS[native.ndim])
+    return anchored(native, radius / STEPS_PER_RADIUS[native.ndim])
+
+
+def period(calibration: Calibration, shape: tuple[int, ...], spacing: tuple[float, ...]) -> np.ndarray:
+    """Return the pixels along (z, y, x) by which a crop may be shifted and still be sampled as the image is."""
+    radius = calibration.diameter / 2
+    grid = working_grid(shape, spacing, radius)
+    sizes = BACKGROUND_WINDOW * radius / _WINDOW_STEPS, radius / PROPOSAL_STEPS[grid.ndim]
+    return np.lcm(*(np.rint(anchored(grid, size).stride).astype(int) for size in sizes))
 
 
 def relief(grey: np.ndarray, grid: Grid, blur: float, window: float) -> np.ndarray:
     """Return the blurred image on `grid`, less its lower envelope: a grey opening by a box of side `window`."""
-    smooth = resample(grey, Grid.native(grid.box, grid.pixel), grid, blur)
-    coarse = grid.coarsened(max(window / 24, min(grid.spacing)))
-    sides = [2 * round(window / step / 2) + 1 for step in coarse.spacing]
+    smooth = resample(grey, Grid.native(boxes.whole(grey.shape), grid.pixel), grid, blur)
+    coarse = anchored(grid, window / _WINDOW_STEPS)
+    sides = [min(2 * round(window / step / 2) + 1, 2 * n - 1) for step, n in zip(coarse.spacing, coarse.shape, strict=True)]
     opened = ndimage.grey_opening(resample(smooth, grid, coarse), sides)
-    envelope = resample(opened, coarse, coarse, window / 16)
-    return smooth - resample(envelope, coarse, grid)
+    return smooth - resample(resample(opened, coarse, coarse, window / 16), coarse, grid)
 
 
 def density_of(grey: np.ndarray, spacing: tuple[float, ...], calibration: Calibration) -> Density:

@@ -16,41 +16,30 @@ from napari_kconvex.solver.cells.sketch import Model, Pins, Sketches, balls, map
 from napari_kconvex.solver.kernels import kernel
 
 _DEPTHS = np.sqrt((np.arange(4) + 0.5) / 4)
-CANDIDATE = Model(
-    edge=4,
-    slope=2.5,
-    aslant=0.9,
-    crossing=0.3,
-    matter=0.5,
-    empty=5,
-    softness=0.2,
-    size=0.1,
-    oval=1.5,
-    centred=0,
-    tether=0,
-    own_level=0.8,
-    stiffness=1.0,
-    rounding=0.1,
-)
+CANDIDATE = Model(edge=2.681, slope=2.5, texture=1.0, aslant=0.9, claimed=0.3, crossing=0.14, unseen=0.3, threshold=0.35, own_level=0.8, softness=0.2, matter=1.113, empty=5, shared=0.0, nearer=0.5, deep=0.5, stacked=0.5, stack_level=0.5, size=0.1, typical=1.0, oval=1.5, centred=0, stiffness=1.0, rounding=0.1, tether=0, vague=1.0, ends=0.0)
 
 
 class Prices(NamedTuple):
-    cell: float = -0.07
-    outline: float = 0.2
-    matter: float = 0.335
-    gaps: float = 0.5
-    rough: float = 2.427
-    long: float = -0.02
-    large: float = 2.476
-    small: float = 0.124
-    dim: float = 0.137
-    noisy: float = -2.044
-    uneven: float = 0.2
-    clash: float = 0.365
-    nested: float = 1.0
-    power: float = 1.029
-    cut: float = 0.544
-    hollow: float = 2.1
+    cell: float = 0.03
+    outline: float = 0.1
+    matter: float = 0.3
+    gaps: float = 1.36
+    rough: float = 1.6
+    long: float = -0.424
+    large: float = 4.739
+    small: float = 0.06
+    dim: float = 0.2
+    uneven: float = 0.7
+    clash: float = 0.183
+    nested: float = 0.659
+    power: float = 0.8
+    cut: float = 0.74
+    hollow: float = 2.432
+    lobes: float = 0.568
+    notch: float = 2.1
+    context: float = 0.0
+    edge: float = 1.0
+    norm: float = 1.0
 
 
 def detect(density: Density, progress: Progress) -> np.ndarray:
@@ -120,6 +109,9 @@ def describe(density: Density, pool: Sketches) -> dict:
         long=np.log(axes[:, -1] / axes[:, 0]) / 2,
         uneven=(np.abs(values - rings) * weights).sum(axis=(1, 2)) / visible,
         hollow=(np.clip(1 - values / 0.6, 0, 1) * weights).sum(axis=(1, 2)) / visible,
+        joint=np.zeros(len(radii)),
+        lobes=np.linalg.norm(((values - rings) * weights)[..., :2].sum(axis=2) @ (rays.directions[:, :, None] * rays.directions[:, None]).reshape(-1, 9), axis=1) * 4 / visible,
+        notch=np.sqrt((np.minimum(stretch - (stretch @ rays.shares)[:, None], 0) ** 4 * rim).sum(axis=1) / shown) ** 0.5,
         pairs=pairs[covered > 0],
         covered=(covered / visible[pairs[:, 0]])[covered > 0],
     )
@@ -128,29 +120,13 @@ def describe(density: Density, pool: Sketches) -> dict:
 def choose(t: dict, p: Prices):
     radii, size = t["radii"], np.log(t["radii"])
     volume = radii ** t["d"] * t["visible"]
-    quality = (
-        t["support"]
-        - p.outline
-        - p.gaps * t["gaps"]
-        - p.rough * t["rough"]
-        - p.long * t["long"] ** 2
-        - p.uneven * t["uneven"]
-    )
-    quality -= (
-        p.dim * np.maximum(-np.log(t["level"]), 0)
-        + p.noisy * t["noise"] / t["level"]
-        + p.large * np.maximum(size, 0) ** 2
-        + p.hollow * t["hollow"]
-    )
+    flaws = p.gaps * t["gaps"] + p.rough * t["rough"] + p.long * t["long"] ** 2 + p.uneven * t["uneven"]
+    flaws += p.dim * np.maximum(-np.log(t["level"]), 0) + p.large * np.maximum(size - np.log(p.norm), 0) ** 2 + p.hollow * t["hollow"]
+    flaws += p.lobes * t["lobes"] + p.notch * t["notch"] + p.context * t["joint"]
     strength = np.minimum(t["level"], 1)
-    worth = (
-        quality * radii ** (p.power * (t["d"] - 1)) * t["shown"]
-        + p.matter * volume * strength
-        - (p.cell + p.small * np.minimum(size, 0) ** 2) * (1 - p.cut * (1 - t["visible"]))
-    )
-    worth[
-        t["level"] * np.maximum(radii / (2 * t["blur"]), 1) ** (t["d"] / 2) * np.sqrt(t["visible"]) < 7 * t["noise"]
-    ] = -1
+    evidence = p.edge * (t["support"] - p.outline) * radii ** (p.power * (t["d"] - 1)) * t["shown"] + p.matter * volume * strength
+    worth = evidence * np.exp(-flaws) - (p.cell + p.small * np.minimum(size, 0) ** 2) * (1 - p.cut * (1 - t["visible"]))
+    worth[t["level"] * np.maximum(radii / (2 * t["blur"]), 1) ** (t["d"] / 2) * np.sqrt(t["visible"]) < 8 * t["noise"]] = -1
     small = t["pairs"][:, 0]
     clashes = t["covered"] * (p.clash * volume[small] + p.nested * t["covered"] * radii[small] ** (t["d"] - 1))
     chosen = select(worth, t["pairs"], clashes)

@@ -33,11 +33,16 @@ class EllipseHedgehog:
     matrix: np.ndarray
     theta: float
 
+    def edges(self, box: Box) -> Constraints:
+        """Return the hard edges over `box` of the image."""
+        edges = Constraints.none(boxes.extent(box), neighbour_steps(boxes.extent(box), self.theta < LOOSE))
+        mark_ellipse(self.centre - boxes.corner(box), self.matrix, self.theta, edges.steps, edges.forces)
+        edges.forces[boxes.marked(self.seeds, box)] = 0
+        return edges
+
     def faults(self, mask: np.ndarray, box: Box, pixel: tuple[float, ...]) -> np.ndarray:
         """Return the pixels of `mask`, over `box`, that force a pixel outside it."""
-        edges = Constraints.none(mask.shape, neighbour_steps(mask.shape, self.theta < LOOSE))
-        mark_ellipse(self.centre - boxes.corner(box), self.matrix, self.theta, edges.steps, edges.forces)
-        return edges.broken(mask) > boxes.marked(self.seeds, box)
+        return self.edges(box).broken(mask)
 
 
 @kernel

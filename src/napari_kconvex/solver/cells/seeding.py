@@ -8,6 +8,7 @@ from scipy.spatial import KDTree
 from napari_kconvex.progress import Progress
 from napari_kconvex.solver import boxes
 from napari_kconvex.solver.boxes import Box
+from napari_kconvex.solver.cells.bystanders import bystanders
 from napari_kconvex.solver.cells.density import Density
 from napari_kconvex.solver.cells.nuclei import onto_nuclei
 from napari_kconvex.solver.cells.sketch import Model, Pins, Sketches, balls, rays_of, refined
@@ -41,7 +42,6 @@ MODEL = [
         rounding=0.04,
         tether=0.3,
         vague=1.492,
-        dimmer=0.0,
         ends=0.0,
     ),
     Model(
@@ -70,10 +70,10 @@ MODEL = [
         rounding=0.36,
         tether=0.167,
         vague=0.615,
-        dimmer=-2.176,
         ends=0.24,
     ),
 ]
+MODEL.append(MODEL[0])
 
 
 def sketched(
@@ -98,23 +98,21 @@ def sketched(
         owners = np.r_[owners, np.repeat(np.arange(len(seeds)), [len(rows) for rows in near])]
         places = np.r_[places, fence[np.concatenate(list(near)).astype(int)]]
         inside = np.arange(len(places)) < len(inside)
+    still = traced(density, fixed)
+    strangers = bystanders(density, centres, np.r_[centres, still.centre, places[inside]])
+    start = balls(density, np.r_[centres, strangers[0]], np.r_[radii, strangers[1]])
     order = np.argsort(owners, kind="stable")
-    pins = Pins(places[order], inside[order], np.searchsorted(owners[order], np.arange(len(seeds) + 1)))
-    if density.nucleated:
-        centres = np.where(counts[:, None] == 1, onto_nuclei(density, centres), centres)
-    start = balls(density, centres, radii)
-    if fixed:
-        start = Sketches(*map(np.concatenate, zip(start, traced(density, fixed), strict=True)))
-    return refined(density, start, pins, MODEL[density.nucleated], ROUNDS, progress=progress).take(
-        np.arange(len(seeds))
-    )
+    pins = Pins(places[order], inside[order], np.searchsorted(owners[order], np.arange(len(start.centre) + 1)))
+    start = Sketches(*map(np.concatenate, zip(start, still, strict=True)))
+    model = MODEL[1 if density.nucleated else 0 if ndim == 2 else -1]
+    return refined(density, start, pins, model, ROUNDS, progress=progress).take(np.arange(len(seeds)))
 
 
 def traced(density: Density, cells: Sequence[tuple[Box, np.ndarray]]) -> Sketches:
     """Return the sketches of cells that have masks."""
     bodies = [(np.argwhere(patch) + boxes.corner(box)) * density.pixel for box, patch in cells]
     bodies = [pixels[:: len(pixels) // 2000 + 1] for pixels in bodies]
-    sketches = balls(density, np.array([body.mean(axis=0) for body in bodies]), np.ones(len(bodies)))
+    sketches = balls(density, np.array([body.mean(axis=0) for body in bodies]).reshape(-1, 3), np.ones(len(bodies)))
     directions = rays_of(density).directions
     for body, centre, reach in zip(bodies, sketches.centre, sketches.reach, strict=True):
         # The hull's reach along each ray: the nearest of its supporting planes.

@@ -51,7 +51,6 @@ class Model(NamedTuple):
     rounding: float = 0.2
     tether: float = 0.1
     vague: float = 1.0
-    dimmer: float = 0.0
     ends: float = 0.0
 
 
@@ -318,7 +317,6 @@ def _weigh(
                 gain = model.empty * min(matter, 0.0) + max(matter, 0.0) * (model.matter * (1 - cover))
                 gain += cover * (model.shared + model.stacked * spare) - model.deep * others[2, k, j]
                 gain -= model.nearer * others[3, k, j] + model.crossing * max(edge, 0.0) ** 2 * 5
-                gain -= model.dimmer * max(0.7 - f / level, 0.0)
                 edge *= 1 - model.claimed * min(max(leaving, 0.0), 1.0) * (edge > 0)
                 edges[k, j] = edge
                 edge -= model.ends * max(matter, 0.0) * (1 - cover) * min(f / level, 1.0)
