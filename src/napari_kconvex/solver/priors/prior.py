@@ -26,6 +26,9 @@ TIGHT = 15
 class Rule(Protocol):
     """Whatever can tell where a part breaks its prior."""
 
+    @property
+    def seeds(self) -> np.ndarray: ...
+
     def faults(self, mask: np.ndarray, box: Box, pixel: tuple[float, ...]) -> np.ndarray:
         """Return where `mask`, over `box` of an image whose pixels measure `pixel`, breaks the prior.
 
@@ -81,14 +84,9 @@ class Prior:
             if self.name == "hedgehog":
                 add_cones(edges, distance, grid.spacing, self.theta)
             elif self.name == "geodesic":
-                distance = geodesic_star.bend(edges, boxes.marked(seeds, box), self.heights(grid, box), grid.spacing)
+                distance = geodesic_star.bend(edges, boxes.marked(seeds, box), self._terrain(grid, box))
         forces = edges.forces.astype(np.uint32 if len(steps) <= 32 else np.uint64, copy=False)
         return Constraints(forces, steps, self.name == "convex"), distance
-
-    def heights(self, grid: Grid, box: Box) -> np.ndarray:
-        """Return, over `box` of `grid`, the relief that a geodesic star's paths cross."""
-        assert self.guide is not None
-        return resample_over(box, grid, self.guide[0], self._relief)
 
     def faults(self, mask: np.ndarray, box: Box, pixel: tuple[float, ...]) -> np.ndarray:
         """See `Rule`. A convex part's faults are the pixels that it lacks; any other's, pixels that it cannot hold."""
@@ -96,7 +94,7 @@ class Prior:
         if self.name == "convex":
             return gaps(mask) | (boxes.marked(self._hull, box) > mask)
         if self.name == "geodesic":
-            return geodesic_star.detours(mask, boxes.marked(self.seeds, box), self.heights(grid, whole), pixel)
+            return geodesic_star.detours(mask, boxes.marked(self.seeds, box), self._terrain(grid, whole))
         return self.lay(grid, whole, neighbour_steps(mask.shape, self.wide(grid)))[0].broken(mask)
 
     def require_clear_of(self, background: np.ndarray, title: str, ndim: int) -> None:
@@ -112,21 +110,33 @@ class Prior:
                 "another prior."
             )
 
+    def _terrain(self, grid: Grid, box: Box) -> geodesic_star.Terrain:
+        assert self.guide is not None
+        return geodesic_star.Terrain.of(resample_over(box, grid, *self.guide), self._relief, grid.spacing)
+
     @cached_property
     def _hull(self) -> np.ndarray:
         return hull_points(self.seeds)
 
     @cached_property
-    def _relief(self) -> np.ndarray:
+    def _relief(self) -> float:
         assert self.guide is not None
         return geodesic_star.relief(*self.guide)
 
 
 def resample_over(box: Box, grid: Grid, source: Grid, values: np.ndarray) -> np.ndarray:
     """Return `values`, whose last three axes lie on `source`, over `box` of `grid`."""
-    if (grid.stride == 1).all():
-        return resample(values, source, Grid.native(boxes.shifted(box, grid.box), grid.pixel))
-    return np.ascontiguousarray(resample(values, source, grid)[..., *box])
+    if (grid.stride != 1).any():
+        return np.ascontiguousarray(resample(values, source, grid)[..., *box])
+    wanted = boxes.shifted(box, grid.box)
+    if (source.stride == 1).all() and boxes.shared(wanted, source.box) == wanted:
+        return np.ascontiguousarray(values[..., *boxes.inside(wanted, source.box)], np.float32)
+    return resample(values, source, Grid.native(wanted, grid.pixel))
+
+
+def solid(points: np.ndarray) -> np.ndarray:
+    """Return 2D or 3D points as (z, y, x); `where` goes the other way."""
+    return np.pad(points, ((0, 0), (3 - points.shape[1], 0)))
 
 
 def where(pixels: np.ndarray, ndim: int) -> str:

@@ -1,0 +1,126 @@
+"""Verifying each part of a result against its seeds and its prior."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from napari_kconvex.results.segmentation import Part, Segmentation
+from napari_kconvex.solver import boxes
+from napari_kconvex.solver.boxes import Box
+from napari_kconvex.solver.moves.connection import pieces
+from napari_kconvex.solver.priors.prior import Prior, where
+
+SHOWN = 10
+"""The most faults, or ids, that the text of a report lists."""
+_SHAPES = {"hedgehog": "a hedgehog", "star": "a star", "geodesic": "a geodesic star", "convex": "convex"}
+
+
+@dataclass(frozen=True, eq=False)
+class Fault:
+    """What is wrong with the part of id `part`, and at which `pixels`, (n, ndim)."""
+
+    part: int
+    reason: str
+    pixels: np.ndarray
+
+    def __str__(self) -> str:
+        count, place = len(self.pixels), where(self.pixels, self.pixels.shape[1])
+        return f"Part {self.part} {self.reason}: {'' if count == 1 else f'{count:,} pixels, one '}at {place}."
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Check:
+    """A report, which is true if it has no faults.
+
+    Attributes
+    ----------
+    checked, unchecked
+        The ids of the parts whose prior is known and unknown. The seeds of both kinds are checked.
+    """
+
+    faults: tuple[Fault, ...]
+    checked: tuple[int, ...]
+    unchecked: tuple[int, ...]
+
+    def __bool__(self) -> bool:
+        return not self.faults
+
+    def __repr__(self) -> str:
+        lines = [str(fault) for fault in self.faults[:SHOWN]]
+        if len(self.faults) > SHOWN:
+            lines.append(f"`faults` lists {len(self.faults) - SHOWN:,} more.")
+        if self:
+            lines.append(f"No faults; parts checked against their prior: {len(self.checked):,}.")
+        if self.unchecked:
+            ids = ", ".join(map(str, self.unchecked[:SHOWN])) + ", ..." * (len(self.unchecked) > SHOWN)
+            lines.append(f"Only the seeds were checked where the prior is not known (parts {ids}).")
+        return "\n".join(lines)
+
+
+def check(result: Segmentation) -> Check:
+    """Verify that each part holds its seeds, no background seed, and a shape that its prior and the model allow."""
+    objects = defaultdict(list)
+    for part in result.parts:
+        objects[part.object].append(part)
+    faults = []
+    for parts in objects.values():
+        for part in parts:
+            faults += [*_seed_faults(result, part), *_shape_faults(result, part, parts)]
+        if result.kind == "object":
+            faults += _model_faults(result, parts)
+    checked = tuple(part.id for part in result.parts if part.prior is not None)
+    unchecked = tuple(part.id for part in result.parts if part.prior is None)
+    return Check(tuple(fault for fault in faults if len(fault.pixels)), checked, unchecked)
+
+
+def _covers(part: Part, points: np.ndarray) -> np.ndarray:
+    covered = boxes.holds(part.box, points)
+    covered[covered] = part.patch[tuple((points[covered] - boxes.corner(part.box)).T)]
+    return covered
+
+
+def _pixels(mask: np.ndarray, box: Box) -> np.ndarray:
+    return np.argwhere(mask) + boxes.corner(box)
+
+
+def _union(parts: Sequence[Part], box: Box) -> np.ndarray:
+    return np.any([boxes.reframed(part.patch, part.box, box) for part in parts], axis=0)
+
+
+def _seed_faults(result: Segmentation, part: Part) -> Iterator[Fault]:
+    if len(part.seeds):
+        yield Fault(part.id, "lacks seeds of its own", part.seeds[~_covers(part, part.seeds)])
+    if result.background is not None and len(result.background):
+        yield Fault(part.id, "covers background seeds", result.background[_covers(part, result.background)])
+
+
+def _shape_faults(result: Segmentation, part: Part, siblings: Sequence[Part]) -> Iterator[Fault]:
+    if part.prior is None:
+        return
+    missing = 3 - len(result.shape)
+    seeds = part.prior.seeds[:, missing:]
+    box = boxes.grown(boxes.enclosing([part.box, boxes.around_points(seeds)]), 3, result.shape)
+    # In k-regions, an edge that leads into another part's region is met by that part.
+    shared = result.kind == "object" and result.settings.model == "k-regions"
+    mask = _union(siblings if shared else [part], box)
+    pixel = (min(result.spacing),) * missing + result.spacing
+    broken = part.prior.faults(mask[(None,) * missing], (slice(0, 1),) * missing + box, pixel).reshape(mask.shape)
+    name = part.prior.name if isinstance(part.prior, Prior) else "hedgehog"
+    yield Fault(part.id, f"is not {_SHAPES[name]}", _pixels(broken & _union([part], box) if shared else broken, box))
+
+
+def _model_faults(result: Segmentation, parts: Sequence[Part]) -> Iterator[Fault]:
+    if result.settings.model != "k-convexity":
+        for number, part in enumerate(parts):
+            for other in parts[:number]:
+                both = part.patch & _union([other], part.box)
+                yield Fault(part.id, f"overlaps part {other.id}", _pixels(both, part.box))
+    if result.settings.connected:
+        box = boxes.enclosing(part.box for part in parts)
+        labels = pieces(_union(parts, box))[0]
+        largest = 1 + np.argmax(np.bincount(labels.ravel(), minlength=2)[1:])
+        for part in parts:
+            apart = part.patch & (labels[boxes.inside(part.box, box)] != largest)
+            yield Fault(part.id, "is apart from the rest of the object", _pixels(apart, part.box))
