@@ -21,6 +21,7 @@ from napari_kconvex.scan import Scan
 from napari_kconvex.settings import Settings
 from napari_kconvex.solver import boxes
 from napari_kconvex.solver.boxes import Box
+from napari_kconvex.solver.cells.density import period
 from napari_kconvex.workflows.cells import Calibration, calibrate, segment_cells, warm_up
 from napari_kconvex.workflows.cluster import Cluster
 from napari_kconvex.workflows.inputs import Seeds, as_scan, as_seeds, as_settings, require_finite
@@ -120,6 +121,7 @@ def segment_tiled(
     )
     reach = calibration.diameter / np.array(scan.spacing)
     halo = np.ceil(HALO_DIAMETERS * reach).astype(int) + 4
+    steps = _period(scan, calibration)
     cores = _cores(scan, tile or max(_side_for(scan, TILE_PIXELS), 2 * int(halo.max())))
 
     solve = partial(_solve, settings, calibration, nuclei, scan.shape)
@@ -127,7 +129,7 @@ def segment_tiled(
     notes: list[str] = []
     done, total = 0, len(cores)
     for widening in range(MAX_WIDENINGS + 1):
-        tiles = [cut_out(core, boxes.grown(core, halo << widening, scan.shape)) for core in cores]
+        tiles = [cut_out(core, _aligned(boxes.grown(core, halo << widening, scan.shape), steps)) for core in cores]
         tiles = [t for t in tiles if t.seeds is None or t.seeds]
         done, cores = total - len(tiles), []
 
@@ -165,6 +167,17 @@ def _cores(scan: Scan, side: int) -> list[Box]:
     counts = -(-np.array(scan.shape) // _sides(scan, side))
     edges = [[n * i // count for i in range(count + 1)] for n, count in zip(scan.shape, counts.tolist(), strict=True)]
     return list(product(*([slice(*pair) for pair in pairwise(axis)] for axis in edges)))
+
+
+def _period(scan: Scan, calibration: Calibration) -> np.ndarray:
+    """Return the steps at which a window may start and be sampled on the coarse grids as the whole image is."""
+    missing = 3 - len(scan.shape)
+    shape, spacing = (1,) * missing + scan.shape, (min(scan.spacing),) * missing + scan.spacing
+    return np.lcm.reduce([period(each, shape, spacing) for each in (calibration, calibration.stain) if each])[missing:]
+
+
+def _aligned(window: Box, steps: np.ndarray) -> Box:
+    return boxes.between(boxes.corner(window) // steps * steps, (side.stop for side in window))
 
 
 def _sample(scan: Scan, marks: Seeds, run: Callable[..., Iterator[Any]], progress: Progress) -> Box:
