@@ -40,6 +40,7 @@ def settle(widget: EditingWidget) -> None:
 
 def shoot(widget: EditingWidget, name: str, *, canvas_only: bool = False) -> None:
     settle(widget)
+    widget.display.relight()
     picture = Image.fromarray(widget.viewer.screenshot(canvas_only=canvas_only, flash=False)).convert("RGB")
     if name.endswith(".png"):
         picture.crop(picture.getbbox()).quantize(255).save(IMAGES / name, optimize=True)
@@ -58,13 +59,16 @@ def liver() -> None:
     shoot(widget, "napari-liver.jpg")
 
     widget.selection.select(3)
+    widget.form.controls["theta"].number.value = 30
     widget.parts.prior.switch.value = True
     tip = np.argwhere(widget.session.result.mask(3)[seeded])[0]
     widget.parts.prior.point_at((seeded, *tip))
     shoot(widget, "napari-prior.jpg")
     widget.parts.prior.switch.value = False
+    widget.undo()
     widget.selection.clear()
     widget.parts.fold.unfold(False)
+    settle(widget)
 
     for _ in range(3):
         error = widget.session.result.union ^ phantom.truth
@@ -81,6 +85,7 @@ def liver() -> None:
     settle(widget)
     viewer.scene.camera.set_view_direction((-0.3, 1, 0.35), up_direction=(1, 0, 0))
     viewer.fit_to_view()
+    viewer.scene.camera.zoom *= 1.3
     widget.view_fold.unfold()
     widget.files.fold.unfold()
     shoot(widget, "napari-surface.jpg")

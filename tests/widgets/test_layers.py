@@ -178,7 +178,8 @@ def test_a_second_result_reuses_layers_but_never_an_edited_one(organ):
     image, union, first, second, _ = model.layers
     first.data[0, 0] = 1
     edited = first.data.copy()
-    fewer = replace(organ, parts=organ.parts[:2])
+    assert not outputs.show(result_layers(organ, "organ"))
+    fewer = replace(organ, parts=(replace(organ.parts[2], id=1), organ.parts[1]))
     (note,) = outputs.show(result_layers(fewer, "organ"))
     assert first.name in note
     assert np.array_equal(first.data, edited)

@@ -143,11 +143,17 @@ def test_a_part_is_selected_everywhere_then_renamed_locked_and_deleted(viewer, s
     finish(solved)
     assert layers[2] not in viewer.layers
     assert mine.data.max() == 1
-    while solved.undo_button.enabled:
-        solved.undo_button.native.click()
+    viewer.layers.selection.active = layers[1]
+    mouse.key("Ctrl+Z")
     finish(solved)
     assert solved.session.result.ids == [1, 2]
+    while solved.undo_button.enabled:
+        solved.undo_button.native.click()
+    assert solved.marks.seeds.value is None
     assert np.count_nonzero(mine.data) == 18
+    solved.redo_button.native.click()
+    mine.name = "renamed"
+    assert solved.marks.seeds.value is mine
 
 
 def test_dragging_theta_is_one_step_and_a_part_can_have_its_own(viewer, solved, mouse, finish):
@@ -187,6 +193,7 @@ def test_errors_show_and_hand_edits_survive(viewer, solved, finish):
     edited.paint((70, 120), 1)
     kept = edited.data.copy()
     outside.undo()
+    outside.paint((18, 20), 1)
     finish(solved)
     assert not solved.bar.failed
     assert edited.name in solved.bar.text
@@ -239,6 +246,24 @@ def test_a_solve_stops_and_the_last_result_stays(viewer, solved, stalled, qtbot,
         assert not viewer.keymap
     qtbot.waitUntil(stopped.is_set)
     assert layer.data is before
+
+
+def test_marks_outlast_their_layer_a_rescaled_image_and_a_closed_widget(viewer, widget, dock, finish):
+    image = viewer.add_image(IMAGE)
+    widget.marks.layer("seeds").paint((40, 100), 4)
+    finish(widget)
+    viewer.layers.remove(widget.marks.seeds.value)
+    widget.new_button.native.click()
+    seeds = viewer.layers.selection.active
+    assert (seeds.data[40, 100], seeds.selected_label) == (4, 5)
+    image.scale = (2, 2)
+    finish(widget)
+    assert widget.session.result.spacing == (2, 2)
+    assert all(tuple(layer.scale) == (2, 2) for layer in viewer.layers)
+    viewer.window.remove_dock_widget(widget.native)
+    again = dock(ObjectWidget)
+    assert again.marks.seeds.value is seeds
+    assert "Press Run" in again.hint.value
 
 
 def test_each_time_point_of_a_lazy_colour_movie_has_its_own_result(viewer, widget, finish):
@@ -298,7 +323,7 @@ def test_two_hundred_edits_leak_no_results_threads_or_layers(viewer, solved, fin
     monkeypatch.setattr("napari_kconvex.workflows.history.MOST_STEPS", 10)
     mine, patches, arrays, counts = viewer.layers["mine"], [], [], []
     for number in range(200):
-        mine.data_setitem(([30], [33]), (number + 1) % 2)
+        mine.data_setitem((np.array([30]), np.array([33])), (number + 1) % 2)
         if number % 5 == 4:  # the edits between replace a running solve
             finish(solved)
             patches.append(weakref.ref(solved.session.result.parts[0].patch))

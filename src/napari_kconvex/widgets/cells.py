@@ -1,19 +1,21 @@
 """The widget that outlines overlapping cells, from a click each or from none."""
 
 import napari
-from napari.layers import Image
+from napari.layers import Image, Points
 
 from napari_kconvex.errors import InputError
 from napari_kconvex.widgets.editing import EditingWidget
 from napari_kconvex.widgets.forms import layer_choice
+from napari_kconvex.widgets.placement import about
 from napari_kconvex.widgets.scans import source_of
+from napari_kconvex.workflows.cell_editor import THETA
 from napari_kconvex.workflows.cells import warm_up
 from napari_kconvex.workflows.session import Session
 
 
 class CellsWidget(EditingWidget):
     def __init__(self, napari_viewer: "napari.Viewer") -> None:
-        super().__init__(napari_viewer, cells=True, usual={"theta": 20})
+        super().__init__(napari_viewer, cells=True, usual=lambda settings: {"theta": THETA[settings.energy]})
         self.find_button = self.tool("Find cells", "Shift-F", "Put a seed in each cell that has none.", self.find)
         self.nuclei = layer_choice(
             napari_viewer,
@@ -30,8 +32,11 @@ class CellsWidget(EditingWidget):
         return "Add, move or delete points to correct the cells. Include and Exclude mend an outline."
 
     def run(self) -> None:
-        self.marks.read(self.session)
-        super().run() if self.session.state.ids else self.find()
+        """With no seeds, find the cells."""
+        if self.live.work is None or self.session.state.ids or self.marks.complaint:
+            super().run()
+        else:
+            self.find()
 
     def find(self) -> None:
         source, nuclei = self.live.require().source, None
@@ -40,4 +45,6 @@ class CellsWidget(EditingWidget):
             nuclei = source_of(self.nuclei.value, self.viewer, axes=source.axes, level=level, channels=[]).scan
             if nuclei.shape != source.scan.shape:
                 raise InputError(f"Layer '{self.nuclei.value.name}' differs from the image in shape; choose another.")
+        if not isinstance(self.marks.seeds.value, Points) and not about(self.marks.seeds.value or {}).get("own"):
+            self.marks.let_go("seeds")  # another tool's labels are not to be painted on
         self.live.follow(solve=True, first=lambda session: session.detect(nuclei))

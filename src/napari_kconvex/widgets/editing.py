@@ -19,9 +19,10 @@ from napari_kconvex.widgets.live import Live
 from napari_kconvex.widgets.mark_layers import MarkLayers
 from napari_kconvex.widgets.parts_panel import PartsPanel
 from napari_kconvex.widgets.selection import Selection
-from napari_kconvex.widgets.settings_form import SettingsForm
+from napari_kconvex.widgets.settings_form import SettingsForm, Usual
 from napari_kconvex.widgets.sheets import make_room
 from napari_kconvex.widgets.styles import EXCLUDED, INCLUDED
+from napari_kconvex.widgets.wires import Wires
 from napari_kconvex.workflows.session import Session
 
 _PREPARING = (
@@ -32,7 +33,7 @@ _PREPARING = (
 class EditingWidget(Container):
     """A subclass adds its own controls, says what to do next in `advice`, and ends its `__init__` with `assemble`."""
 
-    def __init__(self, viewer: ViewerModel, *, cells: bool, usual: dict[str, float]) -> None:
+    def __init__(self, viewer: ViewerModel, *, cells: bool, usual: Usual) -> None:
         super().__init__(labels=False)
         self.viewer, self._usual = viewer, usual
         self.live = live = Live(viewer, cells=cells)
@@ -61,6 +62,9 @@ class EditingWidget(Container):
         self.automatic.changed.connect(self._on_automatic)
         live.changed.connect(self._display)
         live.shown.connect(self._display)
+        live.shown.connect(self._bind_results)
+        self.bar.cancel_button.clicked.connect(self._display)
+        self._result_keys = live.wires.enter_context(Wires())
 
     @property
     def session(self) -> Session:
@@ -80,6 +84,7 @@ class EditingWidget(Container):
 
         def use() -> None:
             with self.bar.reporting():
+                self.marks.flush()
                 action()
 
         self._keys[key] = use
@@ -160,6 +165,7 @@ class EditingWidget(Container):
         self.live.edit(check, solve=True)
 
     def undo(self) -> None:
+        self.marks.flush()
         self.live.edit(Session.undo)
 
     def redo(self) -> None:
@@ -176,6 +182,17 @@ class EditingWidget(Container):
         else:
             layer.mode = "add" if isinstance(layer, Points) else "add_path"
 
+    def _bind_results(self) -> None:
+        """On a result layer the keys undo hand edits while there are any, and else the session's edits."""
+        self._result_keys.close()
+        if (work := self.live.work) is not None:
+            for layer in work.outputs.layers.values():
+                keys = {
+                    "Control-Z": lambda layer=layer: layer.undo() if work.outputs.edited() else self.undo(),
+                    "Control-Shift-Z": lambda layer=layer: self.redo() if work.session.can_redo else layer.redo(),
+                }
+                self._result_keys.bind(layer, keys)
+
     def _on_setting(self, name: str, value: Any) -> None:
         self.live.edit(lambda session: session.update(settings={name: value}), drag=name)
 
@@ -190,14 +207,15 @@ class EditingWidget(Container):
 
     def _display(self) -> None:
         session = self.live.work.session if self.live.work else None
-        self.form.display(session.settings if session else Settings(), self._usual)
+        settings = session.settings if session else Settings()
+        self.form.display(settings, self._usual(settings))
         self.undo_button.enabled = bool(session and session.can_undo)
         self.redo_button.enabled = bool(session and session.can_redo)
         if session is None:
             self.hint.value = "Open an image with File > Open, or try File > Open Sample > k-convexity."
         elif self.marks.complaint:
             self.hint.value = self.marks.complaint
-        elif session.stale and not (self.automatic.value and session.can_undo):
+        elif self.live.waiting:
             self.hint.value = "Press Run to segment."
         else:
             self.hint.value = self.advice(session)

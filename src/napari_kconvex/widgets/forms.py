@@ -78,7 +78,9 @@ def row(*widgets: Widget, label: str = "") -> Container:
 
 
 def column(*widgets: Widget, labels: bool = False) -> Container:
-    return _tight(Container(widgets=widgets, labels=labels))
+    container = Container(labels=labels)
+    container.extend(widgets)  # unlike the constructor, this lines the labels up
+    return _tight(container)
 
 
 def choice(**options: Any) -> ComboBox:

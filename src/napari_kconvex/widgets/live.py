@@ -55,12 +55,18 @@ class Live:
         self.automatic = True
         self.work: Work | None = None
         self.works: list[Work] = []
+        self._solving = False
         self._drag: tuple[Hashable, float] = (None, 0.0)
         self.wires.callback(self.bar.cancel)
 
     @property
     def session(self) -> Session:
         return self.require().session
+
+    @property
+    def waiting(self) -> bool:
+        """Whether there are edits that only Run will bring into the result."""
+        return not (self._solving and self.bar.busy) and self.session.stale
 
     def require(self) -> Work:
         if self.work is None:
@@ -119,13 +125,14 @@ class Live:
         session, source = work.session.copy(), work.source
         name = source.name + "".join(f" t={index}" for index in source.time.values())
         name += " cells" if self.cells else " result"
+        solve = self._solving = self.automatic if solve is None else solve
         shared = sum(str(key).startswith("pack") for key in work.outputs.layers)
 
         def job(progress: Progress) -> list[LayerData]:
             session.progress = progress
             if first is not None:
                 first(session)
-            if self.automatic if solve is None else solve:
+            if solve:
                 session.solve()
             return result_layers(session.result, name, source, shared=shared) if session.result.parts else []
 

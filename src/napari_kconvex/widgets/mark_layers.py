@@ -1,13 +1,15 @@
 """The layers that the user draws on: seeds, background and corrections, for each object."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
 from magicgui.widgets import ComboBox
 from napari.layers import Labels, Layer
 
+from napari_kconvex.errors import InputError
 from napari_kconvex.widgets.drawings import DRAWABLE
 from napari_kconvex.widgets.forms import layer_choice
 from napari_kconvex.widgets.live import Live, Work
@@ -29,7 +31,7 @@ def mark_layer(source: Source, role: str, name: str, *, points: bool = False) ->
     kind = "points" if points else "labels"
     meta = {"name": f"{name} {role}", **place, **mark_style(role, kind, source.scan.shape)}
     data = np.empty((0, len(shape))) if points else np.zeros(shape, np.uint8)
-    return data, noted(meta, role=role, own=True, geometry=source.scan.geometry), kind
+    return data, noted(meta, role=role, own=True, fresh=True, geometry=source.scan.geometry), kind
 
 
 class MarkLayers:
@@ -74,10 +76,8 @@ class MarkLayers:
         if sheet.layer is None:
             clicks = self._live.cells and role == "seeds" and all(len(pixels) == 1 for pixels in wanted.values())
             layer = add_quietly(self._viewer, mark_layer(work.source, role, draft.name, points=clicks))
-            if isinstance(layer, Labels):
-                layer.brush_size = max(
-                    2, round(min(work.source.scan.shape[-2:]) / (50 if role == "corrections" else 90))
-                )
+            if draft.key == 0:
+                about(layer)["owner"] = self._token(work)
             self._watch(draft.key, role, layer)
             if wanted:
                 sheet.write(work.source, wanted)
@@ -85,12 +85,21 @@ class MarkLayers:
         assert sheet.layer is not None
         return sheet.layer
 
-    def read(self, session: Session, roles: tuple[str, ...] = ROLES) -> None:
+    def read(self, session: Session) -> None:
         """Record in the session whatever has changed on the current object's layers."""
-        for role in roles:
+        for role in ROLES:
             sheet = self.sheet(role)
             if sheet.layer is not None and sheet.read(self._live.require().source, self.free_label):
                 _record(session, role, sheet.seen)
+
+    def flush(self) -> None:
+        for sheet in list(self._sheets.get(self._live.work, {}).values()) if self._live.work else ():
+            sheet.flush()
+
+    def let_go(self, role: str) -> None:
+        """Leave a layer as it is. Its marks stay in force, and go to a new layer when they next change."""
+        self._watch(self._live.session.state.draft.key, role, None)
+        self._show_choices()
 
     def _choice(self, role: str, tooltip: str) -> ComboBox:
         def accept(layer: Layer) -> bool:
@@ -105,6 +114,9 @@ class MarkLayers:
         sheet.watch(layer, self._viewer, partial(self._on_drawn, key, role))
         if layer is not None:
             sheet.wires.bind(layer, self._keys)
+        if isinstance(layer, Labels) and about(layer).pop("fresh", False):
+            side = min(self._live.session.scan.shape[-2:])
+            layer.brush_size = max(2, round(side / (50 if role == "corrections" else 90)))
 
     def _on_drawn(self, key: int, role: str, dragging: bool) -> None:
         live = self._live
@@ -125,15 +137,16 @@ class MarkLayers:
             return
 
         def take(session: Session) -> None:
-            sheet = self.sheet(role)
-            trial = Sheet(merged=sheet.merged)
+            if layer is not None and any(sheet.layer == layer for sheet in self._sheets[live.require()].values()):
+                raise InputError(f"Layer '{layer.name}' is in use already; seeds and background each need their own.")
+            sheet, trial = self.sheet(role), Sheet(merged=role == "background")
             trial.layer = layer
             trial.read(live.require().source, 1)  # a layer that does not fit is refused before anything changes
+            if not same_groups(trial.seen, sheet.seen):
+                _record(session, role, trial.seen)
+                sheet.swaps.append(((old, sheet.seen), (layer, trial.seen)))
             self._watch(session.state.draft.key, role, layer)
             sheet.seen, sheet.complaint = trial.seen, trial.complaint
-            if not same_groups(sheet.seen, _groups(session.state.draft, role)):
-                _record(session, role, sheet.seen)
-                session.clear_history()  # or undo would erase what the layer already held
 
         live.edit(take, solve=live.automatic and bool(live.session.result.parts))
 
@@ -147,54 +160,64 @@ class MarkLayers:
         if work is None:
             return
         session, key = work.session, work.session.state.draft.key
-        if work not in self._sheets and not session.state.ids and last and last.source.layer == work.source.layer:
+        same_image = last is not None and last.source.layer == work.source.layer
+        if same_image and work not in self._sheets and not session.state.ids:
             for role in ROLES:  # another time point or resolution is drawn on the same layers
                 if old := inherited.get((self._shown_key, role)):
                     self.sheet(role).layer = old.layer
         for (own_key, role), sheet in self._sheets.get(work, {}).items():
             self._watch(own_key, role, sheet.layer)
-            if (
-                last
-                and sheet.layer is not None
-                and about(sheet.layer).get("own")
-                and last.source.extent == work.source.extent
-            ):
+            if sheet.layer is not None and about(sheet.layer).get("own"):
                 _move(sheet.layer, work.source)
         self._shown_key = key
         with live.bar.reporting():
             state = session.state
             self.read(session)
             if session.state is not state:
-                session.clear_history()
+                session.clear_history()  # or undo would erase what the layers already held
         self._offer()
 
+    def _token(self, work: Work) -> tuple[Hashable, bool]:
+        return about(work.source.layer).get("scan", work.source.layer.unique_id), self._live.cells
+
     def _offer(self) -> None:
-        """Take up seed layers that came with the image, such as those of a sample."""
+        """Take up the layers that a sample brought, or that this widget made before it was last closed."""
         work = self._live.work
-        scan = about(work.source.layer).get("scan") if work else None
-        for box, role in ((self.seeds, "seeds"), (self.background, "background")):
-            if (
-                work
-                and scan
-                and self.sheet(role).layer is None
-                and len(work.session.objects) == 1
-                and not self.sheet(role).seen
-            ):
-                for layer in self._viewer.layers:
-                    if (about(layer).get("role"), about(layer).get("scan")) == (role, scan):
-                        box.reset_choices()
-                        self._on_chosen(role, layer)
-                        break
+        if work is None or work.session.state.draft.key != 0:
+            return
+        for layer in [layer for layer in self._viewer.layers if about(layer).get("owner") == self._token(work)]:
+            role = about(layer)["role"]
+            sheet = self.sheet(role)
+            if sheet.layer is None and not sheet.swaps and not _groups(work.session.state.draft, role):
+                for box in (self.seeds, self.background):
+                    box.reset_choices()
+                untouched = not work.session.can_undo
+                self._on_chosen(role, layer)
+                if untouched:
+                    work.session.clear_history()
+                    self._live.changed.emit()
+
+    def _match(self, draft: Draft, role: str) -> None:
+        """Make an object's layer show its marks."""
+        sheet, wanted = self.sheet(role, draft.key), _groups(draft, role)
+        if same_groups(sheet.seen, wanted):
+            return
+        # To undo or redo the choice of a layer is to choose the other again, never to overwrite it.
+        for (now, held), (other, holds) in (pair for swap in sheet.swaps for pair in (swap, swap[::-1])):
+            if now == sheet.layer and same_groups(held, sheet.seen) and same_groups(holds, wanted):
+                self._watch(draft.key, role, other if other is not None and other in self._viewer.layers else None)
+                sheet.seen, sheet.complaint = wanted, ""
+                return
+        if sheet.layer is None and wanted:
+            self.layer(role, draft)
+        else:
+            sheet.write(self._live.require().source, wanted)
 
     def _redraw(self) -> None:
         work = self._live.work
         if work is not None:
-            drafts = {draft.key: draft for draft in work.session.state.drafts}
-            for draft in drafts.values():
-                for role in ROLES:
-                    sheet, wanted = self.sheet(role, draft.key), _groups(draft, role)
-                    if not same_groups(sheet.seen, wanted):
-                        self.layer(role, draft) if sheet.layer is None and wanted else sheet.write(work.source, wanted)
+            for draft, role in product(work.session.state.drafts, ROLES):
+                self._match(draft, role)
             key = work.session.state.draft.key
             if key != self._shown_key:
                 self._shown_key = key
@@ -259,7 +282,9 @@ def _record(session: Session, role: str, groups: Groups) -> None:
 def _move(layer: Layer, source: Source) -> None:
     """Keep a layer of the widget's own making on the image, when that has been moved or rescaled."""
     shape, place = source.canvas()
-    if len(shape) == layer.ndim and getattr(layer.data, "shape", shape)[-1] in (shape[-1], len(shape)):
+    if layer.data.shape == shape or (
+        not isinstance(layer, Labels) and not source.layer.multiscale and layer.ndim == len(shape)
+    ):
         for name, value in place.items():
             if not np.array_equal(layer.affine.affine_matrix if name == "affine" else getattr(layer, name), value):
                 setattr(layer, name, value)

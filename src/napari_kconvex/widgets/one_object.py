@@ -2,20 +2,25 @@
 
 import napari
 
+from napari_kconvex.settings import Settings
 from napari_kconvex.widgets.editing import EditingWidget
 from napari_kconvex.widgets.forms import choice, column, row
 from napari_kconvex.widgets.objects_panel import ObjectsPanel
 from napari_kconvex.widgets.orientation import Orientation
-from napari_kconvex.workflows.one_object import DEFAULT_SMOOTHNESS, DEFAULT_THETA, warm_up
+from napari_kconvex.workflows.one_object import DEFAULT_SMOOTHNESS, DEFAULT_THETA, PAPER_THETA, warm_up
 from napari_kconvex.workflows.session import Session
 
 CT_WINDOWS = {"Abdomen": (400, 50), "Liver": (150, 90), "Lung": (1500, -600), "Bone": (1800, 400), "Brain": (80, 40)}
 """Width and level in HU."""
 
 
+def _usual(settings: Settings) -> dict[str, float]:
+    return {"theta": PAPER_THETA if settings.energy == "paper" else DEFAULT_THETA, "smoothness": DEFAULT_SMOOTHNESS}
+
+
 class ObjectWidget(EditingWidget):
     def __init__(self, napari_viewer: "napari.Viewer") -> None:
-        super().__init__(napari_viewer, cells=False, usual={"theta": DEFAULT_THETA, "smoothness": DEFAULT_SMOOTHNESS})
+        super().__init__(napari_viewer, cells=False, usual=_usual)
         self.objects = ObjectsPanel(self.live)
         self.views = Orientation(self.live)
         self.window = choice(

@@ -18,7 +18,7 @@ class _Shown:
     name: str
     place: tuple[str, bytes]
     digest: Hashable
-    colours: str
+    colours: Hashable
 
 
 class OutputLayers:
@@ -56,7 +56,8 @@ class OutputLayers:
 
     def _update(self, key: Hashable, new: LayerData | None) -> str:
         note, old = "", self._shown.get(key)
-        if old and _digest(old.layer.data) != old.digest:
+        digest = _digest(new[0]) if new else None
+        if old and digest != old.digest and _digest(old.layer.data) != old.digest:
             del self._shown[key]
             old.layer.name = f"{old.layer.name} (edited)"
             note, old = f"Your edits are kept in layer '{old.layer.name}'.", None
@@ -69,7 +70,7 @@ class OutputLayers:
         if old and (old.place[0] != kind or len(old.place[1]) != len(place[1])):
             self._remove(old.layer)
             old = None
-        digest, colours = _digest(data), repr(meta.get("colormap"))
+        colours = _palette(meta.get("colormap"))
         if old is None:
             layer = add_quietly(self._viewer, new)
             digest = _digest(layer.data)
@@ -77,6 +78,8 @@ class OutputLayers:
             layer = old.layer
             layer.metadata[KEY] = about(meta)
             if digest != old.digest:
+                if kind == "surface":
+                    layer.vertex_colors = None  # they are as many as the old vertices
                 layer.data = (
                     list(zip(data, _each(meta.get("shape_type"), data), strict=True)) if kind == "shapes" else data
                 )
@@ -114,6 +117,12 @@ def add_quietly(viewer: ViewerModel, layer: LayerData) -> Layer:
 
 def _each(value: Any, shapes: Sequence[Any]) -> list[str]:
     return [value or "rectangle"] * len(shapes) if value is None or isinstance(value, str) else list(value)
+
+
+def _palette(colormap: Any) -> Hashable:
+    if colours := getattr(colormap, "color_dict", None):
+        return tuple((label, colour.tobytes()) for label, colour in colours.items())
+    return colormap.colors.tobytes() if hasattr(colormap, "colors") else repr(colormap)
 
 
 def _digest(data: Any) -> Hashable:

@@ -6,13 +6,14 @@ import pandas as pd
 from magicgui.widgets import CheckBox, LineEdit
 
 from napari_kconvex.results.segmentation import Segmentation
-from napari_kconvex.settings import PartSettings
+from napari_kconvex.settings import PartSettings, Settings
 from napari_kconvex.widgets.forms import Fold, Text, button, column, row
 from napari_kconvex.widgets.jobs import JobBar
 from napari_kconvex.widgets.live import Live
 from napari_kconvex.widgets.prior_layers import PriorLayers
+from napari_kconvex.widgets.segmentations import title_of
 from napari_kconvex.widgets.selection import Selection
-from napari_kconvex.widgets.settings_form import SettingsForm
+from napari_kconvex.widgets.settings_form import SettingsForm, Usual
 from napari_kconvex.widgets.table import Table
 from napari_kconvex.workflows.session import Session
 
@@ -22,7 +23,7 @@ _MOST_OBJECTS_LISTED = 8
 class PartsPanel:
     """Measures on a thread of its own, after the layers are shown, so that the table never holds up an edit."""
 
-    def __init__(self, live: Live, selection: Selection, usual: dict[str, float]) -> None:
+    def __init__(self, live: Live, selection: Selection, usual: Usual) -> None:
         self._live, self._selection, self._usual = live, selection, usual
         self._measured: Segmentation | None = None
         thing = "cell" if live.cells else "part"
@@ -68,13 +69,14 @@ class PartsPanel:
         session = self._live.session if part else None
         if not self.name.native.isModified() or part is None:
             self.name.value = session.state.names.get(part.id, "") if session and part else ""
-        self.name.native.setPlaceholderText(part.title if part else "Click a row or the image")
+        self.name.native.setPlaceholderText(
+            title_of(part, self._live.require().result) if part else "Click a row or the image"
+        )
         with self.lock.changed.blocked():
             self.lock.value = bool(session and part and part.id in session.locked)
-        if session and part:
-            common = session.settings.theta
-            usual = self._usual if common is None else {"theta": common}
-            self.form.display(session.settings.parts.get(part.id, PartSettings()), usual)
+        settings = self._live.session.settings if self._live.work else Settings()
+        usual = self._usual(settings) if settings.theta is None else {"theta": settings.theta}
+        self.form.display(settings.parts.get(part.id if part else 0, PartSettings()), usual)
 
     def _on_picked(self, part_id: int) -> None:
         self._selection.select(part_id)

@@ -13,20 +13,20 @@ def phantom_layers(phantom: Phantom | None = None) -> list[LayerData]:
     """Return a CT-like phantom, with seeds and background that the object widget takes up."""
     phantom = phantom or ct_phantom()
     marks = {"seeds": phantom.seeds.copy(), "background": phantom.background.astype(np.uint8)}
-    return _with_marks(phantom.scan, "phantom", marks, contrast_limits=phantom.window)
+    return _with_marks(phantom.scan, "phantom", marks, cells=False, contrast_limits=phantom.window)
 
 
 def cell_layers() -> list[LayerData]:
     """Return generated overlapping cells, with clicks that the cells widget takes up."""
     phantom = cell_phantom()
-    return _with_marks(phantom.scan, "generated", {"seeds": phantom.clicks})
+    return _with_marks(phantom.scan, "generated", {"seeds": phantom.clicks}, cells=True)
 
 
-def _with_marks(scan: Scan, name: str, marks: dict[str, np.ndarray], **style: object) -> list[LayerData]:
+def _with_marks(scan: Scan, name: str, marks: dict[str, np.ndarray], cells: bool, **style: object) -> list[LayerData]:
     ((data, meta, kind),) = scan_layers(scan, name)
     layers = [(data, meta | style, kind)]
     for role, drawn in marks.items():
         kind = "labels" if drawn.shape == scan.shape else "points"
         own = placed(scan.geometry, f"{name} {role}", **mark_style(role, kind, scan.shape))
-        layers.append((drawn, noted(own, role=role, own=True, scan=about(meta)["scan"]), kind))
+        layers.append((drawn, noted(own, role=role, own=True, fresh=True, owner=(about(meta)["scan"], cells)), kind))
     return layers

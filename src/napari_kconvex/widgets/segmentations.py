@@ -7,17 +7,17 @@ from typing import Any
 import napari
 import numpy as np
 from napari.layers import Image
-from napari.utils.colormaps import label_colormap
 from scipy import ndimage
 
 from napari_kconvex.errors import InputError, require_memory
 from napari_kconvex.io.layering import masks_of, pack
+from napari_kconvex.results.colours import colour_of
 from napari_kconvex.results.segmentation import Part, Segmentation
 from napari_kconvex.scan import Geometry
 from napari_kconvex.solver import boxes
 from napari_kconvex.widgets.placement import LayerData, Meta, about, geometry_of, matrix_of, noted, place_of, placed
 from napari_kconvex.widgets.scans import Source
-from napari_kconvex.widgets.styles import direct_colours, object_colour
+from napari_kconvex.widgets.styles import direct_colours, object_colour, part_colours
 
 MOST_LAYERS = 10
 """Up to this many parts get a layer each. napari takes long to add more, so more parts share layers."""
@@ -27,7 +27,7 @@ def result_layers(result: Segmentation, name: str, source: Source | None = None,
     """Return Labels layers of the image's shape, in which the value is the part's id, and the union of each object.
 
     The union has the value 1 for the first object, 2 for the second and so on. With `shared`, the parts share at
-    least that many layers, however few they are: keeping an empty layer is quicker than removing it and adding it again.
+    least that many layers, however few they are: an empty layer is quicker to keep than to remove and add again.
     """
     dtype = np.min_scalar_type(max(result.ids, default=0))
     require_memory(float(dtype.itemsize * np.prod(result.shape, dtype=float)), "Showing the result", "crop the image")
@@ -40,23 +40,25 @@ def result_layers(result: Segmentation, name: str, source: Source | None = None,
         )
         return labels, noted(meta, key=key, role=role, ids=ids, result=result), "labels"
 
-    layers = []
+    layers, usual = [], part_colours()
     if result.kind == "object" and result.parts:
         objects = _objects(result)
         union = _stamped(result, [(part, objects.index(part.object) + 1) for part in result.parts])
         colours = {number: object_colour(number - 1) for number in range(1, len(objects) + 1)}
-        layers.append(layer(union, name, "union", "union", [], opacity=0.3, colormap=direct_colours(colours)))
+        layers.append(layer(union, name, "union", "union", [], opacity=0.2, colormap=direct_colours(colours)))
     alone = 0 < len(result.parts) <= MOST_LAYERS and not shared
     groups = [[part] for part in result.parts] if alone else pack(result.parts, result.shape)
     for number, group in enumerate(groups + [[]] * (max(shared, 1) - len(groups)), 1):
-        meta: Meta = {"opacity": 0.5}
-        if any(part.colour for part in group):
-            usual = label_colormap(49, 0.5)
-            meta["colormap"] = direct_colours({part.id: part.colour or usual.map(part.id) for part in group})
-        title, key = (group[0].title, group[0].id) if alone else (f"{name} {number}", f"pack {number}")
+        chosen = any(part.colour for part in group)
+        colormap = direct_colours({part.id: colour_of(part) for part in group}) if chosen else usual
+        title, key = (title_of(group[0], result), group[0].id) if alone else (f"{name} {number}", f"pack {number}")
         labels = _stamped(result, [(part, part.id) for part in group])
-        layers.append(layer(labels, title, key, "parts", [part.id for part in group], **meta))
+        layers.append(layer(labels, title, key, "parts", [part.id for part in group], opacity=0.5, colormap=colormap))
     return layers
+
+
+def title_of(part: Part, result: Segmentation) -> str:
+    return (part.name or part.object) if result.kind == "cells" else part.title
 
 
 def result_of(layers: Sequence[LayerData]) -> Segmentation:

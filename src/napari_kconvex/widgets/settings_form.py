@@ -7,7 +7,11 @@ from magicgui.widgets import CheckBox, Container, FloatSpinBox, Slider, SpinBox,
 from psygnal import Signal
 from pydantic import BaseModel
 
+from napari_kconvex.settings import Settings
 from napari_kconvex.widgets.forms import choice, tooltip
+
+Usual = Callable[[Settings], dict[str, float]]
+"""Gives the numbers that a workflow chooses for settings that are left unset."""
 
 _LONGEST_SLIDER = 100
 
@@ -46,6 +50,8 @@ class SettingsForm:
                 continue
             units = f" In {field['units']}." if field["units"] else ""
             control.label = name.replace("_", " ").capitalize() + (" (°)" if field["units"] == "degrees" else "")
+            if isinstance(control, CheckBox):
+                control.text = control.label
             control.tooltip = tooltip(field["description"] + units)
             signal = control.edited if isinstance(control, Optional) else control.changed
             signal.connect(

@@ -27,6 +27,8 @@ class Sheet:
         What the layer held when last read or written. It outlives the layer.
     merged
         Whether all that is drawn is one group, number 1, as for the background.
+    swaps
+        Each time that another layer was chosen: the old layer and what it held, and the new one and what that held.
     """
 
     def __init__(self, *, merged: bool) -> None:
@@ -34,14 +36,17 @@ class Sheet:
         self.seen: Groups = {}
         self.merged = merged
         self.complaint = ""
+        self.swaps: list[tuple[tuple[Layer | None, Groups], ...]] = []
         self.wires = Wires()
         self._shapes: dict[bytes, tuple[np.ndarray, np.ndarray, str]] = {}
         self._writing = False
+        self._soon = QTimer()
+        self._soon.setSingleShot(True)
 
     def watch(self, layer: Layer | None, viewer: ViewerModel, edited: Callable[[bool], None]) -> None:
         """Take another layer. `edited` is called when it may have changed, with whether that is part of a drag."""
         self.wires.close()
-        self.layer = layer
+        self.layer, self._edited = layer, edited
         if layer is None:
             return
         view = _view(viewer)
@@ -61,12 +66,16 @@ class Sheet:
         self.wires.connect(layer.events.data, on_data)
         if isinstance(layer, Labels):
             # A paint outside a mouse stroke is announced before it is made.
-            soon = QTimer()
-            soon.setSingleShot(True)
-            soon.timeout.connect(lambda: edited(False))
-            self.wires.connect(layer.events.paint, lambda _: soon.start(0))
-            self.wires.callback(soon.stop)
+            self.wires.connect(self._soon.timeout, lambda: edited(False))
+            self.wires.connect(layer.events.paint, lambda _: self._soon.start(0))
+            self.wires.callback(self._soon.stop)
             self.wires.connect(layer.events.set_data, on_redraw)
+
+    def flush(self) -> None:
+        """Report a paint now, if one is waiting for the next turn of the event loop."""
+        if self._soon.isActive():
+            self._soon.stop()
+            self._edited(False)
 
     def read(self, source: Source, free: int) -> bool:
         """Update `seen`, and return whether it changed. New points and shapes get numbers from `free`."""

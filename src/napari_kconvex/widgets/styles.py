@@ -2,8 +2,11 @@
 
 from typing import Any
 
-from napari.utils.colormaps import DirectLabelColormap
+import numpy as np
+from napari.utils.colormaps import CyclicLabelColormap, DirectLabelColormap
 
+from napari_kconvex.results.colours import colour_of
+from napari_kconvex.results.segmentation import Part
 from napari_kconvex.widgets.placement import Meta
 
 EXCLUDED, INCLUDED = 1, 2
@@ -16,6 +19,13 @@ def object_colour(index: int) -> str:
     return _OBJECTS[index % len(_OBJECTS)]
 
 
+def part_colours() -> CyclicLabelColormap:
+    """Return the colours that ids have in files. Many of napari's own are too dark for outlines."""
+    # The hue's step is so near 55/144 of the circle that the colours recur after 144 ids.
+    parts = (Part(part_id, (), np.empty(0), np.empty(0), "") for part_id in range(1, 145))
+    return CyclicLabelColormap(colors=np.array([(0, 0, 0, 0), *((*colour_of(part), 1) for part in parts)]))
+
+
 def direct_colours(colours: dict[int, Any], others: str = "white") -> DirectLabelColormap:
     # napari ignores a map that names no label but the background.
     return DirectLabelColormap(color_dict={0: "transparent", None: others, 1: others, **colours})
@@ -26,7 +36,7 @@ def mark_style(role: str, kind: str, shape: tuple[int, ...]) -> Meta:
     if kind == "points":
         return {"size": min(max(3, min(shape[-2:]) / 70), 12), "face_color": "white", "border_color": "black"}
     if role == "seeds":
-        return {"opacity": 1}
+        return {"opacity": 1, "colormap": part_colours()}
     colours = (
         direct_colours({}, "#3f8cff") if role == "background" else direct_colours({EXCLUDED: "#ff4040"}, "#40ff60")
     )
