@@ -2,9 +2,9 @@
 
     python benchmarks/paper_tables.py --data FOLDER [--only btcv0002 ircad17] [--voxel 4] [--table runs.csv]
 
-FOLDER holds `liver`, with NAME_image.nii.gz and its `_seeds`, `_background` and `_truth`; all CT scans are used. Each is
-resampled to voxels of about `--voxel` mm (thicker slices stay), solved there with hedgehogs and the paper's plain
-energy, and scored there. Voxels that touch at a corner are connected.
+FOLDER holds `liver`, with NAME_image.nii.gz and its `_seeds`, `_background` and `_truth`; all CT scans are used.
+Each is resampled to voxels of about `--voxel` mm (thicker slices stay), solved there with hedgehogs and the paper's
+plain energy, and scored there. Voxels that touch at a corner are connected.
 """
 
 import argparse

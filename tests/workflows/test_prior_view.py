@@ -67,7 +67,8 @@ def test_what_a_pixel_of_a_cell_forces_lies_in_that_cell():
     view, mask = PriorView(phantom.scan, result.part(2).seeds, result.settings, 2, result), result.mask(2)
     region = forced(view, np.argwhere(mask)[0], mask.shape)
     assert not (region > mask).any()
-    assert region.sum() > 0.05 * mask.sum()
+    tighter = PriorView(phantom.scan, result.part(2).seeds, kc.Settings(theta=5), 2, result)
+    assert forced(tighter, np.argwhere(mask)[0], mask.shape).sum() > 0.3 * mask.sum() > region.sum() > 10
     assert len(view.vectors()) > 50
 
 
