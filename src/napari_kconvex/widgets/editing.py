@@ -188,7 +188,7 @@ class EditingWidget(Container):
         if (work := self.live.work) is not None:
             for layer in work.outputs.layers.values():
                 keys = {
-                    "Control-Z": lambda layer=layer: layer.undo() if work.outputs.edited() else self.undo(),
+                    "Control-Z": lambda layer=layer: layer.undo() if work.outputs.edited(layer) else self.undo(),
                     "Control-Shift-Z": lambda layer=layer: self.redo() if work.session.can_redo else layer.redo(),
                 }
                 self._result_keys.bind(layer, keys)

@@ -22,6 +22,8 @@ from napari_kconvex.workflows.session import Session
 
 DRAG_SECONDS = 0.7
 """Edits of one kind that follow each other this closely are one drag, and one step to undo."""
+TURN_SECONDS = 0.04
+"""How long layers are updated before the window gets a turn. Each turn costs a redraw."""
 
 
 @dataclass(eq=False)
@@ -140,9 +142,12 @@ class Live:
             work.session, notes = session, list(session.result.notes)
             if first is not None:
                 self.changed.emit()
+            since = monotonic()
             for note in work.outputs.showing(layers):
                 notes += [note] if note else []
-                yield
+                if monotonic() - since > TURN_SECONDS:
+                    yield
+                    since = monotonic()
             work.result = session.result
             self.bar.say(" ".join(notes[-3:]))
             self.shown.emit()

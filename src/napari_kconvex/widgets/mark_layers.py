@@ -19,6 +19,7 @@ from napari_kconvex.widgets.scans import Source
 from napari_kconvex.widgets.sheets import Groups, Sheet
 from napari_kconvex.widgets.styles import EXCLUDED, INCLUDED, mark_style
 from napari_kconvex.workflows.drafts import Draft
+from napari_kconvex.workflows.inputs import Seeds
 from napari_kconvex.workflows.marks import ANY_PART, OUTSIDE, same_groups, without
 from napari_kconvex.workflows.session import Session
 
@@ -264,7 +265,7 @@ def _record(session: Session, role: str, groups: Groups) -> None:
     draft = session.state.draft
     nowhere = draft.marks.background[:0]
     if role == "seeds":
-        session.update(seeds=groups)
+        session.update(seeds=Seeds(groups, nowhere))  # they are checked already
     elif role == "background":
         session.update(background=groups.get(1, nowhere))
     else:

@@ -7,9 +7,12 @@ from typing import Any
 
 import numpy as np
 from napari.components import ViewerModel
-from napari.layers import Layer
+from napari.layers import Labels, Layer
 
-from napari_kconvex.widgets.placement import KEY, LayerData, about, matrix_of, place_of
+from napari_kconvex.widgets.placement import KEY, LayerData, Meta, about, matrix_of, place_of
+
+_MOST_PIXELS_PAINTED = 20_000
+"""A change up to this size is made as by a brush, which redraws only its box but is kept in the layer's history."""
 
 
 @dataclass
@@ -33,8 +36,9 @@ class OutputLayers:
     def layers(self) -> dict[Hashable, Layer]:
         return {key: shown.layer for key, shown in self._shown.items()}
 
-    def edited(self) -> bool:
-        return any(_digest(shown.layer.data) != shown.digest for shown in self._shown.values())
+    def edited(self, layer: Layer | None = None) -> bool:
+        """Return whether a layer, or else any, has been edited by hand."""
+        return any(_digest(s.layer.data) != s.digest for s in self._shown.values() if layer in (None, s.layer))
 
     def release(self) -> None:
         """Leave the present layers to the user."""
@@ -66,7 +70,7 @@ class OutputLayers:
                 self._remove(old.layer)
             return note
         data, meta, kind = new
-        place = (kind, matrix_of(meta, len(meta.get("scale", "zyx"))).tobytes())
+        place = (kind, matrix_of(meta, _ndim(meta)).tobytes())
         if old and (old.place[0] != kind or len(old.place[1]) != len(place[1])):
             self._remove(old.layer)
             old = None
@@ -77,7 +81,9 @@ class OutputLayers:
         else:
             layer = old.layer
             layer.metadata[KEY] = about(meta)
-            if digest != old.digest:
+            if digest != old.digest and about(meta).get("role") in ("union", "parts") and _alike(layer.data, data):
+                _overwrite(layer, data)
+            elif digest != old.digest:
                 if kind == "surface":
                     layer.vertex_colors = None  # they are as many as the old vertices
                 layer.data = (
@@ -113,6 +119,27 @@ def add_quietly(viewer: ViewerModel, layer: LayerData) -> Layer:
     if active is not None:
         viewer.layers.selection.active = active
     return added
+
+
+def _ndim(meta: Meta) -> int:
+    return 3 if meta.get("scale") is None else len(meta["scale"])
+
+
+def _alike(old: np.ndarray, new: np.ndarray) -> bool:
+    return (old.shape, old.dtype) == (new.shape, new.dtype) and old.flags.writeable
+
+
+def _overwrite(layer: Labels, labels: np.ndarray) -> None:
+    """Write only what differs. A new array would have napari measure all layers anew and outline the whole picture."""
+    if layer.ndim == 2 and layer.visible and layer.loaded:
+        changed = np.flatnonzero(layer.data != labels)
+        if len(changed) <= _MOST_PIXELS_PAINTED:
+            layer.data_setitem(np.unravel_index(changed, labels.shape), labels.ravel()[changed])
+            return
+    for old, new in zip(layer.data, labels, strict=True):
+        if not np.array_equal(old, new):  # an empty slice that is never written takes no memory
+            old[...] = new
+    layer.refresh(extent=False)
 
 
 def _each(value: Any, shapes: Sequence[Any]) -> list[str]:

@@ -38,6 +38,11 @@ def place_of(layer: Layer) -> Meta:
 def matrix_of(meta: Mapping[str, Any], ndim: int) -> np.ndarray:
     """Return the homogeneous data-to-world matrix of a layer with these keywords."""
     steps = {name: meta[name] for name in ("scale", "translate", "rotate", "shear") if meta.get(name) is not None}
+    upright = np.array_equal(steps.get("rotate", np.eye(ndim)), np.eye(ndim)) and not np.any(steps.get("shear", 0))
+    if upright and np.shape(affine := meta.get("affine")) in ((), (ndim + 1,) * 2):  # a hundred times quicker
+        matrix = np.diag([*steps.get("scale", np.ones(ndim)), 1.0])
+        matrix[:-1, -1] = steps.get("translate", 0)
+        return matrix if affine is None else affine @ matrix
     own = CompositeAffine(**{"scale": np.ones(ndim), "translate": np.zeros(ndim), **steps}, ndim=ndim)
     return Affine(affine_matrix=meta.get("affine"), ndim=ndim).affine_matrix @ own.affine_matrix
 

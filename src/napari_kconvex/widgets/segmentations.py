@@ -113,7 +113,7 @@ def _objects(result: Segmentation) -> list[str]:
 
 
 def _stamped(result: Segmentation, parts: Sequence[tuple[Part, int]]) -> np.ndarray:
-    labels = np.zeros(result.shape, np.min_scalar_type(max((value for _, value in parts), default=0)))
+    labels = np.zeros(result.shape, np.min_scalar_type(max(result.ids, default=0)))
     for part, value in parts:
         np.copyto(labels[part.box], value, where=part.patch)
     return labels

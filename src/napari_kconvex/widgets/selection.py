@@ -73,7 +73,7 @@ class Selection:
     def _refresh(self) -> None:
         part = self.part
         self.id = part.id if part else None
-        if part is not self._lit:
+        if (part and id(part.patch)) != (self._lit and id(self._lit.patch)):
             # With nothing selected the layer is emptied, which is far quicker than removing it.
             lit, self._lit = part or self._lit, part
             assert lit is not None

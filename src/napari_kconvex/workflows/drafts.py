@@ -10,7 +10,17 @@ from napari_kconvex.settings import Settings
 from napari_kconvex.solver import boxes
 from napari_kconvex.workflows.cells import CellEditor
 from napari_kconvex.workflows.inputs import Seeds, as_seeds
-from napari_kconvex.workflows.marks import ANY_PART, OUTSIDE, Correction, Marks, joined, same, same_groups, without
+from napari_kconvex.workflows.marks import (
+    ANY_PART,
+    OUTSIDE,
+    Correction,
+    Marks,
+    among,
+    joined,
+    same,
+    same_groups,
+    without,
+)
 from napari_kconvex.workflows.one_object import ObjectEditor
 
 Editor = ObjectEditor | CellEditor
@@ -134,7 +144,10 @@ class Draft:
             parts[part_id] = without(parts[part_id], excluded)
         added = without(nowhere if self.result.background is None else self.result.background, old.background)
         added = without(without(added, withdrawn), new.gathered(parts.values())) if len(excluded) else nowhere
-        return as_seeds(parts, joined(without(new.background, included), added), self.result.shape)
+        outside = joined(without(new.background, included), added)
+        if len(outside) and among(new.gathered(parts.values()), outside).any():
+            return as_seeds(parts, outside, self.result.shape)  # which says where
+        return Seeds({part_id: parts[part_id] for part_id in sorted(parts) if len(parts[part_id])}, outside)
 
     def _corrected(
         self,
