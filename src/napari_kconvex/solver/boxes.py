@@ -6,6 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 Box = tuple[slice, ...]
+Patch = tuple[Box, np.ndarray]
+"""A box and a mask over it."""
 
 
 def between(start: Iterable[int], stop: Iterable[int]) -> Box:
@@ -84,3 +86,18 @@ def marked(points: np.ndarray, box: Box) -> np.ndarray:
     mask = np.zeros(extent(box), bool)
     mask[tuple((points[holds(box, points)] - corner(box)).T)] = True
     return mask
+
+
+def cropped(box: Box, mask: np.ndarray) -> Patch:
+    """Return a mask over `box` in the smallest box that holds it."""
+    tight = around_mask(mask)
+    return shifted(tight, box), mask[tight].copy()
+
+
+def painted(patches: Iterable[Patch], target: Box) -> np.ndarray:
+    """Return the union of the patches over `target`."""
+    union = np.zeros(extent(target), bool)
+    for box, patch in patches:
+        common = shared(box, target)
+        union[inside(common, target)] |= patch[inside(common, box)]
+    return union

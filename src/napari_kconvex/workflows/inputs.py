@@ -148,11 +148,6 @@ def as_field(field: Any, shape: tuple[int, ...], part_id: int) -> np.ndarray | N
     return field if len(shape) == 3 else np.concatenate([np.zeros((1, *shape)), field])[:, None]
 
 
-def solid(points: np.ndarray) -> np.ndarray:
-    """Return points as the solver takes them: (z, y, x), with z = 0 in a 2D image."""
-    return np.pad(points, ((0, 0), (3 - points.shape[1], 0)))
-
-
 def require_finite(pixels: np.ndarray) -> None:
     """Refuse pixels that are NaN or infinite."""
     if pixels.dtype.kind == "f" and not np.isfinite([pixels.min(), pixels.max()]).all():

@@ -36,7 +36,7 @@ def survey(
         pause()
         grid = _coarsened(picture.grid(found, 1.5 * radius), radius, ROUGH, 1e5)
         likely = gather(picture, grid, radius, strokes, models, background, samples=2).gain() > 0
-        found = boxes.enclosing([boxes.around_points(seeds), extent_of(likely, grid)])
+        found = boxes.enclosing([boxes.around_points(seeds), _extent(likely, grid)])
         assumed, radius = radius, _ball_radius(likely.sum() * grid.cell_volume, grid.ndim)
         radius = max(radius, assumed / 3, 3 * min(picture.pixel))
         if _reaches_side(likely, grid, picture.shape):
@@ -51,13 +51,30 @@ def survey(
         likely = evidence.gain() > 0
         if not _reaches_side(likely, grid, picture.shape):
             break
-        found = boxes.enclosing([found, extent_of(likely, grid)])
+        found = boxes.enclosing([found, _extent(likely, grid)])
     if not np.ptp(evidence.means, axis=(1, 2, 3)).any():
         raise InputError("The image is constant round the seeds, so there is no outline to find; check the image.")
     return evidence
 
 
-def extent_of(mask: np.ndarray, grid: Grid) -> Box:
+def ladder(evidence: Evidence, seeds: np.ndarray, whole: bool = False) -> list[Grid]:
+    """Return the grids to solve on, from cells twice the evidence's down to pixels.
+
+    They cover the seeds, all that can gain anything (or the `whole` window), and a margin.
+    """
+    box, ndim = evidence.grid.box, evidence.grid.ndim
+    if not whole:
+        box = boxes.enclosing([_extent(evidence.gain() > 0, evidence.grid), boxes.around_points(seeds)])
+    size = min(step for step, n in zip(evidence.grid.spacing, evidence.grid.shape, strict=True) if n > 1 or ndim == 1)
+    # The parts cannot take the outermost cell of the coarsest grid, or in 2D the outermost three.
+    native = evidence.picture.grid(box, (4 if ndim == 3 else 9) * size)
+    grids = [native.coarsened(2 * size), native.coarsened(size)]
+    while (size := size / 2) > 1.5 * min(native.pixel):
+        grids.append(native.coarsened(size))
+    return list({grid.shape: grid for grid in (*grids, native)}.values())
+
+
+def _extent(mask: np.ndarray, grid: Grid) -> Box:
     """Return the box of the image that holds a mask on `grid`, or the grid's middle pixel if the mask is empty."""
     if mask.any():
         return grid.pixels(boxes.around_mask(mask))

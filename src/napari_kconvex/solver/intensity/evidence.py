@@ -12,7 +12,8 @@ import numpy as np
 from scipy.special import expit
 
 from napari_kconvex.solver import boxes
-from napari_kconvex.solver.grids import Grid, dilated, resample
+from napari_kconvex.solver.boxes import Patch
+from napari_kconvex.solver.grids import Grid, dilated, regridded, resample
 from napari_kconvex.solver.intensity.appearance import Odds, Scale, measure_scale
 from napari_kconvex.solver.intensity.contrast import Contrast
 from napari_kconvex.solver.intensity.filters import sharpened
@@ -38,6 +39,10 @@ class Evidence:
         One for each intensity model.
     nearness
         What a cell gains for being nearer to the strokes than to the background, along paths through the image.
+    trust
+        The weight of the odds beside the nearness.
+    covered
+        Pixels that count as covered whatever the parts do, as a box of the image and a mask over it.
     """
 
     picture: Picture
@@ -48,10 +53,12 @@ class Evidence:
     means: np.ndarray
     odds: Sequence[Odds]
     nearness: np.ndarray
+    trust: float
+    covered: Patch | None = None
 
     def gain(self) -> np.ndarray:
         """Return what each cell of the grid gains under the model that suits it best."""
-        return self.nearness + K["wlr"] * np.max([odds.log_ratio(self.means) for odds in self.odds], axis=0)
+        return self.nearness + self.trust * np.max([odds.log_ratio(self.means) for odds in self.odds], axis=0)
 
     def posterior(self) -> np.ndarray:
         return expit(self.gain())
@@ -74,11 +81,15 @@ class Evidence:
         near = 0 if plain else resample(self.nearness * np.float32(volume / unit), self.grid, grid)
         for odds, out in zip(self.odds, gains, strict=True):
             gain = odds.log_ratio(values)
-            gain *= np.float32(volume / unit * (1 if plain else K["wlr"]))
+            gain *= np.float32(volume / unit * (1 if plain else self.trust))
             gain += near
             np.rint(gain, out=out, casting="unsafe")
         contrast = Contrast(values, steps, weights / unit, sharpness / len(values), not plain)
-        return UnionEnergy(gains, contrast, unit)
+        if self.covered is None:
+            return UnionEnergy(gains, contrast, unit)
+        native = Grid.native(grid.box, grid.pixel)
+        covered = regridded(boxes.reframed(*self.covered[::-1], grid.box), native, grid, boxes.whole(grid.shape))
+        return UnionEnergy(gains, contrast, unit, covered)
 
     def _values_on(self, grid: Grid, cell: float) -> np.ndarray:
         """Return the scaled image, blurred just enough to bring its noise down to about the spread."""
@@ -122,7 +133,7 @@ def gather(
         own = [_alike(means, cells[n], beside[n]) for n in range(len(cells)) if models[n] == model]
         odds.append(Odds(Odds.model(np.concatenate(own, axis=1), scale), behind, scale))
     near = nearness(means, odds, inside, outside, radius / np.array(grid.spacing))
-    return Evidence(picture, grid, radius, scale, 1 / closer.spread.mean(), means, odds, near)
+    return Evidence(picture, grid, radius, scale, 1 / closer.spread.mean(), means, odds, near, K["wlr"])
 
 
 def _beside(cells: np.ndarray, grid: Grid, radius: float) -> np.ndarray:

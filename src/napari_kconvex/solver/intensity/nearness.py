@@ -23,8 +23,7 @@ def nearness(
     means: np.ndarray, odds: Sequence[Odds], inside: np.ndarray, outside: np.ndarray, cells_a_radius: np.ndarray
 ) -> np.ndarray:
     """Return the term for the scaled image `means`, with seeds at the masks `inside` and `outside`."""
-    finest = cells_a_radius[np.array(inside.shape) > 1].max(initial=1e-9)
-    calm = diffused(means, means, K["dk"] * math.sqrt(len(means)), (K["dl"] * cells_a_radius / finest).tolist())
+    calm = calmed(means, cells_a_radius)
     inside = inside | _standing_out(np.min([own.unlikeness(calm) for own in odds], axis=0), inside, outside)
     calm /= np.float32(math.sqrt(len(means)))
     lengths = tuple(K["l"] / cells_a_radius)
@@ -36,6 +35,12 @@ def nearness(
     vote = _vote_ending_at_edges(a, b, calm)
     agreed = diffused(np.tanh(K["ts"] * vote)[None], calm, K["rk"], (K["rL"] * cells_a_radius).tolist(), K["rn"])[0]
     return vote + K["wrw"] * agreed + K["bias"]
+
+
+def calmed(means: np.ndarray, cells_a_radius: np.ndarray) -> np.ndarray:
+    """Return the scaled image with less noise and the same edges, so that paths pay for edges and not for noise."""
+    finest = cells_a_radius[np.array(means.shape[1:]) > 1].max(initial=1e-9)
+    return diffused(means, means, K["dk"] * math.sqrt(len(means)), (K["dl"] * cells_a_radius / finest).tolist())
 
 
 def _vote(a: np.ndarray, b: np.ndarray | None, stretch: float) -> np.ndarray:

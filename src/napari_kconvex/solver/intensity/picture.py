@@ -31,6 +31,11 @@ class Picture:
         reach = np.minimum(np.ceil(margin / np.array(self.pixel) - 1e-6), self.shape).astype(int)
         return Grid.native(boxes.grown(box, reach, self.shape), self.pixel)
 
+    def at(self, points: np.ndarray) -> np.ndarray:
+        """Return the pixels at `points` as float64, shape (channels, n)."""
+        box = boxes.around_points(points)
+        return self.read(box)[:, *(points - boxes.corner(box)).T].astype(float)
+
     def centres(self, grid: Grid) -> np.ndarray:
         """Return the pixel at the centre of each cell of `grid`."""
         pixels, native = self.read(grid.box), Grid.native(grid.box, self.pixel)

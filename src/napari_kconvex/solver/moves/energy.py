@@ -22,11 +22,14 @@ class UnionEnergy:
         gain among the models of the parts that cover it.
     unit
         The energy that the integer 1 stands for.
+    covered
+        Cells that count as covered whatever the parts do: those of parts that may not move.
     """
 
     gains: np.ndarray
     contrast: Contrast
     unit: float = 1.0
+    covered: np.ndarray | None = None
 
     def terms(self, support: Support, pixels: np.ndarray, model: int, others: np.ndarray) -> Terms:
         """Return the terms of a part with intensity `model` at flat `pixels` of its box.
@@ -36,6 +39,8 @@ class UnionEnergy:
         coordinates = support.coordinates(pixels)
         weights = self.contrast.at(coordinates)
         gains = self.gains[:, *coordinates.T].astype(np.int64)
+        if self.covered is not None:
+            others = others | self.covered[support.box]
         others = others.reshape(len(others), -1)
         under = others[:, pixels]
         earned = np.where(under, gains, np.iinfo(np.int32).min).max(axis=0)
@@ -46,6 +51,8 @@ class UnionEnergy:
 
     def total(self, cover: np.ndarray) -> int:
         """Return the energy, relative to an empty object, where parts of each model cover the masks `cover`."""
+        if self.covered is not None:
+            cover = cover | self.covered
         union = cover.any(axis=0)
         best = self.gains[0] if len(cover) == 1 else np.where(cover, self.gains, np.iinfo(np.int32).min).max(axis=0)
         pixels = np.flatnonzero(dilated(union) > union)

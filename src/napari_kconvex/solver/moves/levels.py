@@ -9,7 +9,7 @@ import numpy as np
 from napari_kconvex.errors import InputError, require_memory
 from napari_kconvex.progress import Progress, ticking, within
 from napari_kconvex.solver import boxes
-from napari_kconvex.solver.boxes import Box
+from napari_kconvex.solver.boxes import Box, Patch
 from napari_kconvex.solver.cut.engines import Cutter, cutter
 from napari_kconvex.solver.grids import Grid, dilated, eroded, regridded
 from napari_kconvex.solver.moves.connection import bridge, pieces
@@ -29,7 +29,7 @@ class Outcome(NamedTuple):
     """Each part as a box of `grid` and a mask over it, their energy, and what the user should know."""
 
     grid: Grid
-    parts: list[tuple[Box, np.ndarray]]
+    parts: list[Patch]
     energy: float
     notes: tuple[str, ...] = ()
 
@@ -38,10 +38,11 @@ class Outcome(NamedTuple):
         return boxes.reframed(patch, box, boxes.whole(self.grid.shape))
 
     def union(self) -> np.ndarray:
-        union = np.zeros(self.grid.shape, bool)
-        for box, patch in self.parts:
-            union[box] |= patch
-        return union
+        return boxes.painted(self.parts, boxes.whole(self.grid.shape))
+
+    def patches(self) -> list[Patch]:
+        """Return the parts in the image, if the grid is the image's own."""
+        return [(boxes.shifted(box, self.grid.box), patch) for box, patch in self.parts]
 
 
 @dataclass(frozen=True, eq=False)
@@ -237,14 +238,9 @@ def _frame(source: Grid, box: Box, target: Grid, margin: np.ndarray) -> Box:
     return boxes.grown(cells, margin, target.shape)
 
 
-def _cropped(box: Box, mask: np.ndarray) -> tuple[Box, np.ndarray]:
-    tight = boxes.around_mask(mask)
-    return boxes.shifted(tight, box), mask[tight].copy()
-
-
 def _outcome(layout: Layout, parts: Overlapping) -> Outcome:
     if not isinstance(parts, Regions | Disjoint):
         layout.share_out(parts, parts.cover > 0)
     masks = parts.shares() if isinstance(parts, Regions) else [support.mask for support in layout.supports]
-    cropped = [_cropped(support.box, mask) for support, mask in zip(layout.supports, masks, strict=True)]
+    cropped = [boxes.cropped(support.box, mask) for support, mask in zip(layout.supports, masks, strict=True)]
     return Outcome(layout.grid, cropped, parts.total() * parts.energy.unit)

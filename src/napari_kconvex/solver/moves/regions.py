@@ -1,6 +1,7 @@
 """The k-regions model: each part keeps to its seed's Voronoi cell, so one cut solves them all exactly."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -52,4 +53,4 @@ def by_territory(
     gain = energy.gains[0].copy()
     for support, territory, model in zip(supports, territories, models, strict=True):
         np.copyto(gain[support.box], energy.gains[model][support.box], where=territory)
-    return UnionEnergy(gain[None], energy.contrast, energy.unit)
+    return replace(energy, gains=gain[None])

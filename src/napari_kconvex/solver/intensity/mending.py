@@ -1,0 +1,81 @@
+"""What a correction says about the error round it.
+
+The error is treated as a small object of its own, with the correction as its seed. All that is already on the wanted
+side counts as covered, so the cut can only mend, and an outline that it removes is a gain.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from napari_kconvex.solver import boxes
+from napari_kconvex.solver.boxes import Box
+from napari_kconvex.solver.distance import nearest_point
+from napari_kconvex.solver.geodesic import FAR, geodesic_distance
+from napari_kconvex.solver.grids import resample
+from napari_kconvex.solver.intensity.appearance import LIMIT
+from napari_kconvex.solver.intensity.evidence import Evidence
+from napari_kconvex.solver.intensity.nearness import calmed
+
+M = dict(B=7.0, wr=2.5, wa=2.5, l=4.0, doubt=4.0, wz=0.4, out=-1.0, lam=1.5, wg=1.0, dm=24)  # fmt: skip
+
+
+def error_evidence(
+    evidence: Evidence, mark: np.ndarray, wanted: Callable[[Box], np.ndarray], opposed: np.ndarray, include: bool
+) -> Evidence:
+    """Return the evidence for the error that holds the pixels `mark`.
+
+    Parameters
+    ----------
+    evidence
+        The object's.
+    wanted
+        Returns where, in a box, the result already is as the mark should be: in if `include`, else out.
+    opposed
+        Seed pixels of the other kind.
+    """
+    picture, radius = evidence.picture, evidence.radius
+    depth = _depth(evidence, mark, wanted)
+    native = picture.grid(boxes.around_points(mark), 0.3 * radius + 3.5 * depth)
+    grid = native.coarsened(max(radius / 30, depth / 6))
+    # The mark may lie on something so unlike the object that the object's scale clips it.
+    level = (np.median(picture.at(mark), axis=1) - evidence.scale.centre) / evidence.scale.spread
+    level = np.clip(level, -1e4, 1e4)
+    low, high = np.minimum(evidence.scale.low, level - LIMIT / 2), np.maximum(evidence.scale.high, level + LIMIT / 2)
+    scale = replace(evidence.scale, low=low, high=high)
+    means, cells, cells_a_radius = picture.means(grid, scale), grid.cells(mark), radius / np.array(grid.spacing)
+    calm = calmed(means, cells_a_radius) / np.float32(np.sqrt(len(means)))
+    toll = np.float32(10) * resample(wanted(grid.box), native, grid)
+
+    def distance(seeds: np.ndarray) -> np.ndarray:
+        start = np.where(boxes.marked(seeds, boxes.whole(grid.shape)), np.float32(0), FAR)
+        return geodesic_distance(start, calm, tuple(M["l"] / cells_a_radius), toll)
+
+    along, apart = distance(cells), nearest_point(cells, boxes.whole(grid.shape), grid.spacing)[0]
+    # The mark overrules the object's evidence where it lies, however sure that was.
+    doubt = resample(evidence.gain(), evidence.grid, grid) * np.float32(M["wg"] if include else -M["wg"])
+    doubt = np.minimum(doubt - min(np.median(doubt[*cells.T]) + M["doubt"], 0), 0)
+    gain = doubt + M["B"] - M["wr"] * np.log1p(apart / np.float32(depth)) - M["wa"] * np.log1p(along)
+    if include:
+        gain += M["wz"] * np.minimum(np.sqrt(np.square(calm).sum(axis=0)), 6) * (along < 8)
+    else:
+        gain += M["out"]
+    if len(rivals := grid.cells(opposed)):
+        gain = np.where(distance(rivals) < along, np.minimum(gain, -3), gain)
+    frame = picture.grid(grid.box, 10 * max(grid.spacing)).box
+    gain = np.maximum(gain, -12).astype(np.float32)
+    return replace(
+        evidence, grid=grid, scale=scale, means=means, nearness=gain, trust=0, covered=(frame, wanted(frame))
+    )
+
+
+def _depth(evidence: Evidence, mark: np.ndarray, wanted: Callable[[Box], np.ndarray]) -> float:
+    """Return how far the mark lies from the outline, which is about the error's half-width; at most the radius."""
+    for share in (0.25, 1):
+        native = evidence.picture.grid(boxes.around_points(mark), share * evidence.radius)
+        if (right := wanted(native.box)).any():
+            depth = nearest_point(mark, native.box, native.pixel)[0].min(where=right, initial=np.inf)
+            thickness = len(mark) ** (1 / 2) * min(native.pixel) / 2
+            return float(np.clip(depth + min(thickness, depth), evidence.radius / M["dm"], evidence.radius))
+    return evidence.radius
