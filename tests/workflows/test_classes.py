@@ -106,7 +106,9 @@ def test_small_stained_objects_survive_the_default_smoothing():
     spots = ndimage.distance_transform_edt(~spots) <= 3
     glow = ndimage.gaussian_filter(spots * rng.uniform(0.6, 1, spots.shape), 0.6)
     image = (glow[..., None] * [30, 90, 220] + rng.normal(15, 3, (200, 200, 3))).clip(0, 255).astype(np.uint8)
-    assert ndimage.label(kc.fit_mixture(image).predict(image) > 1)[1] == 100
+    found = kc.fit_mixture(image).predict(image) > 1
+    assert found[spots].all()
+    assert len(np.unique(ndimage.label(found)[0][spots])) == 100
 
 
 def test_sparse_objects_without_a_peak_get_a_class_and_noise_does_not():

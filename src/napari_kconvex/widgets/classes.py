@@ -6,7 +6,7 @@ from typing import Any
 
 import napari
 import numpy as np
-from magicgui.widgets import CheckBox, Container, FloatSpinBox, LineEdit, SpinBox
+from magicgui.widgets import CheckBox, Container, FloatSpinBox, LineEdit
 from napari.layers import Image, Labels, Shapes
 
 from napari_kconvex.errors import InputError
@@ -81,10 +81,11 @@ class ClassesWidget(Container):
             label="Mask",
             tooltip="Only the pixels that this layer marks are fitted and labelled.",
         )
-        self.n_classes = SpinBox(
-            min=0, max=MAX_CLASSES, label="Classes", tooltip="How many classes. Automatic counts the histogram's peaks."
+        self.n_classes = choice(
+            choices=[("automatic", 0), *((str(count), count) for count in range(1, MAX_CLASSES + 1))],
+            label="Classes",
+            tooltip="How many classes. Automatic counts the histogram's peaks.",
         )
-        self.n_classes.native.setSpecialValueText("automatic")
         self.automatic = CheckBox(value=True, text="automatic", tooltip="Choose the smoothness from the image.")
         self.smoothness = FloatSpinBox(
             value=LIGHT_SMOOTHNESS[2],
@@ -100,10 +101,11 @@ class ClassesWidget(Container):
         )
         self.truncated = CheckBox(value=True, text="Truncate", tooltip="Confine the densities to the image's range.")
         self.start = choice(choices=["k-means", "hierarchical"], label="Start", tooltip="The clusters that EM refines.")
-        self.r = SpinBox(
-            value=-1, min=-1, max=MAX_R, label="Shape r", tooltip="0 is the peaked Laplace shape; higher is rounder."
+        self.r = choice(
+            choices=[("automatic", -1), *((str(r), r) for r in range(MAX_R + 1))],
+            label="Shape r",
+            tooltip="0 is the peaked Laplace shape; higher is broader in the shoulders.",
         )
-        self.r.native.setSpecialValueText("automatic")
         self.axes = LineEdit(
             label="Axes", tooltip="A letter for each axis of the image: t for time, c for channels, and z, y, x."
         )
@@ -117,8 +119,7 @@ class ClassesWidget(Container):
         ]
 
     def _output_controls(self) -> list[Any]:
-        self.chosen = SpinBox(value=1, min=1, max=1, tooltip="The class that the controls here act on.")
-        self.chosen.native.setPrefix("class ")
+        self.chosen = choice(choices=self._class_choices, tooltip="The class that the controls here act on.")
         self.seeds_button = button("As seeds", "Add a layer with a seed in each piece of the class.", self.send_seeds)
         self.background_button = button("As background", "Add a layer that marks the class.", self.send_background)
         self.probability = CheckBox(text="Its probability", tooltip="Show each pixel's probability of this class.")
@@ -140,17 +141,17 @@ class ClassesWidget(Container):
             "truncated": self.truncated.value,
             "start": self.start.value,
         }
-        self._label(lambda source, mask, progress: fit_mixture(source.scan, mask=mask, progress=progress, **options))
+        self._classify(lambda source, mask, progress: fit_mixture(source.scan, mask=mask, progress=progress, **options))
 
     def apply(self) -> None:
         """Label the chosen image, at the present time point, with the last mixture."""
         with self.bar.reporting():
             mixture = self._require().mixture
-            self._label(lambda *_: mixture)
+            self._classify(lambda *_: mixture)
 
     def open_model(self) -> None:
         if path := dialogs.ask_to_open(self, "Open a mixture", "Mixture", ".json"):
-            self._label(lambda *_: load_mixture(path))
+            self._classify(lambda *_: load_mixture(path))
 
     def save_model(self) -> None:
         with self.bar.reporting():
@@ -174,12 +175,16 @@ class ClassesWidget(Container):
     def send_background(self) -> None:
         self._send("background", class_background)
 
+    def _class_choices(self, _: Any) -> list[tuple[str, int]]:
+        count = self.result.mixture.n_classes if self.result else 1
+        return [(f"class {number}", number) for number in range(1, count + 1)]
+
     def _require(self) -> Classes:
         if self.result is None:
             raise InputError("There are no classes yet; press Find classes.")
         return self.result
 
-    def _label(self, mixture_for: Callable[[Source, np.ndarray | None, Progress], ImageMixture]) -> None:
+    def _classify(self, mixture_for: Callable[[Source, np.ndarray | None, Progress], ImageMixture]) -> None:
         """Label the chosen image with the mixture that `mixture_for` makes off the GUI thread."""
         with self.bar.reporting():
             source = source_of(self.image.value, self.viewer, axes=self.axes.value.strip())
@@ -201,7 +206,7 @@ class ClassesWidget(Container):
                     source.scan, smoothness, mask=mask, rule=rule, progress=within(progress, 0.2, 1)
                 )
                 result = Classes(source, mask, mixture, smoothness, rule, labels)
-            layers = _layers(result, min(chosen, mixture.n_classes), progress, **extras)
+            layers = _layers(result, chosen if chosen <= mixture.n_classes else 1, progress, **extras)
             figure = None if same else mixture.plot(source.scan, mask=mask)
             table = mixture.table(result.labels, source.scan.geometry)
             return result, layers, figure, table, mixture.summary(result.labels, smoothness)
@@ -219,7 +224,7 @@ class ClassesWidget(Container):
             self.plot.draw(figure)
         self.table.frame = table
         with self.chosen.changed.blocked():
-            self.chosen.max = result.mixture.n_classes
+            self.chosen.reset_choices()
         self.table.select(self.chosen.value)
         if result.smoothness is None:
             with self.smoothness.changed.blocked():
