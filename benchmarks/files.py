@@ -2,6 +2,7 @@
 
     python benchmarks/files.py --data FOLDER [--only damage speed]
 
+Times are processor seconds.
 FOLDER holds `formats` (with the DICOM series `chaos_ct`) and `liver` (ircad17_image and ircad17_truth .nii.gz).
 """
 
@@ -58,6 +59,10 @@ def damaged_inputs(data: Path, scratch: Path) -> dict[str, Path]:
     return {name: scratch / Path(name).parts[0] for name in [*contents, "missing slice"]}
 
 
+def children_time() -> float:
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+
 def damage(data: Path, scratch: Path) -> None:
     disc = 100 * (np.hypot(*np.mgrid[-32:32, -32:32]) < 15) + np.random.default_rng(0).integers(0, 20, (64, 64))
     tifffile.imwrite(good := scratch / "disc.tif", disc.astype(np.uint8))
@@ -77,8 +82,8 @@ def damage(data: Path, scratch: Path) -> None:
     earlier = out.read_bytes()
     cases = {name: partial(run, path) for name, path in damaged_inputs(data, scratch).items()}
     for name, case in {**cases, "full disk (a limit on file size)": partial(run, good, 2000)}.items():
-        began, ended = time.perf_counter(), case()
-        seconds, lines = time.perf_counter() - began, ended.stderr.splitlines()
+        began, ended = children_time(), case()
+        seconds, lines = children_time() - began, ended.stderr.splitlines()
         met = ended.returncode == 2 and len(lines) == 1 and out.read_bytes() == earlier and seconds < 10
         row(name, f"{len(lines)} line, {seconds:.1f} s", "status 2, 1 line, 10 s, output intact", met)
         print("   ", "".join(lines[-1:]).replace(f"{scratch}/", ""))

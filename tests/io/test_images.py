@@ -10,6 +10,7 @@ import pydicom
 import pytest
 import SimpleITK as sitk
 import tifffile
+import zarr
 from file_samples import DIRECTIONS, itk_image, lps_matrix, ragged, turned, write_series
 from ome_zarr.format import FormatV04, FormatV05
 from ome_zarr.writer import write_multiscale
@@ -146,6 +147,18 @@ def test_ome_zarr_is_lazy_with_axes_and_units(tmp_path, version):
         images.time_point(kc.read(path), 0).channels()
 
 
+@pytest.mark.parametrize("places", [("0", "1"), ("A/2/0", "A/10/0")], ids=["bioformats2raw", "plate"])
+def test_each_image_in_a_zarr_folder_is_a_series(tmp_path, places):
+    root = zarr.open_group(tmp_path, mode="w", zarr_format=2)
+    root.create_group("OME")
+    for number, place in enumerate(places):
+        image = root.create_group(place)
+        image["0"] = noise(1, 1, 1, 4, 5) + number
+        image.attrs["multiscales"] = [{"datasets": [{"path": "0"}]}]
+    assert len(images.list_series(tmp_path)) == 2
+    np.testing.assert_array_equal(kc.read(tmp_path, series=2).data, noise(4, 5) + 1)
+
+
 def test_pictures_keep_their_depth_and_lose_their_transparency(tmp_path):
     for name, pixels in {
         "grey": noise(5, 6) * 200,
@@ -204,6 +217,12 @@ def test_a_tilted_gantry_keeps_positions_and_volumes(tmp_path, suffix):
     np.testing.assert_allclose(affine_of(kc.load(path).geometry) @ [0, 0, 3, 1], [0, 3, 6, 1])
     if suffix == ".nii.gz":
         np.testing.assert_allclose(RAS @ nib.load(path).affine @ [0, 0, 3, 1], [0, 3, 6, 1])
+
+
+@pytest.mark.parametrize("syntax", [pydicom.uid.RLELossless, pydicom.uid.JPEGLSLossless])
+def test_compressed_dicom_is_decoded(tmp_path, syntax):
+    write_series(tmp_path, noise(2, 40, 40), turned(), intercept=0, edit=lambda dataset, z: dataset.compress(syntax))
+    np.testing.assert_array_equal(kc.read(tmp_path).data, noise(2, 40, 40))
 
 
 def test_lossless_jpeg_dicom_keeps_negative_values(tmp_path):

@@ -140,7 +140,10 @@ def _write_tiles(path: Path, result: Segmentation, content: Content) -> None:
 
 
 def _record(result: Segmentation, content: Content) -> records.Record:
-    return {**(records.provenance if content == "union" else records.describe)(result), "content": content}
+    record = records.provenance(result) if content == "union" else records.describe(result)
+    if content == "labels":
+        del record["parts"]["prior"]  # a part's share of the partition need not satisfy it
+    return {**record, "content": content}
 
 
 def _flat(result: Segmentation, content: Content) -> np.ndarray:

@@ -142,8 +142,6 @@ def _names(cells: list[str]) -> list[str]:
 def _parsed(path: Path, text: list[str], start: int, separator: str) -> Table:
     reader = csv.reader(text[start:], delimiter=separator, skipinitialspace=separator != "\t")
     columns, rows, lines = _names(next(reader)), [], []
-    while not columns[-1]:
-        columns.pop()
     odd_quotes, line = sum(line.count('"') for line in text[start:]) % 2, start + reader.line_num
     for cells in reader:
         last = line - start

@@ -60,8 +60,10 @@ def _ids(table: Table) -> np.ndarray:
     for column in filter(table.__contains__, _ID_COLUMNS):
         cells = table.text(column)
         if not any(re.fullmatch(r"[-+\d.,]+", cell) for cell in cells):
-            if column != "part":
+            if column != "part" or not any(cells):
                 continue
+            if not all(cells):
+                raise InputError(f"{table.path}, line {table.lines[cells.index('')]}: part is empty; name it.")
             numbers = {name: number for number, name in enumerate(dict.fromkeys(map(str.lower, cells)), 1)}
             return np.array([numbers[cell.lower()] for cell in cells], int)
         ids = table.numbers(column)
