@@ -45,7 +45,7 @@ def nuclei_masks(data):
     for path in sorted((data / "nuclei2d").glob("*_truth.tif")):
         labels = tifffile.imread(path)
         for number, box in enumerate(ndimage.find_objects(labels), 1):
-            inside = box and all(0 < s.start and s.stop < n for s, n in zip(box, labels.shape, strict=True))
+            inside = box and all(s.start > 0 and s.stop < n for s, n in zip(box, labels.shape, strict=True))
             if inside and np.count_nonzero(mask := labels[box] == number) >= 300:
                 masks.append(np.pad(mask, 30))
     return masks

@@ -36,7 +36,7 @@ def draw(kind: str, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     screen = np.array([[0, -np.sin(elevation), -np.cos(elevation)], [1, 0, 0]])
     places = points @ (scale * np.array([[np.cos(turn), -np.sin(turn)], [np.sin(turn), np.cos(turn)]]) @ screen).T
     pixels = (places - places.min(axis=0) + 60).astype(int)
-    light = toward + (rng.uniform(-0.8, 0.8), 0, rng.uniform(0.3, 1.2))
+    light = toward + np.array([rng.uniform(-0.8, 0.8), 0, rng.uniform(0.3, 1.2)])
     lit = np.sign(normals @ toward) * (normals @ light) / np.linalg.norm(light)
     shade = np.zeros(pixels.max(axis=0) + 61)
     order = np.argsort(points @ toward)

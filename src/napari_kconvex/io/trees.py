@@ -55,7 +55,7 @@ def load(path: PathLike) -> Tree:
 
 
 def read_classes(path: PathLike) -> dict[int, str]:
-    """Return the class of each id in a table with the columns `id` (or `label`) and `class`. Empty classes are skipped."""
+    """Return the class of each id that has one, from a table with the columns `id` (or `label`) and `class`."""
     table = read_table(path, ("id", "label", "class"))
     table = table.where(map(bool, table.text("class")))
     ids = table.numbers("label" if "label" in table and "id" not in table else "id")

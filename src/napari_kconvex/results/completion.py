@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy.ndimage import find_objects
 
 from napari_kconvex.results.segmentation import Part, Segmentation
 from napari_kconvex.scan import Scan
@@ -155,11 +156,11 @@ class Completion:
             return channels
         view = View(np.empty(whole.mask.shape, np.int32), whole.box, self.stage.scene.spacing)
         mirrors = self.axes or axes_of(self.ellipse)
-        return rebuilt_pixels(channels, whole.seen, whole.mask & ~whole.seen, view, mirrors, self.ellipse)
+        return rebuilt_pixels(channels, whole.seen, whole.mask & ~whole.seen, view, mirrors, whole.model.ellipse)
 
     def part(self) -> Part:
         """Return what lies in the image of it, as a part of a segmentation."""
-        tight = boxes.around_mask(self.whole.mask)
+        tight = find_objects(self.whole.mask.view(np.uint8), 1)[0]
         box, patch = self.stage.placed(boxes.shifted(tight, self.whole.box), self.whole.mask[tight])
         return Part(self.id, box, patch, np.empty((0, patch.ndim), np.int64), f"object {self.id}")
 
@@ -172,8 +173,8 @@ class Completion:
 class Completions(Segmentation):
     """The completed objects of a label image. It is a segmentation whose parts are the whole, overlapping objects.
 
-    `completions[id]` is one object's `Completion`, and `objects` has them all by id. In `labels`, and so in a flat label
-    file, every visible pixel keeps its object.
+    `completions[id]` is one object's `Completion`, and `objects` has them all by id. In `labels`, and so in a flat
+    label file, every visible pixel keeps its object.
     """
 
     objects: dict[int, Completion] = field(kw_only=True)
@@ -211,6 +212,12 @@ class Completions(Segmentation):
     def image(self) -> np.ndarray | None:
         """A copy of the image with the `rebuilt` regions brought to the front; None if no image was given."""
         return _painted(self.stage, list(self))
+
+    def id_at(self, pixel: np.ndarray) -> int:
+        """Return the id of the object that is seen at a pixel, or 0."""
+        if not boxes.holds(boxes.whole(self.shape), pixel[None])[0]:
+            return 0
+        return int(self.stage.ids[max(self.stage.scene.numbers.reshape(self.shape)[tuple(pixel)], 0)])
 
     def summary(self) -> str:
         counts = Counter(one.status for one in self)

@@ -64,3 +64,8 @@ def test_the_fit_is_the_same_in_any_unit_and_orientation(unit):
     other = fit(points[:, ::-1] * unit, points.mean(axis=0)[::-1] * unit, 25 * unit, unit)
     assert other.radii / unit == pytest.approx(plain.radii)
     assert other.centre[::-1] / unit == pytest.approx(plain.centre)
+
+
+def test_reach_is_the_box_round_the_ellipse():
+    points = arc(360, count=400)
+    assert fit(points, points.mean(axis=0), 25).reach == pytest.approx(np.ptp(points, axis=0) / 2, rel=0.005)

@@ -1,6 +1,6 @@
 """The most probable course of an outline that goes into hiding: an ellipse with gentle waves.
 
-The constants maximise the IoU of completed real nuclei and exact ellipses, 30% to 87% of them visible.
+The constants maximise the IoU of completed real nuclei and exact ellipses, 30% to 95% of them visible.
 """
 
 import math
@@ -13,14 +13,14 @@ from napari_kconvex.solver.completion.harmonics import DEGREES
 from napari_kconvex.solver.completion.outline import Outline, spread
 from napari_kconvex.solver.kernels import kernel
 
-FITTED_POINTS = {2: 120, 3: 400}
+FITTED_POINTS = {2: 96, 3: 400}
 # The typical radius of a partly hidden object, in those of its visible part.
 LARGER = 1.3
 # More closely, by the share of its visible outline that is its own; and the rate at which a curved cut changes that.
-OWN_SHARES = np.array([0.25, 0.45, 0.56, 0.66, 0.78, 1.0])
-EXPECTED = np.array([1.70, 1.37, 1.35, 1.28, 1.17, 1.0])
+OWN_SHARES = np.array([0.25, 0.45, 0.56, 0.66, 0.78, 0.88, 1.0])
+EXPECTED = np.array([1.70, 1.35, 1.28, 1.28, 1.18, 1.03, 1.0])
 BITE = 0.15
-FIRM = Prior(roundness=10.5, larger=34.0, smaller=300.0, noise=4.0, independent=11.0, tails=20.0)
+FIRM = Prior(roundness=10.5, larger=19.0, smaller=360.0, noise=4.0, independent=11.0, tails=20.0)
 # The waves of degree 3 are this many times as high as the visible outline is rough, up to a limit in radii.
 WAVE_HEIGHT, WAVE_LIMIT = 3.9, 0.08
 # Their variance falls with this power of the degree.
@@ -59,7 +59,11 @@ class Course:
         guess = expected = radius
         if len(faces) < len(own):
             bite = min(max(outline.bulge(~own) * radius, -1.0), 0.0)
-            larger = np.interp(len(faces) / len(own), OWN_SHARES, EXPECTED) * math.exp(BITE * bite)
+            # Cuts on opposite sides, as by a bar, cancel: they hide little however long they are.
+            cut = sum(map(abs, (~own @ outline.normals).tolist()))
+            larger = np.interp(1 - cut / (cut + float(own @ outline.sizes) + 1e-300), OWN_SHARES, EXPECTED) * math.exp(
+                BITE * bite
+            )
             guess, expected = LARGER * radius, radius * max(1.0, float(larger)) ** (2 / len(centroid))
         faces = faces[spread(len(faces), FITTED_POINTS[len(centroid)])]
         points, sizes = outline.points.take(faces, axis=0), outline.sizes[faces]

@@ -181,6 +181,8 @@ def refine(
         length, doubt = 1e-12, 0.0
         for j in range(first):
             length, doubt = length + system[j, count] ** 2, doubt + abs(system[j, j])
+        if not length < np.inf or _degenerate(matrix, radius):
+            break
         share = min(1.0, 0.4 / np.sqrt(length))
         _step(system, share, centre, matrix, moved)
         for j in range(len(waves)):
@@ -188,6 +190,16 @@ def refine(
         if length < 2e-5 and abs(variance - before) < 0.05 * before:
             break
     return np.sqrt(excess), np.sqrt(doubt)
+
+
+@kernel
+def _degenerate(matrix: np.ndarray, radius: float) -> bool:
+    """Whether an ellipse is on its way to a point, a line or a pair of lines, as for points that are no outline."""
+    size, squares = _determinant(matrix) ** (-1 / len(matrix)), 0.0
+    for j in range(len(matrix)):
+        for k in range(len(matrix)):
+            squares += (size * matrix[j, k]) ** 2
+    return not (squares < 100 and radius / 100 < size < 100 * radius)
 
 
 @kernel

@@ -14,9 +14,9 @@ from napari_kconvex.solver.completion.symmetry import Mirror, Symmetry, axes_of
 from napari_kconvex.solver.completion.view import BACKGROUND, HIDDEN, MARGIN, SEEN, Scene, View, padded
 
 # An outline that strays less than this from its ellipse, in radii or in pixels, has no more to tell.
-PLAIN, PLAIN_PIXELS = 0.025, 1.3
+PLAIN, PLAIN_PIXELS = 0.025, 1.5
 # One that strays more than this in both is no ellipse, and is completed only if it has a mirror or a wide rim.
-IRREGULAR, IRREGULAR_PIXELS = 0.11, 2.5
+IRREGULAR, IRREGULAR_PIXELS = 0.11, 2.8
 # The length of outline, in tolerances, that a mirror must match; and how much more for each radius by which the
 # mirrored outline departs from the expected course. A surprising result needs more evidence.
 EVIDENCE, EVIDENCE_PER_RADIUS = 45.0, 280.0
@@ -26,7 +26,7 @@ HANDLE, NO_CONFLICT = 0.25, 0.03
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """The expected course of the outline, as an `ellipse` with waves. It is `trusted` unless the object is irregular."""
+    """The expected course of the outline, as an `ellipse` with waves; `trusted` unless the object is irregular."""
 
     ellipse: Ellipse
     misfit: float
@@ -55,7 +55,7 @@ def model_of(scene: Scene, number: int, box: Box, outline: Outline, occlusion: O
     axes = [symmetry.refined(axis) for axis in axes_of(rim.ellipse)] if rim else []
 
     mirrors: list[Mirror] = []
-    for mirror in sorted(axes + symmetry.search(4), key=lambda mirror: -mirror.score):
+    for mirror in sorted(axes + (symmetry.search(4) if occlusion.hiders else []), key=lambda mirror: -mirror.score):
         distinct = all(abs(other.normal @ mirror.normal) < 0.97 for other in mirrors)
         distinct &= not mirrors or mirror.score > 0.5 or abs(mirrors[0].normal @ mirror.normal) < 0.1
         if distinct and mirror.conflict <= (NO_CONFLICT if mirrors else HANDLE) and mirror.score * length > EVIDENCE:

@@ -24,7 +24,7 @@ def rebuilt_pixels(
     """Return `channels`, of shape (channels, *seen.shape), with the `hidden` pixels copied from `seen` ones.
 
     A pixel takes its image in the mirror that best fits the visible pixels and reaches it, or in two mirrors; failing
-    that in another diameter of the ellipse; and failing that the nearest visible pixel.
+    that in another diameter of the ellipse, the farthest-reaching first; and failing that the nearest visible pixel.
     """
     values = channels.reshape(len(channels), -1)
     diameters = _diameters(ellipse)
@@ -38,11 +38,13 @@ def rebuilt_pixels(
     differences = np.abs(values[:, images] - values[:, None, probes].astype(float)).sum(axis=0) * both
     counts = both.sum(axis=1)
     errors = np.where(counts > len(probes) / 10, differences.sum(axis=1) / np.maximum(counts, 1), np.inf)
+    targets = np.flatnonzero(hidden)
+    reached = seen.ravel()[_images(targets[spread(len(targets), 50)], diameters, view.grid)].sum(axis=1)
+    diameters = diameters[np.argsort(-reached, kind="stable")]
     best = maps[np.argsort(errors, kind="stable")[: seen.ndim + 1]]
     maps = np.concatenate([maps if len(maps) == 1 else best, *([a @ b] for a, b in combinations(best, 2)), diameters])
 
     gaps, nearest = ndimage.distance_transform_edt(~seen, return_indices=True)
-    targets = np.flatnonzero(hidden)
     sources = _sources(targets, maps, view.grid, gaps.ravel())
     result = values.copy()
     result[:, targets] = values[:, view.offsets @ nearest.reshape(seen.ndim, -1)[:, sources]]

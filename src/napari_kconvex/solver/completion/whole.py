@@ -22,6 +22,8 @@ Status = Literal["whole", "completed", "too small", "too hidden", "not symmetric
 MIN_PIXELS = 25
 MIN_VISIBLE = 0.16
 MIN_OWN_OUTLINE = 0.25
+# The chord over the length of the own outline; this is an arc of about 75 degrees.
+MAX_FLATNESS = 0.93
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +79,7 @@ def complete_object(scene: Scene, number: int, box: Box) -> Whole:
         start = room.pixels == SEEN
         rebuilt, rebuilt_solid, known = _rebuilt(room, start, model, scene.pixel)
         total = np.count_nonzero(rebuilt)
-        status, fraction, confidence = _status(count, total, occlusion, model), count / total, 0.0
+        status, fraction, confidence = _status(count, total, outline, occlusion, model), count / total, 0.0
         if status == "whole":
             hiders, confidence = [], 1.0
         elif status == "completed":
@@ -90,18 +92,28 @@ def complete_object(scene: Scene, number: int, box: Box) -> Whole:
     return Whole(status, view.box, seen, mask, model, hiders, cut, fraction, confidence, before, after)
 
 
-def _status(seen: int, total: int, occlusion: Occlusion, model: Model) -> Status:
+def _status(seen: int, total: int, outline: Outline, occlusion: Occlusion, model: Model) -> Status:
     """Judge a completion that took an object from `seen` to `total` pixels."""
     own = np.count_nonzero(occlusion.own) / len(occlusion.own)
     if total == seen and own > 0.85 and model.trusted:
         return "whole"
     if seen < MIN_PIXELS:
         return "too small"
-    if own < MIN_OWN_OUTLINE or seen < MIN_VISIBLE * total:
+    if own < MIN_OWN_OUTLINE or seen < MIN_VISIBLE * total or (own < 0.62 and _is_sliver(outline, occlusion)):
         return "too hidden"
     if occlusion.hiders and not model.trusted:
         return "not symmetric"
     return "too hidden" if total == seen else "completed"
+
+
+def _is_sliver(outline: Outline, occlusion: Occlusion) -> bool:
+    """Whether the own outline is too flat to tell the size, or is a clean arc of a far larger ellipse."""
+    course, ndim = occlusion.course, outline.normals.shape[1]
+    # Faces overstate a smooth outline by 4 / pi in 2D and by 3 / 2 in 3D.
+    length = occlusion.own @ outline.sizes / (4 / math.pi if ndim == 2 else 1.5)
+    if math.hypot(*(occlusion.own @ outline.normals)) > MAX_FLATNESS * length:
+        return True
+    return course.strays < 0.15 and (course.radius / course.ellipse.radius) ** ndim < MIN_VISIBLE
 
 
 def _radius(mask: np.ndarray, view: View) -> float:
@@ -155,10 +167,13 @@ def _rebuilt(view: View, seen: np.ndarray, model: Model, pixel: float) -> tuple[
 
 
 def _confidence(model: Model, course: Course, seen: float, known: float) -> float:
-    """Return the expected IoU with the true object, from the shares of the result that are seen, and also mirrored."""
-    mirror_error = 0.0
+    """Return the expected IoU with the true object, from the shares of the result that are seen, and also mirrored.
+
+    The coefficients are rounded from a regression on real nuclei and generated shapes.
+    """
+    filled = 1 - known
+    error = filled * (1.8 * course.pixel / course.radius + min(course.misfit, 0.3))
+    error += 0.33 * model.ellipse.doubt * min(1.0, 5 * filled)
     if model.mirrors:
-        best = model.mirrors[0]
-        mirror_error = 0.1 + best.conflict + max(0.0, 0.4 - best.match)
-    fill_error = 0.1 + 0.5 * model.ellipse.doubt + 2 * min(course.misfit, 0.2)
-    return float(1 / (1 + (known - seen) * mirror_error + (1 - known) * fill_error))
+        error += (known - seen) * (0.05 + 0.2 * (1 - model.mirrors[0].match) + 2 * model.mirrors[0].conflict)
+    return max(1 - error, 0.05)
