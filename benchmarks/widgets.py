@@ -69,6 +69,7 @@ class Stopwatch:
         timer.timeout.connect(beat)
         timer.start(2)
         action()
+        self.widget.marks.flush()
         loop.exec()
         timer.stop()
         return float(np.diff(beats).max())

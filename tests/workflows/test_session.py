@@ -47,11 +47,20 @@ def test_a_session_starts_as_segment_does(session):
 def test_corrections_take_and_outlast_other_edits(session):
     out, into = dab(20, 20), dab(40, 100)
     session.exclude(out)
-    session.add(into)
+    ids = session.add(into).ids
     for change in ({"settings": {"theta": 70}}, {"seeds": {**SEEDS, 1: SEEDS[1][2:]}}, {"background": OUTSIDE[2:]}):
         union = session.update(**change).union
         assert union[tuple(into.T)].all()
         assert not union[tuple(out.T)].any()
+        assert session.result.ids == ids
+
+
+def test_an_exclusion_shadows_nothing_when_the_object_is_solved_again(session):
+    session.exclude(dab(24, 28))
+    before = session.result.union
+    assert before[15, 28]
+    assert dice(session.update(settings={"theta": 20}).union, before) > 0.95
+    assert session.result.union[15, 28]
 
 
 def test_the_newest_mark_on_a_spot_wins(session):
@@ -68,8 +77,7 @@ def test_a_withdrawn_correction_leaves_no_trace(session):
     session.add(dab(40, 100))
     session.exclude(dab(22, 22))
     after = session.withdraw(np.concatenate([dab(40, 100), dab(22, 22)]))
-    assert after.ids == before.ids
-    assert dice(after.union, before.union) > 0.99
+    assert same(after, before)
 
 
 def test_undo_and_redo_walk_through_every_kind_of_edit(session):

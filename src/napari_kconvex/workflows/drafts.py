@@ -90,7 +90,11 @@ class Draft:
         return not (alike(self.settings, self.solved_settings) and self._wanted(locked).equals(self.solved_marks))
 
     def solved(self, editor: Editor, locked: frozenset[int], next_id: int, progress: Progress) -> "Draft":
-        """Return the draft with its result up to date. New corrections alone change the result only near them."""
+        """Return the draft with its result up to date. New corrections alone change the result only near them.
+
+        After any other edit an object is solved from its strokes, and its corrections are made again in turn: as seeds,
+        a dab would bend its part's field or shadow all behind it. Cells keep theirs as seeds, and so stay local.
+        """
         old, new, result = self.solved_marks, self._wanted(locked), self.result
         locked = locked & set(result.ids)
         every = new.gathered(correction.points for correction in new.corrections)
@@ -100,31 +104,45 @@ class Draft:
             and same_groups(new.strokes, old.strokes)
             and same(new.background, old.background)
         )
+        replay, first = again and result.kind == "object", again / (1 + 0.2 * len(new.corrections))
         if again:
-            seeds = self._seeds(new, withdrawn, locked)
-            if seeds.parts:
-                previous = result if result.parts else None
-                stage = within(progress, 0, 0.8 if new.corrections else 1)
-                result = editor.solve(seeds, self.settings, stage, name=self.name, previous=previous, locked=locked)
-            else:
-                result = replace(
-                    result, parts=(), settings=self.settings, energy=None, background=seeds.background, notes=()
-                )
-        done = old.by_target()
-        for correction in new.corrections:
-            fresh = len(without(correction.points, done.get(correction.target, every[:0])))
-            if fresh or (again and not _holds(result, correction, locked)):
-                new_id = max(next_id, max(result.ids, default=0) + 1)
-                stage = within(progress, 0.8 * again, 1)
-                result = self._corrected(editor, result, correction, locked, new_id, stage)
+            seeds = self._strokes(new, locked) if replay else self._corrected_seeds(new, withdrawn, locked)
+            result = self._anew(editor, seeds, locked, within(progress, 0, first))
+        made, steps = old.by_target(), np.linspace(first, 1, len(new.corrections) + 1)
+        for correction, start, stop in zip(new.corrections, steps, steps[1:], strict=False):
+            fresh = len(without(correction.points, made.get(correction.target, every[:0])))
+            if (
+                replay or fresh or (again and not _holds(result, correction, locked))
+            ) and correction.target not in locked:
+                new_id = self._former_id(correction, result) or max(next_id, max(result.ids, default=0) + 1)
+                result = self._corrected(editor, result, correction, locked, new_id, within(progress, start, stop))
         return replace(self, result=result, solved_marks=new, solved_settings=self.settings)
+
+    def _anew(self, editor: Editor, seeds: Seeds, locked: frozenset[int], progress: Progress) -> Segmentation:
+        if not seeds.parts:
+            return replace(
+                self.result, parts=(), settings=self.settings, energy=None, background=seeds.background, notes=()
+            )
+        previous = self.result if self.result.parts else None
+        return editor.solve(seeds, self.settings, progress, name=self.name, previous=previous, locked=locked)
+
+    def _former_id(self, correction: Correction, result: Segmentation) -> int | None:
+        """Return the id of the part that a correction made last time, if that is free."""
+        taken = {*result.ids, *self.marks.strokes, *self.solved_marks.strokes}
+        born = (part for part in self.result.parts if part.id not in taken)
+        return next((part.id for part in born if among(correction.points, part.seeds).any()), None)
+
+    def _strokes(self, new: Marks, locked: frozenset[int]) -> Seeds:
+        kept = {part.id: part.seeds for part in self.result.parts if part.id in locked}
+        outside = without(new.background, new.gathered(kept.values()))
+        return _checked(kept | new.strokes, outside, self.result.shape)
 
     def _wanted(self, locked: frozenset[int]) -> Marks:
         """Return the marks, in which a locked part keeps the stroke that it was made from."""
         kept = {i: stroke for i, stroke in self.solved_marks.strokes.items() if i in locked}
         return replace(self.marks, strokes=self.marks.strokes | kept) if kept else self.marks
 
-    def _seeds(self, new: Marks, withdrawn: np.ndarray, locked: frozenset[int]) -> Seeds:
+    def _corrected_seeds(self, new: Marks, withdrawn: np.ndarray, locked: frozenset[int]) -> Seeds:
         """Return the strokes, with what the corrections that still stand have added to them and taken from them."""
         old, nowhere = self.solved_marks, withdrawn[:0]
         included, excluded = (without(old.corrected(inside=kind), withdrawn) for kind in (True, False))
@@ -137,17 +155,12 @@ class Draft:
             elif now is not None or before is None:
                 added = without(without(part.seeds, nowhere if before is None else before), withdrawn)
                 added = without(added, without(new.background, included))
-                if len(added) and len(without(added, included)) == len(added):
-                    added = nowhere  # these came with a correction that is gone
                 parts[part.id] = added if now is None else joined(without(now, excluded), added)
         for part_id in parts.keys() - set(self.result.ids):
             parts[part_id] = without(parts[part_id], excluded)
         added = without(nowhere if self.result.background is None else self.result.background, old.background)
         added = without(without(added, withdrawn), new.gathered(parts.values())) if len(excluded) else nowhere
-        outside = joined(without(new.background, included), added)
-        if len(outside) and among(new.gathered(parts.values()), outside).any():
-            return as_seeds(parts, outside, self.result.shape)  # which says where
-        return Seeds({part_id: parts[part_id] for part_id in sorted(parts) if len(parts[part_id])}, outside)
+        return _checked(parts, joined(without(new.background, included), added), self.result.shape)
 
     def _corrected(
         self,
@@ -179,6 +192,12 @@ def covering(parts: tuple[Part, ...], points: np.ndarray) -> dict[int, np.ndarra
             if covered.any():
                 found[part.id] = covered
     return found
+
+
+def _checked(parts: dict[int, np.ndarray], background: np.ndarray, shape: tuple[int, ...]) -> Seeds:
+    if among(np.concatenate([background[:0], *parts.values()]), background).any():
+        return as_seeds(parts, background, shape)  # which says where
+    return Seeds({part_id: parts[part_id] for part_id in sorted(parts) if len(parts[part_id])}, background)
 
 
 def _holds(result: Segmentation, correction: Correction, locked: frozenset[int]) -> bool:
