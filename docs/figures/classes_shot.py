@@ -12,7 +12,7 @@ from qtpy.QtWidgets import QApplication
 from skimage import data
 
 viewer = napari.Viewer()
-viewer.window.resize(1200, 820)
+viewer.window.resize(1200, 860)
 viewer.add_image(data.immunohistochemistry(), name="stain")
 widget = viewer.window.add_plugin_dock_widget("napari-kconvex", "Intensity classes")[1]
 widget.n_classes.value = 3

@@ -55,7 +55,8 @@ def test_smoothness_relabels_the_same_layer_and_spares_edits(viewer, dock, press
     assert widget.result.mixture is mixture
     assert np.sum(layer.data != TRUTH) > 5 * errors
     layer.paint((5, 5), 9)
-    press(widget, widget.run_button)
+    widget.smoothness.value = 2
+    finish(widget.bar)
     assert viewer.layers["a classes (edited)"].data[5, 5] == 9
 
 

@@ -134,6 +134,11 @@ def test_each_of_a_few_values_is_a_class(values, channels):
         kc.fit_mixture(image, len(values) + 1, 0)
 
 
+def test_as_many_classes_as_values_gives_each_its_own():
+    image = np.repeat(np.arange(20), np.arange(20) ** 2 + 1)[None]
+    assert np.array_equal(kc.fit_mixture(image, 20).predict(image, 0), image + 1)
+
+
 @pytest.mark.parametrize("hot", [65535, 1e9, -1e30])
 def test_a_hot_pixel_changes_nothing(hot):
     image, truth = bands()

@@ -57,6 +57,6 @@ def _draw(axes: Axes, density: Mixture, values: np.ndarray, counts: np.ndarray |
     # A root scale keeps small classes visible beside a tall background.
     axes.set_yscale("function", functions=(lambda y: np.sqrt(np.abs(y)) * np.sign(y), lambda y: y * np.abs(y)))
     top = 1.3 * heights.max() / heights.sum()
-    axes.set_yticks([float(f"{top * share:.1g}") for share in (0, 0.04, 0.2, 0.65)])
+    axes.set_yticks([float(f"{top * share:.1g}") for share in (0, 0.15, 0.65)])
     axes.set(xlim=(edges[0], edges[-1]), ylim=(0, top), ylabel="share of pixels")
     axes.spines[["top", "right"]].set_visible(False)

@@ -23,6 +23,7 @@ from napari_kconvex.widgets.jobs import JobBar
 from napari_kconvex.widgets.outputs import OutputLayers, add_quietly
 from napari_kconvex.widgets.placement import LayerData, about, noted
 from napari_kconvex.widgets.scans import Source, axes_of, source_of
+from napari_kconvex.widgets.scrolling import add_scrolling
 from napari_kconvex.widgets.styles import direct_colours, mark_style
 from napari_kconvex.widgets.table import Table
 from napari_kconvex.workflows.class_seeds import class_background, class_seeds
@@ -52,9 +53,11 @@ class ClassesWidget(Container):
         self.table = Table()
         self._running: tuple[Source, np.ndarray | None, Callable[[Progress], ImageMixture]] | None = None
         self._found = column(self.plot, self.table, *self._output_controls())
-        widgets = [*self._fit_controls(), self.bar, self._found]
-        super().__init__(widgets=widgets, labels=False, scrollable=True)
-        self.native.layout().addStretch()
+        super().__init__(labels=False)
+        body = column(*self._fit_controls(), self.bar, self._found)
+        body.native.layout().addStretch()
+        add_scrolling(self, body)
+        self.table.view.setMaximumHeight(150)
         self._found.visible = False
         self.image.changed.connect(self._on_image)
         self._on_image()

@@ -84,7 +84,7 @@ def fit_mixture(
     progress(0.7, "Fitting the classes")
     last = scan.channel_axis == scan.data.ndim - 1
     space = _space_of(values, colour, last)
-    histogram = _histogram(features(values, space), counts, space)
+    histogram = _histogram(features(values, space), counts, space, max(n_classes or 0, _FEW_VALUES))
     floors = np.full(len(histogram.axes), _LEAST_COLOUR_DEVIATION if space == "lab" else 0)
     distinct = len(histogram.counts)
     if n_classes is not None and n_classes > distinct:
@@ -130,12 +130,12 @@ def _space_of(values: np.ndarray, colour: bool | None, last_axis: bool) -> Space
     return "grey" if (values[1:3] == values[0]).all() else "lab"
 
 
-def _histogram(values: np.ndarray, counts: np.ndarray | None, space: Space) -> Histogram:
+def _histogram(values: np.ndarray, counts: np.ndarray | None, space: Space, few: int) -> Histogram:
     bins = 32 if space == "lab" else {1: 512, 2: 128}.get(len(values), 64)
     histogram = tabulate(values.T, bins, counts)
     if any(0 < axis.most - axis.least < 1e-100 for axis in histogram.axes):
         raise InputError("The image's values differ by less than 1e-100; rescale it.")
-    if len(histogram.counts) > _FEW_VALUES:
+    if len(histogram.counts) > few:
         return histogram
     # The gaps between so few values are no quantisation noise.
     return histogram._replace(axes=tuple(axis._replace(step=min(axis.step, 1 / 512)) for axis in histogram.axes))
