@@ -51,6 +51,7 @@ def typed(tmp_path):
         "sep=;\nx;y\n1.234,2;7,6\nx;y\n3;30\n",
         "# x, y\r1234.2, 7.6\r# a comment\r3e0, +30\r",
         "index,axis-0,axis-1\n0,7.6,1234.2\n1,30,3\n",
+        "index,axis-0,axis-1\n0,7.6,1234.2\n1,30,3\nTotal,37.6,1237.2\n",
         ",row,col\n0,7.6,1234.2\n1,30,3\n",
         "id,X (px),Y [pixels]\n0,1 234.2,7.6\n1,3,30\n",
         " ;X;Y\n1;1234,900;8,500\n2;3,000;30,999\n",

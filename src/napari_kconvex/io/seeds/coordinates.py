@@ -17,11 +17,13 @@ _NUMBERED_AXIS = re.compile(r"(?:axis|centroid)[ _-]?(\d)")
 _ALIASES = {"row": "y", "col": "x", "column": "x"}
 _ID_COLUMNS = ("part", "part_id", "part id", "label", "id")
 _IMAGEJ_COLUMNS = {"xm", "slice", "stddev", "%area", "intden", "perim.", "circ.", "feret", "bx", "counter"}
-_SUMMARY_ROWS = {"mean", "sd", "min", "max"}
+_SUMMARY_ROWS = {"mean", "sd", "min", "max", "total", "sum", "average"}
 
 
 def read(target: Target) -> Marks:
     table = read_table(target.path, ("x, y (and z)", "or napari's axis-0, axis-1"), knows=_is_coordinate)
+    titles = [at for at, name in enumerate(table.columns[:2]) if name != "part"]
+    table = table.where(_SUMMARY_ROWS.isdisjoint(row[at].lower().rstrip(":") for at in titles) for row in table.rows)
     if any(map(_NUMBERED_AXIS.fullmatch, table.columns)):
         return _napari(target, table)
     for names, signs in (("lps", (1, 1, 1)), ("ras", (-1, -1, 1))):
@@ -152,9 +154,6 @@ def _in_patient(target: Target, points: np.ndarray) -> np.ndarray:
 
 def _imagej(target: Target, table: Table) -> Marks:
     """ImageJ measures from the corner of the first pixel, in the image's units, and counts slices from 1."""
-    for column in table.columns[:2]:
-        if column in ("", "label") and table.columns.count(column) == 1:
-            table = table.where(cell.lower() not in _SUMMARY_ROWS for cell in table.text(column))
     pairs = [(x, y) for x, y in (("x", "y"), ("xm", "ym")) if x in table and y in table]
     if not pairs or "z" in table:
         return _plain(target, table)
