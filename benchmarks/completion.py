@@ -18,8 +18,6 @@ from tableware import KINDS, disc_over, draw
 
 import napari_kconvex as kc
 from napari_kconvex.solver.completion.measures import SHAPE
-from napari_kconvex.workflows.completion import complete_labels
-from napari_kconvex.workflows.recognition import train_recogniser
 
 # Visible share: the target, and the IoU of a direct least-squares ellipse fit under a disc.
 NUCLEI = {0.3: (0.72, 0.619), 0.54: (0.88, 0.807), 0.7: (0.92, 0.873)}
@@ -87,7 +85,7 @@ def tableware(data):
     training, test = ([(kind, draw(kind, rng)[0]) for _ in range(50) for kind in KINDS] for _ in range(2))
     kinds, truth = [kind for kind, _ in training], np.array([kind for kind, _ in test])
     examples = [kc.complete(mask) for _, mask in training]
-    default, plain = train_recogniser(examples, kinds), train_recogniser(examples, kinds, copies=0)
+    default, plain = kc.train_recogniser(examples, kinds), kc.train_recogniser(examples, kinds, copies=0)
 
     def before(wholes):
         return [[whole.measures_before[name] for name in SHAPE] for whole in wholes]
@@ -119,7 +117,7 @@ def blood(data):
     for path in sorted((data / "blood").glob("*_image.jpg")):
         points = pd.read_csv(str(path).replace("_image.jpg", "_points.csv"))
         scan = kc.read(path)
-        found = complete_labels(blood_cells(scan.data, points[["y", "x"]].to_numpy()), image=scan)
+        found = kc.complete_labels(blood_cells(scan.data, points[["y", "x"]].to_numpy()), image=scan)
         images.append([(one, names[points.cell_type[one.id - 1]]) for one in found if one.id <= len(points)])
         clicked += len(points)
     truth = np.array([name for cells in images for _, name in cells])
@@ -132,11 +130,15 @@ def blood(data):
         guesses = []
         for cells in images:
             others = [cell for other in images if other is not cells for cell in other]
-            recogniser = train_recogniser(*zip(*others, strict=True), copies=0, **options)
+            recogniser = kc.train_recogniser(*zip(*others, strict=True), copies=0, **options)
             guesses += recogniser.predict([one for one, _ in cells])
         right = truth == np.array(guesses)
         recall = {name: f"{right[truth == name].sum()}/{np.sum(truth == name)}" for name in names if name in truth}
         print(f"  {title}: {right.sum() / clicked:.1%}; " + ", ".join(f"{k} {v}" for k, v in recall.items()))
+    cells = [cell for cells in images for cell in cells]
+    recogniser = kc.train_recogniser(*zip(*cells[::2], strict=True), copies=1, size=True, intensity=True)
+    right = truth[1::2] == np.array(recogniser.predict([one for one, _ in cells[1::2]]))
+    print(f"  for comparison, trained on every other cell of the same images: {right.mean():.1%}")
 
 
 def speed(data):
@@ -145,14 +147,14 @@ def speed(data):
     for number in range(1000):
         # Real nuclei in pairs, the second of which lies over the first.
         pixels = np.argwhere(masks[rng.integers(len(masks))])
-        centre = np.array(divmod(number // 2, 20)) * 130 + 65 + rng.choice([-1, 1], 2) * 14 * (number % 2)
+        centre = np.array(divmod(number // 2, 20)) * 130 + 65 + rng.choice([-1, 1], 2) * 15 * (number % 2)
         places = np.clip(pixels - pixels.mean(axis=0).astype(int) + centre, 0, np.array(labels.shape) - 1)
         labels[tuple(places.T)] = number + 1
-    complete_labels(labels[:520]).table()
+    kc.complete_labels(labels[:520]).table()
     times = []
     for _ in range(3):
         start = time.perf_counter()
-        result = complete_labels(labels)
+        result = kc.complete_labels(labels)
         times.append(time.perf_counter() - start)
     result.table()
     tabled = time.perf_counter() - start - times[-1]

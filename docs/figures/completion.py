@@ -1,10 +1,11 @@
 """Draw the pictures of docs/completion.md.
 
-python docs/figures/completion.py --data FOLDER
+python docs/figures/completion.py --data FOLDER    (needs a screen, or xvfb-run)
 """
 
 import argparse
 import sys
+import time
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -33,14 +34,18 @@ def save(figure, name):
     figure.savefig(IMAGES / name, dpi=90, pil_kwargs={"quality": 85})
 
 
-def photographs():
-    figure, grid = panels(2, 3, (11, 5.9))
-    labels, coins = coin_labels(), data.coins()
+def covered_coins():
+    """Return what is seen of the coins under some bars, the bars, and the picture."""
+    labels = coin_labels()
     y, x = np.indices(labels.shape)
     bars = (np.abs((x + 0.35 * y) % 128 - 70) < 13) | (np.abs(y - 0.1 * x - 180) < 7)
-    covered = np.where(bars, np.uint8(20), coins)
-    found = kc.complete_labels(labels * ~bars, bars, covered)
-    rows = [(covered, found.image, coins)]
+    return labels * ~bars, bars, np.where(bars, np.uint8(20), data.coins())
+
+
+def photographs():
+    figure, grid = panels(2, 3, (11, 5.9))
+    labels, bars, covered = covered_coins()
+    rows = [(covered, kc.complete_labels(labels, bars, covered).image, data.coins())]
     coffee, mouth = data.coffee(), coffee_objects()["cup's rim"]
     y, x = np.indices(mouth.shape)
     disc = np.hypot(y - 150, x - 450) < 140
@@ -84,9 +89,48 @@ def blood(folder):
     save(figure, "completion-blood.jpg")
 
 
+def widget():
+    import napari
+    from qtpy.QtWidgets import QApplication
+
+    from napari_kconvex.widgets.complete import CompleteWidget
+
+    def finish():
+        while dock.bar.busy:
+            QApplication.processEvents()
+            time.sleep(0.01)
+        QApplication.processEvents()
+
+    viewer, (labels, bars, covered) = napari.Viewer(), covered_coins()
+    viewer.window.resize(1300, 800)
+    viewer.add_image(covered, name="picture")
+    viewer.add_labels(bars.astype(np.uint8), name="bars", visible=False)
+    viewer.add_labels(labels, name="coins", visible=False)
+    dock = CompleteWidget(viewer)
+    viewer.window.add_dock_widget(dock, name="Complete shapes")
+    dock.image.value, dock.occluder.value, dock.objects.value = viewer.layers
+    dock.run()
+    finish()
+    dock.recognition.unfold()
+    ids = dock.table.frame.sort_values("area")["id"].tolist()
+    for name, chosen in (("small", ids[1:12:4]), ("large", ids[-6::2])):
+        dock.class_name.value = name
+        for object_id in chosen:
+            dock.table.select(object_id)
+            dock.label_chosen()
+    dock.use_size.value = True
+    dock.train()
+    finish()
+    viewer.reset_view()
+    picture = viewer.window.screenshot(canvas_only=False, flash=False)
+    plt.imsave(IMAGES / "completion-widget.jpg", picture[..., :3], pil_kwargs={"quality": 80})
+    viewer.close()
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
+    widget()
     photographs()
     tableware()
     blood(parser.parse_args().data)

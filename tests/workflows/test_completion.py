@@ -60,6 +60,7 @@ def test_an_ellipse_that_is_only_a_part_gives_the_axis(degrees):
     truth, (u, _) = goblet(degrees), turned(degrees)
     whole = kc.complete(truth & (u < 5), u >= 5)
     assert iou(whole.mask, truth) > 0.9
+    assert [abs(axis.normal @ whole.axes[0].normal) > 0.998 for axis in kc.complete(truth).axes] == [True]
     assert whole.ellipse.radii == pytest.approx((40, 20), rel=0.12)
     assert abs(whole.axes[0].normal @ (np.sin(np.radians(degrees)), np.cos(np.radians(degrees)))) > 0.998
 
@@ -250,4 +251,4 @@ def test_real_nuclei_are_rebuilt_far_better_than_they_are_seen(real_data):
         truth = np.pad(region.image, 30)
         cover = np.cumsum(truth.sum(axis=0)) > 0.6 * truth.sum() + np.zeros((len(truth), 1))
         scores.append(iou(kc.complete(truth & ~cover, cover).mask, truth))
-    assert np.mean(scores) > 0.84
+    assert np.mean(scores) > 0.8

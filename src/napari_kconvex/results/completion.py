@@ -16,8 +16,8 @@ from napari_kconvex.solver.completion.ellipse import Ellipse
 from napari_kconvex.solver.completion.measures import SHAPE, size_names
 from napari_kconvex.solver.completion.pixels import rebuilt_pixels
 from napari_kconvex.solver.completion.symmetry import Mirror, axes_of
-from napari_kconvex.solver.completion.view import BORDER, OCCLUDER, Scene, View
-from napari_kconvex.solver.completion.whole import Status, Whole
+from napari_kconvex.solver.completion.view import BORDER, MARGIN, OCCLUDER, Scene, View, padded
+from napari_kconvex.solver.completion.whole import Status, Whole, complete_object
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -50,8 +50,10 @@ class Stage:
 
     def placed(self, box: Box, patch: np.ndarray) -> tuple[Box, np.ndarray]:
         """Return what lies in the image of a patch over a box of the scene, with the axes of the input."""
-        common = boxes.shared(box, boxes.whole(self.scene.numbers.shape))
-        patch, axis = patch[boxes.inside(common, box)], self.flat_axis
+        common, axis, shape = box, self.flat_axis, self.scene.numbers.shape
+        if any(span.start < 0 or span.stop > size for span, size in zip(box, shape, strict=True)):
+            common = boxes.shared(box, boxes.whole(shape))
+            patch = patch[boxes.inside(common, box)]
         if axis is None:
             return common, patch
         return (*common[:axis], slice(0, 1), *common[axis:]), np.expand_dims(patch, axis)
@@ -114,10 +116,13 @@ class Completion:
         """Its ellipse or ellipsoid; that of its rim, if only a part of it is one."""
         return self.whole.ellipse
 
-    @property
+    @cached_property
     def axes(self) -> list[Mirror]:
         """Its symmetry axes or planes, each a `point` and a `normal`. An irregular object has none."""
         model = self.whole.model
+        if self.status == "whole":
+            number = int(np.searchsorted(self.stage.ids, self.id))
+            model = complete_object(self.stage.scene, number, padded(self.whole.box, -MARGIN), mirrors=True).model
         return list(model.mirrors) or (axes_of(self.ellipse) if model.trusted else [])
 
     @property
@@ -160,8 +165,12 @@ class Completion:
 
     def part(self) -> Part:
         """Return what lies in the image of it, as a part of a segmentation."""
-        tight = find_objects(self.whole.mask.view(np.uint8), 1)[0]
-        box, patch = self.stage.placed(boxes.shifted(tight, self.whole.box), self.whole.mask[tight])
+        mask, box = self.whole.mask, self.whole.box
+        if self.status == "completed":
+            tight = find_objects(mask.view(np.uint8), 1)[0]
+            box, patch = self.stage.placed(boxes.shifted(tight, box), mask[tight])
+        else:
+            box, patch = self.stage.placed(padded(box, -MARGIN), mask[(slice(MARGIN, -MARGIN),) * mask.ndim])
         return Part(self.id, box, patch, np.empty((0, patch.ndim), np.int64), f"object {self.id}")
 
     def _full_size(self, patch: np.ndarray) -> np.ndarray:

@@ -21,6 +21,7 @@ from napari_kconvex.widgets.jobs import JobBar
 from napari_kconvex.widgets.outputs import OutputLayers
 from napari_kconvex.widgets.placement import LayerData, about
 from napari_kconvex.widgets.scans import Source, source_of
+from napari_kconvex.widgets.scrolling import add_scrolling
 from napari_kconvex.widgets.table import Table
 from napari_kconvex.workflows.completion import complete_labels
 from napari_kconvex.workflows.recognition import Recogniser, load_recogniser, train_recogniser
@@ -51,15 +52,11 @@ class CompleteWidget(Container):
         self.outputs, self._shapes, self._names = OutputLayers(viewer), OutputLayers(viewer), OutputLayers(viewer)
         self.bar, self.table = JobBar(viewer), Table()
         self._earlier: list[Completed] = []
-        widgets = [
-            *self._completion_controls(),
-            self.bar,
-            self.table,
-            Fold("Recognise", self._tree_controls(), labels=False),
-        ]
-        self.recognition = widgets[-1]
-        super().__init__(widgets=widgets, labels=False, scrollable=True)
-        self.native.layout().addStretch()
+        super().__init__(labels=False)
+        self.recognition = Fold("Recognise", self._tree_controls(), labels=False)
+        body = column(*self._completion_controls(), self.bar, self.table, self.recognition)
+        body.native.layout().addStretch()
+        add_scrolling(self, body)
         self.table.visible = False
         self.table.picked.connect(self._on_row)
         callbacks, on_click = viewer.mouse_drag_callbacks, self._on_click
@@ -109,6 +106,7 @@ class CompleteWidget(Container):
         self.train_button = button("Train", "Train a tree on the examples, and recognise all objects.", self.train)
         self.rules = TextEdit(tooltip="The rules of the tree.")
         self.rules.native.setReadOnly(True)
+        self.rules.native.setMaximumHeight(130)
         self.rules.native.setLineWrapMode(self.rules.native.LineWrapMode.NoWrap)
         self.open_tree_button = button("Open tree…", "Recognise objects with a saved tree.", self.open_tree)
         self.save_tree_button = button("Save tree…", "Write the tree as JSON, for other images.", self.save_tree)

@@ -75,7 +75,7 @@ class Ellipse:
         """The unit vectors of the axes, one a row, longest first."""
         return self._principal[1]
 
-    @property
+    @cached_property
     def radius(self) -> float:
         """The radius of the disc or ball of the same size."""
         return float(_determinant(self.matrix) ** (-1 / len(self.centre)))
@@ -146,7 +146,7 @@ def refine(
     count = first + len(waves)
     system, row, moved = np.empty((count, count + 1)), np.empty(count + 1), np.empty((ndim, ndim + 1))
     work, basis = np.empty((3, ndim)), np.empty(len(waves))
-    rounding = pixel * pixel / 16
+    direction, rounding = work[0], pixel * pixel / 16
     variance, excess, doubt = radius * radius, 0.0, 1.0
     for _ in range(40):
         system[:] = 0.0
@@ -154,7 +154,8 @@ def refine(
         for i in range(len(points)):
             if weights[i] > 0:
                 distance, scale = linearise(points, i, centre, matrix, work, row)
-                harmonics(work[0], basis)
+                if len(waves):
+                    harmonics(direction, basis)
                 for j in range(len(waves)):
                     row[first + j] = -scale * basis[j]
                     distance -= scale * basis[j] * waves[j]
@@ -187,7 +188,7 @@ def refine(
         _step(system, share, centre, matrix, moved)
         for j in range(len(waves)):
             waves[j] -= share * system[first + j, count]
-        if length < 2e-5 and abs(variance - before) < 0.05 * before:
+        if length < 5e-5 and abs(variance - before) < 0.1 * before:
             break
     return np.sqrt(excess), np.sqrt(doubt)
 
@@ -219,7 +220,9 @@ def _stretch(points: np.ndarray, weights: np.ndarray, centre: np.ndarray, matrix
                     system[place, count] += weights[i] * (moment - 1 if j == k else moment * 2**0.5)
                     place += 1
             system[0, 0] += weights[i]
-        _step(system, 0.9 / ndim / (system[0, 0] + 1e-300), centre, matrix, np.empty((ndim, ndim + 1)))
+        for j in range(ndim, count):
+            system[j, count] /= max(system[0, 0], 1e-300)
+        _step(system, 0.9 / ndim, centre, matrix, np.empty((ndim, ndim + 1)))
 
 
 @kernel

@@ -35,8 +35,8 @@ class Model:
     trusted: bool = True
 
 
-def model_of(scene: Scene, number: int, box: Box, outline: Outline, occlusion: Occlusion) -> Model:
-    """Look for a rim and for mirrors, unless one ellipse explains the outline."""
+def model_of(scene: Scene, number: int, box: Box, outline: Outline, occlusion: Occlusion, search: bool) -> Model:
+    """Look for a rim and, if `search`, for mirrors, unless one ellipse explains the outline."""
     course, pixel = occlusion.course, scene.pixel
     if course.misfit < PLAIN or course.strays < PLAIN_PIXELS or len(course.points) < 24:
         return Model(course.continued() if occlusion.hiders else course.ellipse, course.misfit)
@@ -49,13 +49,15 @@ def model_of(scene: Scene, number: int, box: Box, outline: Outline, occlusion: O
         course, sample, length = plainer, body, length * (1 - handle)
     ellipse = course.continued() if occlusion.hiders else course.ellipse
     rim = find_rim(sample, course.ellipse, pixel)
+    if not search:
+        return Model(ellipse, course.misfit, rim)
     tolerance = max(0.8 * pixel, 0.012 * course.radius)
     symmetry = Symmetry(sample, view, tolerance)
     length /= tolerance
     axes = [symmetry.refined(axis) for axis in axes_of(rim.ellipse)] if rim else []
 
     mirrors: list[Mirror] = []
-    for mirror in sorted(axes + (symmetry.search(4) if occlusion.hiders else []), key=lambda mirror: -mirror.score):
+    for mirror in sorted(axes + symmetry.search(4), key=lambda mirror: -mirror.score):
         distinct = all(abs(other.normal @ mirror.normal) < 0.97 for other in mirrors)
         distinct &= not mirrors or mirror.score > 0.5 or abs(mirrors[0].normal @ mirror.normal) < 0.1
         if distinct and mirror.conflict <= (NO_CONFLICT if mirrors else HANDLE) and mirror.score * length > EVIDENCE:

@@ -105,7 +105,7 @@ def _excess(point: np.ndarray, shape: tuple, ray: np.ndarray, basis: np.ndarray)
             ray[j] += matrix[j, k] * (point[k] - centre[k])
         level += ray[j] ** 2
     level, height = np.sqrt(level), 0.0
-    if abs(level - 1) < 0.4:
+    if len(waves) and abs(level - 1) < 0.4:
         for j in range(len(point)):
             ray[j] /= level
         harmonics(ray, basis)

@@ -61,7 +61,7 @@ class Symmetry:
         cells = np.array([low - 4 * cell, np.full(ndim, cell), np.ceil((high - low) / cell) + 9])
         nearest = _nearest_points(sample.points, cells, int(cells[2].prod()))
         self._evidence = (sample.points, sample.normals, view.flat, view.grid, nearest, cells, tolerance)
-        self._probes = spread(len(sample.points), 64 * ndim)
+        self._probes = spread(len(sample.points), 48 * ndim)
 
     def refined(self, mirror: Mirror) -> Mirror:
         """Return the best mirror near a given one."""
@@ -182,5 +182,5 @@ def _climb(plane: np.ndarray, size: float, probes: np.ndarray, evidence: tuple) 
                     plane[0, k], plane[1, k] = trial[0, k], trial[1, k]
         if best == before:
             step /= 2
-            if step < tolerance / 10:
+            if step < tolerance / 7:
                 break

@@ -68,10 +68,10 @@ class Scene:
         shape = [s.stop - s.start for s in box]
         require_memory(16 * math.prod(shape), "Completing the largest object", "scale the image down")
         known = self.numbers[tuple([slice(max(s.start, 0), s.stop) for s in box])]
-        missing = [(max(-s.start, 0), n) for s, n in zip(box, known.shape, strict=True)]
-        pixels = np.empty(shape, np.int32)
-        pixels.fill(BORDER)
-        pixels[tuple([slice(start, start + n) for start, n in missing])] = known
+        if list(known.shape) == shape:
+            return View(known.astype(np.int32, order="C"), box, self.spacing)
+        pixels, starts = np.full(shape, BORDER, np.int32), [max(-s.start, 0) for s in box]
+        pixels[tuple([slice(start, start + n) for start, n in zip(starts, known.shape, strict=True)])] = known
         return View(pixels, box, self.spacing)
 
     def view(self, number: int, box: Box, behind: list[int], seams: bool) -> View:

@@ -60,8 +60,11 @@ class Whole:
         return self.model.rim.ellipse if self.model.rim else self.model.ellipse
 
 
-def complete_object(scene: Scene, number: int, box: Box) -> Whole:
-    """Complete the object whose visible pixels have `number` and lie in `box`."""
+def complete_object(scene: Scene, number: int, box: Box, *, mirrors: bool = False) -> Whole:
+    """Complete the object whose visible pixels have `number` and lie in `box`.
+
+    One that nothing hides is searched for `mirrors` only on request.
+    """
     view = scene.window(padded(box))
     seen = view.pixels == number
     solid, count = view.solid(seen), np.count_nonzero(seen)
@@ -71,7 +74,10 @@ def complete_object(scene: Scene, number: int, box: Box) -> Whole:
     hiders, course = occlusion.hiders, occlusion.course
     if np.count_nonzero(solid) > count:
         hiders = sorted(set(view.pixels[solid ^ seen].tolist() + hiders) - {BACKGROUND})
-    model = model_of(scene, number, box, outline, occlusion) if count >= MIN_PIXELS else Model(course.ellipse, 0.0)
+    if count < MIN_PIXELS:
+        model = Model(course.ellipse, 0.0)
+    else:
+        model = model_of(scene, number, box, outline, occlusion, mirrors or bool(occlusion.hiders))
     status: Status = "whole"
     mask, after, fraction, confidence = seen, before, 1.0, 1.0
     if hiders:
@@ -113,7 +119,8 @@ def _is_sliver(outline: Outline, occlusion: Occlusion) -> bool:
     length = occlusion.own @ outline.sizes / (4 / math.pi if ndim == 2 else 1.5)
     if math.hypot(*(occlusion.own @ outline.normals)) > MAX_FLATNESS * length:
         return True
-    return course.strays < 0.15 and (course.radius / course.ellipse.radius) ** ndim < MIN_VISIBLE
+    clean = course.strays < 0.15 and len(course.points) >= 60
+    return clean and (course.radius / course.ellipse.radius) ** ndim < MIN_VISIBLE
 
 
 def _radius(mask: np.ndarray, view: View) -> float:
