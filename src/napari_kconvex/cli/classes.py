@@ -71,7 +71,7 @@ def run(args: Namespace) -> None:
         mixture = mixture or fit_mixture(scan, mask=mask, progress=within(progress, 0, 0.2), **options)
         labels = mixture.predict(scan, args.smoothness, mask=mask, rule=args.rule, progress=within(progress, 0.2, 1))
     # Everything is computed before anything is written, so that a refusal leaves no half of the outputs.
-    arrays = [(args.out, labels, None)]
+    arrays: list[tuple[Any, Any, int | None]] = [(args.out, labels, None)]
     if args.probabilities:
         arrays.append((args.probabilities, mixture.probabilities(scan, mask=mask), 0))
     if args.rebuilt:

@@ -50,7 +50,8 @@ def tabulate(samples: np.ndarray, bins: int, counts: np.ndarray | None = None) -
 
     The order of the samples makes no difference.
     """
-    axes, indices = [], []
+    axes: list[Axis] = []
+    indices: list[np.ndarray] = []
     for column in samples.T:
         if counts is not None:
             values, inverse = np.unique(column, return_inverse=True)
@@ -61,7 +62,7 @@ def tabulate(samples: np.ndarray, bins: int, counts: np.ndarray | None = None) -
         if samples.shape[1] == 1:
             return Histogram((axis,), np.arange(len(starts))[None], np.add.reduceat(seen, starts).astype(float))
         axes.append(axis)
-        indices.append(np.searchsorted(values[starts[1:]], column, side="right"))
+        indices.append(np.asarray(np.searchsorted(values[starts[1:]], column, side="right")))
     keys = np.zeros(len(samples), np.int64)
     for axis, index in zip(axes, indices, strict=True):
         if keys.max() > 2**48:
