@@ -2,12 +2,21 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from napari_kconvex.errors import InputError
 
 PriorName = Literal["hedgehog", "star", "geodesic", "convex"]
-Theta = Annotated[float, Field(ge=0, le=90)]
+
+
+def _not_a_switch(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("give a number, not true or false")
+    return value
+
+
+_NUMBER = BeforeValidator(_not_a_switch)
+Theta = Annotated[float, Field(ge=0, le=90), _NUMBER]
 
 
 def _about(text: str, *, units: str = "", only: Literal["object", "cells", ""] = "") -> dict[str, Any]:
@@ -55,7 +64,7 @@ class Settings(BaseModel):
             "How far a hedgehog's outline may turn from its seed's shape: 0 is tight, 90 a star.", units="degrees"
         ),
     )
-    smoothness: Annotated[float, Field(ge=0, le=1000)] | None = Field(
+    smoothness: Annotated[float, Field(ge=0, le=1000), _NUMBER] | None = Field(
         default=None, **_about("The cost of outline (lambda). Higher is smoother. It scales with the object.")
     )
     energy: Literal["tuned", "paper"] = Field(
@@ -65,7 +74,11 @@ class Settings(BaseModel):
     polarity: Literal["auto", "bright", "dark"] = Field(
         default="auto", **_about("Whether cells are brighter or darker than the background.", only="cells")
     )
-    diameter: Annotated[float, Field(gt=0)] | None = Field(
+    appearance: Literal["auto", "solid", "nucleated"] = Field(
+        default="auto",
+        **_about("Whether cells are solid bodies, or pale sheets round a dense nucleus, as in a smear.", only="cells"),
+    )
+    diameter: Annotated[float, Field(gt=0), _NUMBER] | None = Field(
         default=None, **_about("A typical cell's diameter.", units="the image's units", only="cells")
     )
     engine: Literal["grid", "pymaxflow"] = Field(

@@ -14,7 +14,7 @@ from napari_kconvex.settings import Settings
 from napari_kconvex.solver import boxes
 from napari_kconvex.solver.boxes import Box
 from napari_kconvex.solver.cells.calibration import estimate
-from napari_kconvex.solver.cells.density import Calibration, Density, density_of, grey_image
+from napari_kconvex.solver.cells.density import Calibration, Density, density_of, grey_image, working_grid
 from napari_kconvex.solver.cells.detection import detect
 from napari_kconvex.solver.cells.outlines import Task, outline
 from napari_kconvex.solver.grids import Grid
@@ -31,7 +31,7 @@ class _Reading:
 
     calibration: Calibration
     density: Density
-    asked: tuple[str, float | None]
+    asked: tuple[object, ...]
     clicks: int
 
     @cached_property
@@ -75,20 +75,20 @@ class CellEditor:
                 f"diameter is {settings.diameter:g}, but a pixel measures {pixel:g} and the image {span:g} "
                 f"({self.scan.units}); give it in those units, or leave it unset."
             )
-        middles = [points[len(points) // 2] for points in seeds.parts.values()]
+        middles = [_middle(points) for points in seeds.parts.values()]
         clicks = solid(np.array(middles, np.int64).reshape(-1, len(self.scan.shape)))
-        return estimate(self._channels, self.grid.pixel, clicks, settings.polarity, settings.diameter)
+        return estimate(self._channels, self.grid.pixel, clicks, settings)
 
     def _read(self, seeds: Seeds, settings: Settings) -> _Reading:
         calibration = self.calibrate(seeds, settings)
         density = density_of(grey_image(self._channels, calibration.weights), self.grid.pixel, calibration)
-        self._reading = _Reading(calibration, density, (settings.polarity, settings.diameter), len(seeds.parts))
+        self._reading = _Reading(calibration, density, _asked(settings), len(seeds.parts))
         return self._reading
 
     def _recall(self, seeds: Seeds, settings: Settings) -> _Reading:
         """Return the last reading, unless it rests on other settings, or on few clicks and there are now twice as many."""
         last = self._reading
-        if last is None or last.asked != (settings.polarity, settings.diameter):
+        if last is None or last.asked != _asked(settings):
             return self._read(seeds, settings)
         return self._read(seeds, settings) if 0 < last.clicks <= min(8, len(seeds.parts) // 2) else last
 
@@ -121,11 +121,12 @@ class CellEditor:
             return self._solve(seeds, settings, self._read(seeds, settings), {}, {}, within(progress, 0.1, 1))
         last, reading = self._reading, self._recall(seeds, settings)
         kept = locks
-        if reading is last and _alike(previous.settings, settings):
+        if reading is last and previous.settings.replace(parts={}) == settings.replace(parts={}):
             before = seeds_of(previous)
             changed = [
                 i for i in {*old, *seeds.parts} if not np.array_equal(before.parts.get(i, ()), seeds.parts.get(i, ()))
             ]
+            changed += _reset(previous.settings, settings)
             places = [old[i].box for i in changed if i in old]
             places += [self._around(seeds.parts[i], reading) for i in changed if i in seeds.parts]
             for a, b in ((before.background, seeds.background), (seeds.background, before.background)):
@@ -193,7 +194,7 @@ class CellEditor:
         seeds = seeds_of(result)
         for part in result.parts:
             if not len(part.seeds) and len(pixels := np.argwhere(part.patch) + boxes.corner(part.box)):
-                seeds.parts[part.id] = pixels[[np.argmin(np.square(pixels - pixels.mean(axis=0)).sum(axis=1))]]
+                seeds.parts[part.id] = _middle(pixels)[None]
         return seeds
 
     def _among(self, points: np.ndarray, others: np.ndarray) -> np.ndarray:
@@ -212,7 +213,7 @@ class CellEditor:
             assert own.prior is not None
             theta = THETA[settings.energy] if own.theta is None else own.theta
             guide = (
-                (replace(self.grid, shape=reading.posterior.shape), reading.posterior)
+                (working_grid(self.grid.shape, self.grid.pixel, reading.calibration.diameter / 2), reading.posterior)
                 if own.prior == "geodesic"
                 else None
             )
@@ -272,7 +273,7 @@ class CellEditor:
                 if i in old:
                     part = replace(part, object=old[i].object, name=old[i].name, colour=old[i].colour)
                 parts[i] = part
-            faint = [i for i in moving if cells[twins[i]].level < max(0.08, 1.5 * reading.calibration.noise)]
+            faint = [i for i in moving if cells[twins[i]].level < max(0.03, 1.5 * reading.calibration.noise)]
             notes = _noted(
                 [i for i in moving if twins[i] != i], "has the same seed as an earlier cell, and so its outline"
             )
@@ -294,9 +295,19 @@ class CellEditor:
         )
 
 
-def _alike(a: Settings, b: Settings) -> bool:
-    """A field is an array, which has no plain equality, so settings with one count as changed."""
-    return all(part.field is None for part in (*a.parts.values(), *b.parts.values())) and a == b
+def _asked(settings: Settings) -> tuple[object, ...]:
+    """Return the settings that a calibration depends on."""
+    return settings.polarity, settings.appearance, settings.diameter
+
+
+def _reset(a: Settings, b: Settings) -> list[int]:
+    """Return the ids of the cells whose own settings differ."""
+    pairs = {i: (a.of_part(i), b.of_part(i)) for i in {*a.parts, *b.parts}}
+    return [i for i, (x, y) in pairs.items() if (x.prior, x.theta) != (y.prior, y.theta) or x.field is not y.field]
+
+
+def _middle(points: np.ndarray) -> np.ndarray:
+    return points[np.argmin(np.square(points - points.mean(axis=0)).sum(axis=1)) if len(points) > 1 else 0]
 
 
 def _holds(part: Part, points: np.ndarray) -> np.ndarray:

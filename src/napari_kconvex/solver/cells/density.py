@@ -64,6 +64,8 @@ class Density(NamedTuple):
         A place x lies at `x * scale + shift` on the grid.
     pixel
         The size of an image pixel, in radii.
+    blur, noise, nucleated
+        Those of the calibration, the blur in radii.
     """
 
     values: np.ndarray
@@ -73,6 +75,20 @@ class Density(NamedTuple):
     blur: float
     noise: float
     nucleated: bool
+
+    def at(self, places: np.ndarray) -> np.ndarray:
+        """Return the density at places, whose last axis is (z, y, x)."""
+        cells = np.moveaxis(places * self.scale + self.shift, -1, 0)
+        return ndimage.map_coordinates(self.values[..., 0], cells, order=1, mode="nearest")
+
+    def holds(self, places: np.ndarray) -> np.ndarray:
+        """Return which places lie on the grid."""
+        cells = places * self.scale + self.shift + 0.5
+        return ((cells >= 0) & (cells <= self.values.shape[:3])).all(axis=-1)
+
+    def places(self, cells: np.ndarray) -> np.ndarray:
+        """Return the places of positions on the grid."""
+        return (cells - self.shift) / self.scale
 
     def coarse_grids(self) -> tuple[Grid, Grid]:
         """Return the density's grid, in radii, and the coarser one on which cells are looked for."""
@@ -91,12 +107,14 @@ class Density(NamedTuple):
 
 def grey_image(channels: np.ndarray, weights: tuple[float, ...]) -> np.ndarray:
     """Return the weighted sum of `channels`, shape (c, z, y, x), as float32."""
-    # The weights bring any range of values near 1, so doubles are scaled before they are narrowed.
-    wide = np.float64 if channels.dtype.itemsize > 4 else np.float32
     grey = np.zeros(channels.shape[1:], np.float32)
     for channel, weight in zip(channels, weights, strict=True):
-        if weight:
-            grey += channel * wide(weight)
+        if channel.dtype.itemsize <= 2:
+            grey += channel * np.float32(weight)
+            continue
+        # Wide values are scaled and brought near zero before they are narrowed. The envelope takes any constant.
+        for plane, out in zip(channel, grey, strict=True):
+            out += plane * np.float64(weight) - float(channel[0, 0, 0]) * weight
     return grey
 
 

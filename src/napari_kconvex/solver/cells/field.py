@@ -1,4 +1,4 @@
-"""A cell's own hedgehog: the field points away from the centre of an ellipse, and angles are taken as if it were round."""
+"""A cell's own hedgehog: the field points out of an ellipse, and angles are taken as if that were round."""
 
 from dataclasses import dataclass
 

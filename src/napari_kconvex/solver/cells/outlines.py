@@ -1,8 +1,8 @@
 """From seeds to whole outlines: sketch every cell, then make EC-moves until none lowers the energy."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -44,7 +44,7 @@ class Task:
     grid: Grid
     density: Density
     priors: Sequence[Prior]
-    fixed: Sequence[tuple[Box, np.ndarray]] = field(default=())
+    fixed: Sequence[tuple[Box, np.ndarray]] = ()
     forbidden: np.ndarray | None = None
     smoothness: float = 1.0
     paper: bool = False
@@ -77,13 +77,13 @@ def outline(task: Task, progress: Progress) -> tuple[list[Outline], float]:
 
 
 def descend(layers: Sequence[Sequence[Sheet]]) -> None:
-    """Move the layers in turn until a round changes nothing. No two cells of a layer meet, so its sheets move at once."""
+    """Move the layers in turn until a round changes nothing. A layer's cells do not meet, so they move at once."""
     while any([any(in_parallel(Sheet.move, layer)) for layer in layers]):  # noqa: C419 (every layer must move)
         pass
 
 
 def lay_out(
-    task: Task, sketches: Sketches, priors: Sequence[Prior | EllipseHedgehog], pause
+    task: Task, sketches: Sketches, priors: Sequence[Prior | EllipseHedgehog], pause: Callable[[], None]
 ) -> tuple[list[list[Sheet]], list[list[int]]]:
     """Return layers of sheets with the cells at their sketches, and the cells of each sheet."""
     shape = task.grid.shape
@@ -105,9 +105,7 @@ def lay_out(
 
     sizes = [math.prod(boxes.extent(frame)) for frame in frames]
     layers, groups = [], []
-    for cells in apart(
-        meeting_boxes(frames), sorted(range(len(frames)), key=lambda i: (-sizes[i], frames[i][::-1][0].start))
-    ):
+    for cells in apart(meeting_boxes(frames), sorted(range(len(frames)), key=sizes.__getitem__, reverse=True)):
         # The trust region treats its mask as one convex shape, so a convex cell has a sheet to itself.
         layer = [[i] for i in cells if task.priors[i].name == "convex"]
         cells = [i for i in cells if task.priors[i].name != "convex"]
@@ -133,8 +131,7 @@ def _with_field(task: Task, prior: Prior, sketches: Sketches, i: int) -> Prior |
 
 def _frames(task: Task, sketches: Sketches, band: float, rim: np.ndarray) -> list[Box]:
     """Return each cell's box: its sketch, the band round it and its seeds, then a rim."""
-    spokes = (sketches.reach + band)[..., None] * rays_of(task.density).directions
-    ends = (sketches.centre[:, None] + spokes @ sketches.axes) / task.density.pixel
+    ends = (sketches.centre[:, None] + sketches.spokes(rays_of(task.density), band)) / task.density.pixel
     seeds = np.concatenate([prior.seeds for prior in task.priors])
     starts = np.cumsum([0, *(len(prior.seeds) for prior in task.priors[:-1])])
     low = np.minimum(np.floor(ends.min(axis=1)), np.minimum.reduceat(seeds, starts)) - rim

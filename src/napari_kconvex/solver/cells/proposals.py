@@ -3,9 +3,10 @@
 import numpy as np
 from scipy import ndimage
 
-from napari_kconvex.solver.cells.calibration import without_holes
+from napari_kconvex.solver.cells.foreground import without_holes
 from napari_kconvex.solver.cells.density import Density
 from napari_kconvex.solver.grids import Grid, resample
+from napari_kconvex.solver.threads import in_parallel
 
 RADII = (0.35, 0.55, 0.85, 1.3)
 """The sizes at which blobs are looked for, in typical radii."""
@@ -13,7 +14,7 @@ RADII = (0.35, 0.55, 0.85, 1.3)
 
 def proposals(density: Density) -> tuple[np.ndarray, np.ndarray]:
     """Return the places and radii of the widest balls inside the density's foreground, and of its blobs."""
-    found = [widest_balls(density, height, 0.3) for height in (0.4, 0.8)]
+    found = [widest_balls(density, 0.3)]
     grid, values = _coarse(density)
     # The root lets a dim cell show beside a bright one.
     tamed = np.sqrt(np.maximum(values, 0) + 0.1)
@@ -22,22 +23,29 @@ def proposals(density: Density) -> tuple[np.ndarray, np.ndarray]:
         response = resample(tamed, grid, grid, 0.75 * width) - resample(tamed, grid, grid, 1.25 * width)
         peaks = _peaks(response, 0.015 + 0.15 * density.noise / radius)
         found.append((_places(peaks, grid, density), np.full(len(peaks), radius)))
-    places, radii = (np.concatenate(column) for column in zip(*found, strict=True))
-    return places, radii
+    return _joined(found)
 
 
-def widest_balls(density: Density, height: float, least: float) -> tuple[np.ndarray, np.ndarray]:
-    """Return the places and radii, from `least` up, of the locally widest balls where the density exceeds `height`."""
+def widest_balls(density: Density, least: float) -> tuple[np.ndarray, np.ndarray]:
+    """Return the places and radii, from `least` up, of the locally widest balls in the foreground and in its core."""
     grid, values = _coarse(density)
-    used = np.array(grid.shape) > 1
-    mask = values > height
-    if mask.all() or not used.any():
-        return np.empty((0, 3)), np.empty(0)
-    mask = without_holes(mask.squeeze(), 2 / grid.cell_volume)
-    depth = ndimage.distance_transform_edt(mask, np.array(grid.spacing)[used]).reshape(grid.shape)
-    depth = resample(depth, grid, grid, 0.1)
-    peaks = _peaks(depth, least)
-    return _places(peaks, grid, density), np.minimum(depth[tuple(peaks.T)], 2.5).astype(float)
+    spacing = np.array(grid.spacing)[np.array(grid.shape) > 1]
+
+    def inside(height: float) -> tuple[np.ndarray, np.ndarray]:
+        mask = values > height
+        if mask.all() or not mask.any():
+            return np.empty((0, 3)), np.empty(0)
+        depth = ndimage.distance_transform_edt(without_holes(mask.squeeze(), 2 / grid.cell_volume), spacing)
+        depth = resample(depth.reshape(grid.shape), grid, grid, 0.1)
+        peaks = _peaks(depth, least)
+        return _places(peaks, grid, density), np.minimum(depth[tuple(peaks.T)], 2.5).astype(float)
+
+    return _joined(in_parallel(inside, (0.4, 0.8)))
+
+
+def _joined(found: list[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
+    places, radii = map(np.concatenate, zip(*found, strict=True))
+    return places, radii
 
 
 def _coarse(density: Density) -> tuple[Grid, np.ndarray]:
@@ -46,7 +54,7 @@ def _coarse(density: Density) -> tuple[Grid, np.ndarray]:
 
 
 def _places(cells: np.ndarray, grid: Grid, density: Density) -> np.ndarray:
-    return ((cells + 0.5) * grid.stride - 0.5 - density.shift) / density.scale
+    return density.places((cells + 0.5) * grid.stride - 0.5)
 
 
 def _peaks(values: np.ndarray, least: float) -> np.ndarray:

@@ -33,6 +33,10 @@ class Rays(NamedTuple):
     table: np.ndarray
     ndim: int
 
+    def squares(self) -> np.ndarray:
+        """Return each direction's outer product with itself, flat: (K, 9)."""
+        return (self.directions[:, :, None] * self.directions[:, None]).reshape(-1, 9)
+
 
 def spanned_axes(shape: tuple[int, ...]) -> tuple[int, ...]:
     """Return the axes along which cells extend: all three, or the plane of a flat image."""
@@ -42,7 +46,7 @@ def spanned_axes(shape: tuple[int, ...]) -> tuple[int, ...]:
 
 @cache
 def rays_along(axes: tuple[int, ...]) -> Rays:
-    """Return 48 rays in a plane, in order round it, or 146 in space: the lattice points of an octahedron, rounded out."""
+    """Return 48 rays in order round a plane, or 146 in space: the lattice points of an octahedron, rounded out."""
     order = 12 if len(axes) == 2 else 6
     span = [range(-order, order + 1) if axis in axes else [0] for axis in range(3)]
     lattice = np.array([point for point in itertools.product(*span) if sum(map(abs, point)) == order])

@@ -65,48 +65,41 @@ class Sheet:
         self.shape = shape = (len(frames), *self.extents.max(axis=0).tolist())
         self.values, self.own = np.zeros(shape, np.float32), np.zeros(shape, np.int16)
         self.covered: np.ndarray | None = None
-        mask, movable = np.zeros(shape, bool), np.zeros(shape, bool)
+        sketched, band, allowed, seeds = np.zeros((4, *shape), bool)
         rim = np.abs(stage.steps).max(axis=0, initial=0)
-        low = rim * (self.corners > 0)
-        high = self.extents - rim * (self.corners + self.extents < stage.grid.shape)
-        table = rays_of(stage.density).table
-        bounds = np.stack([self.corners, self.extents, low, high], axis=1)
-        _lay(
-            stage.density,
-            sketches,
-            table,
-            stage.energy.guidance,
-            stage.band,
-            bounds,
-            self.values,
-            self.own,
-            mask,
-            movable,
-        )
-        edges = Constraints.none((shape[0] * shape[1], *shape[2:]), stage.steps)
-        forces, seeds, allowed = edges.forces.reshape(shape), np.zeros(shape, bool), mask | movable
-        for i, (prior, frame, slot) in enumerate(zip(priors, frames, self.slots, strict=True)):
+        low, high = rim * (self.corners > 0), self.extents - rim * (self.corners + self.extents < stage.grid.shape)
+        bounds, table = np.stack([self.corners, self.extents, low, high], axis=1), rays_of(stage.density).table
+        outputs = self.values, self.own, sketched, band, allowed
+        _lay(stage.density, sketches, table, stage.energy.guidance, stage.band, bounds, *outputs)
+        edges = self._edges(priors, seeds)
+        if stage.forbidden is not None:
+            for frame, slot in zip(frames, self.slots, strict=True):
+                allowed[slot] &= ~stage.forbidden[frame]
+        sketched, band, allowed, seeds = (mask.reshape(edges.forces.shape) for mask in (sketched, band, allowed, seeds))
+        room = edges.largest_within(allowed | seeds)
+        if (stranded := seeds > room).any():
+            # A seed that would force a background seed is held without what it forces.
+            edges.forces[stranded] = 0
+            room = edges.largest_within(allowed | seeds)
+        mask = edges.closure(sketched & room | seeds)
+        movable = (band | (mask != sketched) | edges.convex) & allowed & ~seeds
+        self.support = Support(boxes.whole(mask.shape), mask, movable, edges)
+
+    def _edges(self, priors: Sequence[Prior | EllipseHedgehog], seeds: np.ndarray) -> Constraints:
+        """Return the hard edges over all the slots, and mark in `seeds` what each cell must hold."""
+        stage, (cells, depth, *plane) = self.stage, self.shape
+        edges = Constraints.none((cells * depth, *plane), stage.steps)
+        forces = edges.forces.reshape(self.shape)
+        for i, (prior, frame, corner) in enumerate(zip(priors, self.frames, self.corners, strict=True)):
             if isinstance(prior, EllipseHedgehog):
-                own = Constraints.none(boxes.extent(frame), stage.steps)
-                mark_ellipse(prior.centre - self.corners[i], prior.matrix, prior.theta, stage.steps, own.forces)
-                held = prior.seeds
+                own, held = Constraints.none(boxes.extent(frame), stage.steps), prior.seeds
+                mark_ellipse(prior.centre - corner, prior.matrix, prior.theta, stage.steps, own.forces)
             else:
                 own, held = prior.lay(stage.grid, frame, stage.steps)[0], prior.held(stage.grid)
                 edges = replace(edges, convex=own.convex)
-            forces[slot] = own.forces
-            seeds[i][tuple((held - self.corners[i]).T)] = True
-            if stage.forbidden is not None:
-                allowed[slot] &= ~stage.forbidden[frame]
-        stacked = edges.forces.shape
-        mask, seeds, allowed = (
-            edges.closure((mask | seeds).reshape(stacked)),
-            seeds.reshape(stacked),
-            allowed.reshape(stacked),
-        )
-        edges.forces[seeds] = 0
-        mask = edges.largest_within(mask & allowed | seeds)
-        movable = (movable.reshape(stacked) | edges.convex) & allowed & ~seeds
-        self.support = Support(boxes.whole(stacked), mask, movable, edges)
+            forces[self.slots[i]] = own.forces
+            seeds[i][tuple((held - corner).T)] = True
+        return edges
 
     @property
     def masks(self) -> np.ndarray:
@@ -143,6 +136,7 @@ class Sheet:
         energy = self.stage.energy
         leave, enter = np.empty((2, len(pixels), len(energy.steps)), np.int32)
         terms = Terms(np.empty(len(pixels), np.int64), leave, enter)
+        assert self.covered is not None
         fill_terms(energy, pixels, self.extents, self.levels, self.values, self.own, self.covered, *terms)
         return terms
 
@@ -179,8 +173,9 @@ def _lay(
     own: np.ndarray,
     mask: np.ndarray,
     movable: np.ndarray,
+    allowed: np.ndarray,
 ) -> None:
-    """Fill in each cell's density, its own gains, its sketch as a mask, and the band round that sketch's outline.
+    """Fill in each cell's density, its own gains, and masks of its sketch, the band round that, and all but the rim.
 
     `bounds[i]` is the corner and the extent of the cell's box, then the start and the stop of what is not rim.
     """
@@ -205,7 +200,7 @@ def _lay(
                     gain = pull * min(max(depth / (doubt[ray] + least_doubt), -3.0), 3.0)
                     gain += matter * min(max((f - cutoff) * sharp, -1.0), 0.0)
                     values[i, a, b, c], own[i, a, b, c] = f, gain
-                    mask[i, a, b, c], movable[i, a, b, c] = within and depth > 0, within and abs(depth) < width
+                    mask[i, a, b, c], movable[i, a, b, c], allowed[i, a, b, c] = depth > 0, abs(depth) < width, within
 
 
 @kernel

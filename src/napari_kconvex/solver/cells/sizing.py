@@ -1,0 +1,84 @@
+"""How large the cells of an image typically are."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import ndimage
+from scipy.spatial import KDTree
+
+from napari_kconvex.solver import boxes
+from napari_kconvex.solver.cells.density import relief
+from napari_kconvex.solver.cells.foreground import SURE, levels, without_holes
+from napari_kconvex.solver.cells.sampling import busiest, finest
+from napari_kconvex.solver.grids import Grid
+
+BALL = {1: 2, 2: np.pi, 3: 4 * np.pi / 3}
+"""The volume of the unit ball, by dimension."""
+
+
+class Size(NamedTuple):
+    """The typical radius of what stands out, or 0, and how sharp its outline is.
+
+    Attributes
+    ----------
+    sharpness, prominence
+        The outline's slope, in heights per radius, and as a share of the image's steepest slopes.
+    """
+
+    radius: float = 0
+    sharpness: float = 0
+    prominence: float = 0
+
+
+def rough_radius(grey: np.ndarray, spacing: tuple[float, ...], clicks: np.ndarray) -> float:
+    """Return the radius at the coarsest scale that shows well-resolved things with sharp outlines.
+
+    Coming from coarse to fine finds a cell before its nucleus. The test of sharpness passes over patches of light.
+    """
+    whole = Grid.native(boxes.whole(grey.shape), spacing)
+    pixel = finest(whole)
+    span, least = (256, 5) if whole.ndim < 3 else (64, 4)
+    step = max(pixel, (min(whole.size, 2e7) * whole.cell_volume) ** (1 / whole.ndim) / span)
+    window, radius = 0.75 * span * step, 8 * pixel
+    while window > 12 * pixel:
+        box = busiest(grey, spacing, clicks, 1.5 * span * step)
+        grid = Grid.native(boxes.whole(boxes.extent(box)), spacing).coarsened(step)
+        heights = relief(grey[box], grid, step, window)
+        floor, noise, threshold = levels(heights)
+        size = Size()
+        if heights.max() > floor + SURE * noise or (heights > threshold).mean() > 0.03:
+            size = measured(heights - floor, threshold - floor, grid, grid.cells(clicks - boxes.corner(box)))
+        radius = size.radius or radius
+        sharp = size.sharpness > 1 and size.prominence > (0.1 if 2.5 * size.radius < window else 0.25)
+        if sharp and (size.radius >= least * step or step == pixel) and window < 40 * size.radius:
+            break
+        step, window = max(pixel, step / 2), window / 2
+    return max(radius, 1.5 * pixel)
+
+
+def measured(heights: np.ndarray, threshold: float, grid: Grid, clicks: np.ndarray) -> Size:
+    """Return the size of the things that exceed `threshold`: of those at the cells `clicks`, if there are any."""
+    used = np.array(grid.shape) > 1
+    heights, spacing, clicks = heights.squeeze(), np.array(grid.spacing)[used], clicks[:, used]
+    high = heights > threshold
+    if high.all() or not high.any():
+        return Size()
+    mask = without_holes(high, 0.01 * high.size)
+    depth = ndimage.distance_transform_edt(mask, spacing)
+    peaks = np.argwhere(mask & (depth == ndimage.maximum_filter(depth, 5)))
+    depths = depth[tuple(peaks.T)]
+    clicks = clicks[mask[tuple(clicks.T)]]
+    if len(clicks):
+        # A click's cell is no larger than its share of the mask, nor much larger than the widest ball round it.
+        nearest = KDTree(clicks * spacing).query(np.argwhere(mask)[::3] * spacing)[1]
+        shares = 3 * np.bincount(nearest, minlength=len(clicks)) * spacing.prod() / BALL[grid.ndim]
+        gaps, near = KDTree(peaks * spacing).query(clicks * spacing, [1, 2, 3, 4][: len(peaks)])
+        widest = np.maximum((depths[near] * (gaps < depths[near])).max(axis=1), depth[tuple(clicks.T)])
+        radius = np.median(np.minimum(1.1 * shares ** (1 / grid.ndim), 1.25 * widest))
+    else:
+        # Weighing by area keeps specks from counting.
+        radius = 1.15 * np.quantile(depths, 0.5, weights=depths**2, method="inverted_cdf")
+    slopes = np.linalg.norm(np.reshape(np.gradient(heights.astype(float), *spacing), (-1, *mask.shape)), axis=0)
+    slope = np.median(slopes[mask & (depth <= spacing.max())])
+    sharpness = slope * radius / np.median(heights[high])
+    return Size(float(radius), float(sharpness), float(slope / max(np.quantile(slopes, 0.999), 1e-300)))
