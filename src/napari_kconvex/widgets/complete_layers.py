@@ -51,7 +51,7 @@ def names_layer(
     if not names:
         return []
     points = np.array([middle_of(result, object_id) for object_id in names], float)
-    shift = [0] * (points.shape[1] - 2) + [-4 if above else 4, 0]
+    shift = [0] * (points.shape[1] - 2) + [-6 if above else 6, 0]
     text = {"string": "name", "color": "cyan" if above else "white", "size": 9}
     layer = source.layer_data(
         points + shift, "points", f"{source.name} {title}", size=0, features={"name": list(names.values())}, text=text

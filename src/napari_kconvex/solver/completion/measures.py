@@ -17,9 +17,10 @@ def size_names(ndim: int) -> tuple[str, ...]:
     return (*(("area", "perimeter") if ndim == 2 else ("volume", "surface_area")), "major_axis", "minor_axis")
 
 
-def radius_of(size: float, ndim: int) -> float:
-    """Return the radius of the disc or ball of an area or volume."""
-    return (size / math.pi) ** 0.5 if ndim == 2 else (0.75 * size / math.pi) ** (1 / 3)
+def radius_of(mask: np.ndarray, view: View) -> float:
+    """Return the radius of the disc or ball that is as large as a mask."""
+    size = np.count_nonzero(mask) * math.prod(view.spacing)
+    return (size / math.pi) ** 0.5 if mask.ndim == 2 else (0.75 * size / math.pi) ** (1 / 3)
 
 
 def shape_measures(mask: np.ndarray, solid: np.ndarray, view: View) -> tuple[dict[str, float], np.ndarray]:

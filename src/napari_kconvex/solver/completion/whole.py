@@ -6,16 +6,15 @@ from typing import Literal
 
 import numpy as np
 
-from napari_kconvex.solver import boxes
 from napari_kconvex.solver.boxes import Box
-from napari_kconvex.solver.completion import rebuild
 from napari_kconvex.solver.completion.course import Course
 from napari_kconvex.solver.completion.ellipse import Ellipse
+from napari_kconvex.solver.completion.growth import grown
 from napari_kconvex.solver.completion.measures import radius_of, shape_measures
 from napari_kconvex.solver.completion.model import Model, model_of
 from napari_kconvex.solver.completion.occlusion import Occlusion, read_outline
 from napari_kconvex.solver.completion.outline import Outline
-from napari_kconvex.solver.completion.view import BACKGROUND, HIDDEN, MARGIN, SEEN, Scene, View, padded
+from napari_kconvex.solver.completion.view import BACKGROUND, Scene, padded
 
 Status = Literal["whole", "completed", "too small", "too hidden", "not symmetric"]
 
@@ -70,7 +69,7 @@ def complete_object(scene: Scene, number: int, box: Box, *, mirrors: bool = Fals
     solid, count = view.solid(seen), np.count_nonzero(seen)
     before, centroid = shape_measures(seen, solid, view)
     outline = Outline.of(solid, view)
-    occlusion = read_outline(outline, centroid, _radius(solid, view), scene.pixel)
+    occlusion = read_outline(outline, centroid, radius_of(solid, view), scene.pixel)
     hiders, course = occlusion.hiders, occlusion.course
     if np.count_nonzero(solid) > count:
         hiders = sorted(set(view.pixels[solid ^ seen].tolist() + hiders) - {BACKGROUND})
@@ -81,17 +80,20 @@ def complete_object(scene: Scene, number: int, box: Box, *, mirrors: bool = Fals
     status: Status = "whole"
     mask, after, fraction, confidence = seen, before, 1.0, 1.0
     if hiders:
-        room = scene.view(number, _room(box, model, scene.spacing), occlusion.behind, occlusion.seams)
-        start = room.pixels == SEEN
-        rebuilt, rebuilt_solid, known = _rebuilt(room, start, model, scene.pixel)
-        total = np.count_nonzero(rebuilt)
+        growth = grown(scene, number, box, model, occlusion)
+        if growth.spills and not model.mirrors:
+            # The object is seen not to come out behind the occluder, so it is smaller than expected.
+            smaller = replace(model, ellipse=replace(course, expected=course.radius).continued())
+            if not (second := grown(scene, number, box, smaller, occlusion)).spills:
+                model, growth = smaller, second
+        total = np.count_nonzero(growth.mask)
         status, fraction, confidence = _status(count, total, outline, occlusion, model), count / total, 0.0
         if status == "whole":
             hiders, confidence = [], 1.0
         elif status == "completed":
-            view, seen, mask = room, start, rebuilt
-            after = shape_measures(mask, rebuilt_solid, view)[0]
-            confidence = _confidence(model, course, fraction, known / total)
+            view, seen, mask = growth.view, growth.seen, growth.mask
+            after = shape_measures(mask, growth.solid, view)[0]
+            confidence = _confidence(model, course, fraction, growth.known / total)
             if occlusion.seams:
                 mask &= scene.window(view.box).pixels != BACKGROUND
     cut = outline.points[~occlusion.own] if hiders else outline.points[:0]
@@ -121,56 +123,6 @@ def _is_sliver(outline: Outline, occlusion: Occlusion) -> bool:
         return True
     clean = course.strays < 0.15 and len(course.points) >= 60
     return clean and (course.radius / course.ellipse.radius) ** ndim < MIN_VISIBLE
-
-
-def _radius(mask: np.ndarray, view: View) -> float:
-    return radius_of(np.count_nonzero(mask) * math.prod(view.spacing), mask.ndim)
-
-
-def _room(box: Box, model: Model, spacing: tuple[float, ...]) -> Box:
-    """Return a box that holds whatever the model can add to the object in `box`."""
-    places = [(model.ellipse.centre, model.ellipse.reach * (1.06 + min(0.3, sum(map(abs, model.ellipse.waves)))))]
-    if model.rim and model.rim.certain:
-        places.append((model.rim.ellipse.centre, 1.1 * model.rim.ellipse.reach))
-    if model.mirrors:
-        reach = np.multiply(boxes.extent(box), spacing) / 2
-        images = [(boxes.corner(box) * spacing + reach, reach)]
-        for mirror in model.mirrors[:2]:
-            images += [
-                (mirror.of(middle[None])[0], np.abs(mirror.transform[:-1, :-1]) @ half) for middle, half in images
-            ]
-        places += images
-    longest = 4 * max([(s.stop - s.start) * step for s, step in zip(box, spacing, strict=True)])
-    room = []
-    for axis, (span, step) in enumerate(zip(box, spacing, strict=True)):
-        low = max(min([middle[axis] - half[axis] for middle, half in places]), span.start * step - longest)
-        high = min(max([middle[axis] + half[axis] for middle, half in places]), span.stop * step + longest)
-        room.append(slice(min(int(low // step), span.start) - MARGIN, max(int(high // step) + 1, span.stop) + MARGIN))
-    return tuple(room)
-
-
-def _rebuilt(view: View, seen: np.ndarray, model: Model, pixel: float) -> tuple[np.ndarray, np.ndarray, int]:
-    """Decide the hidden pixels of `view`.
-
-    Return the whole object, the same without holes, and how many of its pixels are seen or mirrored.
-    """
-    hidden, known, ellipse = view.pixels == HIDDEN, seen, model.ellipse
-    if model.mirrors:
-        for mirror in model.mirrors + model.mirrors[:-1]:
-            rebuild.mirror_into_hiding(view, mirror)
-        known = view.joined(seen.ravel())
-    ends, count = rebuild.loose_ends(view), np.count_nonzero(known)
-    if len(ends):
-        if model.rim and model.rim.certain and np.abs(model.rim.ellipse.distance(ends)).max() < 2 * pixel:
-            ellipse = model.rim.ellipse
-        elif count > 1.1 * np.count_nonzero(seen):
-            outline = Outline.of(view.solid(known), view)
-            course = Course.of(outline, outline.beyond != HIDDEN, ellipse.centre, _radius(known, view), pixel)
-            ellipse = replace(course, expected=max(course.radius, min(course.expected, ellipse.radius))).continued()
-        rebuild.fill(view, ellipse, ends)
-    mask = view.joined(seen.ravel())
-    solid = view.solid(mask)
-    return mask | (solid & hidden), solid, count
 
 
 def _confidence(model: Model, course: Course, seen: float, known: float) -> float:
