@@ -105,7 +105,6 @@ def cells() -> None:
     widget.parts.fold.unfold()
     widget.selection.select(2)
     shoot(widget, "napari-cells.jpg")
-    viewer.close()
 
 
 if __name__ == "__main__":

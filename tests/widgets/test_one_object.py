@@ -15,11 +15,12 @@ from qtpy.QtTest import QTest
 
 import napari_kconvex as kc
 from napari_kconvex.scan import Geometry
-from napari_kconvex.widgets import dialogs
+from napari_kconvex.widgets import demo, dialogs
 from napari_kconvex.widgets.one_object import ObjectWidget
 from napari_kconvex.widgets.placement import about
 from napari_kconvex.widgets.scans import scan_layers
 from napari_kconvex.workflows.one_object import ObjectEditor
+from napari_kconvex.workflows.phantom import ct_phantom
 
 Y, X = np.mgrid[:80, :130]
 LEFT = (np.hypot(Y - 30, X - 28) < 17) | (np.hypot(Y - 48, X - 44) < 16)
@@ -322,8 +323,11 @@ def test_a_ct_is_shown_radiologically_with_its_volume_and_surface(viewer, dock, 
 def test_two_hundred_edits_leak_no_results_threads_or_layers(viewer, solved, finish, monkeypatch):
     monkeypatch.setattr("napari_kconvex.workflows.history.MOST_STEPS", 10)
     mine, patches, counts = viewer.layers["mine"], [], []
+    for layer in viewer.layers[:-1]:
+        layer.visible = layer is mine  # drawing them in software would take most of the time
     for number in range(200):
         mine.data_setitem((np.array([30]), np.array([33])), (number + 1) % 2)
+        solved.marks.flush()
         if number % 5 == 4:  # the edits between replace a running solve
             finish(solved)
             patches.append(weakref.ref(solved.session.result.parts[0].patch))
@@ -333,3 +337,37 @@ def test_two_hundred_edits_leak_no_results_threads_or_layers(viewer, solved, fin
     assert len({id(patch()) for patch in patches if patch() is not None}) <= 3
     assert counts[1][1:] == counts[0][1:]
     assert counts[1][0] - counts[0][0] < 1500
+
+
+def test_the_channels_of_a_pyramid_are_segmented_at_a_chosen_level(viewer, widget, finish):
+    noise = np.random.default_rng(1).normal(0, 4, IMAGE.shape)
+    first, second = (
+        viewer.add_image([da.from_array(a), a[::2, ::2]], contrast_limits=(0, 130)) for a in (noise, IMAGE)
+    )
+    widget.choice.channels.value, widget.choice.level.value = [first, second], 1
+    widget.marks.seeds.value = shapes = viewer.add_shapes([[[40, 95], [40, 105]]], shape_type="line")
+    shapes.add([[30, 24], [30, 32]], shape_type="path")
+    widget.undo()
+    finish(widget)
+    assert shapes.shape_type == ["line"]
+    assert dice(union(widget), RIGHT[::2, ::2]) > 0.9
+    assert tuple(widget.live.work.outputs.layers["union"].scale) == (2, 2)
+    widget.redo()
+    assert shapes.shape_type == ["line", "path"]
+
+
+def test_the_demo_opens_its_result_ready_to_edit(viewer, finish, monkeypatch):
+    phantom = ct_phantom()
+    result = kc.segment(phantom.scan, phantom.seeds, phantom.background)
+    monkeypatch.setattr("napari.Viewer", lambda: viewer)
+    monkeypatch.setattr("napari.run", lambda: None)
+    demo.show(phantom, result)
+    widget = viewer.window.dock_widgets["Segment object (napari-kconvex)"]
+    finish(widget)
+    assert np.array_equal(union(widget), result.union)
+    assert np.array_equal(widget.marks.seeds.value.data, phantom.seeds)
+    viewer.window.remove_dock_widget(widget.native)
+    monkeypatch.setattr("sys.platform", "linux")
+    monkeypatch.setattr("os.environ", {})
+    with pytest.raises(kc.InputError, match="no display"):
+        demo.show(phantom, result)

@@ -23,7 +23,7 @@ def show(phantom: Phantom, result: Segmentation) -> None:
     from napari_kconvex.workflows.session import Session
 
     viewer = napari.Viewer()
-    viewer.add_layer(Layer.create(*phantom_layers(phantom)[0]))
+    viewer.add_layer(Layer.create(*phantom_layers(phantom)[0]))  # the session brings the seeds
     _, widget = viewer.window.add_plugin_dock_widget("napari-kconvex", "Segment object")
     widget.live.adopt(Session.resume(result, phantom.scan))
     viewer.dims.set_current_step(0, int(result.parts[0].seeds[0, 0]))

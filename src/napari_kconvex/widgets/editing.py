@@ -6,7 +6,6 @@ from typing import Any
 from magicgui.widgets import CheckBox, Container, Widget
 from napari.components import ViewerModel
 from napari.layers import Labels, Points
-from qtpy.QtWidgets import QFrame, QScrollArea
 
 from napari_kconvex.errors import InputError
 from napari_kconvex.settings import Settings
@@ -18,6 +17,7 @@ from napari_kconvex.widgets.jobs import JobBar
 from napari_kconvex.widgets.live import Live
 from napari_kconvex.widgets.mark_layers import MarkLayers
 from napari_kconvex.widgets.parts_panel import PartsPanel
+from napari_kconvex.widgets.scrolling import add_scrolling
 from napari_kconvex.widgets.selection import Selection
 from napari_kconvex.widgets.settings_form import SettingsForm, Usual
 from napari_kconvex.widgets.sheets import make_room
@@ -124,14 +124,7 @@ class EditingWidget(Container):
             self.files.fold,
         )
         body.native.layout().addStretch(1)
-        self.append(body)
-        self.margins = (4, 4, 4, 4)
-        scroll = QScrollArea()
-        scroll.setWidgetResizable(True)
-        scroll.setFrameShape(QFrame.Shape.NoFrame)
-        scroll.setMinimumWidth(340)
-        scroll.setWidget(body.native)
-        self.native.layout().addWidget(scroll)
+        add_scrolling(self, body)
 
         for bar in (self.parts.bar, self.parts.prior.bar, self.display.bar):
             bar.errored.connect(lambda text: self.bar.say(text, failed=True))

@@ -60,7 +60,7 @@ class JobBar(Container):
         super().__init__(widgets=[self._running, self._message], labels=False)
         self.margins = (0, 0, 0, 0)
         self._running.visible = self._message.visible = False
-        self.failed = False
+        self.failed = self._destroyed = False
         self._wires = Wires()
         self._run: _Run | None = None
         self._thread = ThreadPoolExecutor(1, "kconvex")
@@ -106,8 +106,9 @@ class JobBar(Container):
     def cancel(self) -> None:
         """Drop the running job at once. Its thread stops at its next report of progress."""
         self._abandon()
-        self._timer.stop()
-        self._running.visible = False
+        if not self._destroyed:
+            self._timer.stop()
+            self._running.visible = False
 
     @contextmanager
     def reporting(self) -> Iterator[None]:
@@ -154,6 +155,7 @@ class JobBar(Container):
 
     def _shut_down(self) -> None:
         self._abandon()
+        self._destroyed = True
         self._wires.close()
         self._thread.shutdown(wait=False)
 

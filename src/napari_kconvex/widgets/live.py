@@ -13,7 +13,7 @@ from napari_kconvex.progress import Progress
 from napari_kconvex.results.segmentation import Segmentation
 from napari_kconvex.settings import Settings
 from napari_kconvex.widgets.jobs import JobBar
-from napari_kconvex.widgets.outputs import OutputLayers
+from napari_kconvex.widgets.outputs import OutputLayers, prepared
 from napari_kconvex.widgets.placement import LayerData
 from napari_kconvex.widgets.scans import Source
 from napari_kconvex.widgets.segmentations import result_layers
@@ -136,7 +136,7 @@ class Live:
                 first(session)
             if solve:
                 session.solve()
-            return result_layers(session.result, name, source, shared=shared) if session.result.parts else []
+            return prepared(result_layers(session.result, name, source, shared=shared)) if session.result.parts else []
 
         def done(layers: list[LayerData]) -> Iterator[None]:
             work.session, notes = session, list(session.result.notes)

@@ -5,7 +5,6 @@ from functools import partial
 from itertools import product
 from typing import Any
 
-import numpy as np
 from magicgui.widgets import ComboBox
 from napari.layers import Labels, Layer
 
@@ -14,25 +13,12 @@ from napari_kconvex.widgets.drawings import DRAWABLE
 from napari_kconvex.widgets.forms import layer_choice
 from napari_kconvex.widgets.live import Live, Work
 from napari_kconvex.widgets.outputs import add_quietly
-from napari_kconvex.widgets.placement import LayerData, about, noted
-from napari_kconvex.widgets.scans import Source
-from napari_kconvex.widgets.sheets import Groups, Sheet
-from napari_kconvex.widgets.styles import EXCLUDED, INCLUDED, mark_style
+from napari_kconvex.widgets.placement import about
+from napari_kconvex.widgets.roles import ROLES, follow_image, groups_of, mark_layer, record
+from napari_kconvex.widgets.sheets import Sheet
 from napari_kconvex.workflows.drafts import Draft
-from napari_kconvex.workflows.inputs import Seeds
-from napari_kconvex.workflows.marks import ANY_PART, OUTSIDE, same_groups, without
+from napari_kconvex.workflows.marks import same_groups
 from napari_kconvex.workflows.session import Session
-
-ROLES = ("seeds", "background", "corrections")
-
-
-def mark_layer(source: Source, role: str, name: str, *, points: bool = False) -> LayerData:
-    """Return an empty layer to draw one kind of marks on."""
-    shape, place = source.canvas()
-    kind = "points" if points else "labels"
-    meta = {"name": f"{name} {role}", **place, **mark_style(role, kind, source.scan.shape)}
-    data = np.empty((0, len(shape))) if points else np.zeros(shape, np.uint8)
-    return data, noted(meta, role=role, own=True, fresh=True, geometry=source.scan.geometry), kind
 
 
 class MarkLayers:
@@ -73,7 +59,7 @@ class MarkLayers:
     def layer(self, role: str, draft: Draft | None = None) -> Layer:
         """Return an object's layer for one kind of marks, which is made if there is none."""
         work, draft = self._live.require(), draft or self._live.session.state.draft
-        sheet, wanted = self.sheet(role, draft.key), _groups(draft, role)
+        sheet, wanted = self.sheet(role, draft.key), groups_of(draft, role)
         if sheet.layer is None:
             clicks = self._live.cells and role == "seeds" and all(len(pixels) == 1 for pixels in wanted.values())
             layer = add_quietly(self._viewer, mark_layer(work.source, role, draft.name, points=clicks))
@@ -91,7 +77,7 @@ class MarkLayers:
         for role in ROLES:
             sheet = self.sheet(role)
             if sheet.layer is not None and sheet.read(self._live.require().source, self.free_label):
-                _record(session, role, sheet.seen)
+                record(session, role, sheet.seen)
 
     def flush(self) -> None:
         for sheet in list(self._sheets.get(self._live.work, {}).values()) if self._live.work else ():
@@ -127,7 +113,7 @@ class MarkLayers:
             complaint = sheet.complaint
             if key in names and sheet.read(live.require().source, self.free_label):
                 live.session.open_object(names[key])
-                live.edit(lambda session: _record(session, role, sheet.seen), drag=sheet if dragging else None)
+                live.edit(lambda session: record(session, role, sheet.seen), drag=sheet if dragging else None)
             elif sheet.complaint != complaint:
                 live.changed.emit()
 
@@ -144,7 +130,7 @@ class MarkLayers:
             trial.layer = layer
             trial.read(live.require().source, 1)  # a layer that does not fit is refused before anything changes
             if not same_groups(trial.seen, sheet.seen):
-                _record(session, role, trial.seen)
+                record(session, role, trial.seen)
                 sheet.swaps.append(((old, sheet.seen), (layer, trial.seen)))
             self._watch(session.state.draft.key, role, layer)
             sheet.seen, sheet.complaint = trial.seen, trial.complaint
@@ -169,7 +155,7 @@ class MarkLayers:
         for (own_key, role), sheet in self._sheets.get(work, {}).items():
             self._watch(own_key, role, sheet.layer)
             if sheet.layer is not None and about(sheet.layer).get("own"):
-                _move(sheet.layer, work.source)
+                follow_image(sheet.layer, work.source)
         self._shown_key = key
         with live.bar.reporting():
             state = session.state
@@ -189,7 +175,7 @@ class MarkLayers:
         for layer in [layer for layer in self._viewer.layers if about(layer).get("owner") == self._token(work)]:
             role = about(layer)["role"]
             sheet = self.sheet(role)
-            if sheet.layer is None and not sheet.swaps and not _groups(work.session.state.draft, role):
+            if sheet.layer is None and not sheet.swaps and not groups_of(work.session.state.draft, role):
                 for box in (self.seeds, self.background):
                     box.reset_choices()
                 untouched = not work.session.can_undo
@@ -200,7 +186,7 @@ class MarkLayers:
 
     def _match(self, draft: Draft, role: str) -> None:
         """Make an object's layer show its marks."""
-        sheet, wanted = self.sheet(role, draft.key), _groups(draft, role)
+        sheet, wanted = self.sheet(role, draft.key), groups_of(draft, role)
         if same_groups(sheet.seen, wanted):
             return
         # To undo or redo the choice of a layer is to choose the other again, never to overwrite it.
@@ -248,44 +234,3 @@ class MarkLayers:
         for sheets in self._sheets.values():
             for sheet in sheets.values():
                 sheet.wires.close()
-
-
-def _groups(draft: Draft, role: str) -> Groups:
-    if role == "seeds":
-        return draft.drawn
-    if role == "background":
-        return {1: draft.marks.background} if len(draft.marks.background) else {}
-    return {
-        EXCLUDED if target == OUTSIDE else INCLUDED + target: pixels
-        for target, pixels in draft.marks.by_target().items()
-    }
-
-
-def _record(session: Session, role: str, groups: Groups) -> None:
-    draft = session.state.draft
-    nowhere = draft.marks.background[:0]
-    if role == "seeds":
-        session.update(seeds=Seeds(groups, nowhere))  # they are checked already
-    elif role == "background":
-        session.update(background=groups.get(1, nowhere))
-    else:
-        before = _groups(draft, role)
-        if len(erased := without(draft.marks.gathered(before.values()), draft.marks.gathered(groups.values()))):
-            session.withdraw(erased)
-        for label, pixels in groups.items():
-            if len(new := without(pixels, before.get(label, nowhere))):
-                part = label - INCLUDED
-                session.exclude(new) if label == EXCLUDED else session.add(
-                    new, part if part != ANY_PART and part in draft.ids else None
-                )
-
-
-def _move(layer: Layer, source: Source) -> None:
-    """Keep a layer of the widget's own making on the image, when that has been moved or rescaled."""
-    shape, place = source.canvas()
-    if layer.data.shape == shape or (
-        not isinstance(layer, Labels) and not source.layer.multiscale and layer.ndim == len(shape)
-    ):
-        for name, value in place.items():
-            if not np.array_equal(layer.affine.affine_matrix if name == "affine" else getattr(layer, name), value):
-                setattr(layer, name, value)

@@ -11,6 +11,7 @@ from napari.layers import Labels, Layer
 
 from napari_kconvex.widgets.placement import KEY, LayerData, Meta, about, matrix_of, place_of
 
+_DIGEST = "digest"
 _MOST_PIXELS_PAINTED = 20_000
 """A change up to this size is made as by a brush, which redraws only its box but is kept in the layer's history."""
 
@@ -60,7 +61,7 @@ class OutputLayers:
 
     def _update(self, key: Hashable, new: LayerData | None) -> str:
         note, old = "", self._shown.get(key)
-        digest = _digest(new[0]) if new else None
+        digest = (new[1].get(_DIGEST) or _digest(new[0])) if new else None
         if old and digest != old.digest and _digest(old.layer.data) != old.digest:
             del self._shown[key]
             old.layer.name = f"{old.layer.name} (edited)"
@@ -69,15 +70,15 @@ class OutputLayers:
             if old:
                 self._remove(old.layer)
             return note
-        data, meta, kind = new
+        data, meta, kind = new[0], {name: value for name, value in new[1].items() if name != _DIGEST}, new[2]
         place = (kind, matrix_of(meta, _ndim(meta)).tobytes())
         if old and (old.place[0] != kind or len(old.place[1]) != len(place[1])):
             self._remove(old.layer)
             old = None
         colours = _palette(meta.get("colormap"))
         if old is None:
-            layer = add_quietly(self._viewer, new)
-            digest = _digest(layer.data)
+            layer = add_quietly(self._viewer, (data, meta, kind))
+            digest = digest if layer.data is data else _digest(layer.data)
         else:
             layer = old.layer
             layer.metadata[KEY] = about(meta)
@@ -110,6 +111,11 @@ class OutputLayers:
 
     def _forget(self, event: Any) -> None:
         self._shown = {key: shown for key, shown in self._shown.items() if shown.layer != event.value}
+
+
+def prepared(layers: Sequence[LayerData]) -> list[LayerData]:
+    """Return the layers with their checksums, which takes that work off the GUI thread."""
+    return [(data, {**meta, _DIGEST: _digest(data)}, kind) for data, meta, kind in layers]
 
 
 def add_quietly(viewer: ViewerModel, layer: LayerData) -> Layer:

@@ -40,13 +40,12 @@ class Sheet:
         self.wires = Wires()
         self._shapes: dict[bytes, tuple[np.ndarray, np.ndarray, str]] = {}
         self._writing = False
-        self._soon = QTimer()
-        self._soon.setSingleShot(True)
+        self._due: Callable[[bool], None] | None = None
 
     def watch(self, layer: Layer | None, viewer: ViewerModel, edited: Callable[[bool], None]) -> None:
         """Take another layer. `edited` is called when it may have changed, with whether that is part of a drag."""
         self.wires.close()
-        self.layer, self._edited = layer, edited
+        self.layer = layer
         if layer is None:
             return
         view = _view(viewer)
@@ -55,6 +54,11 @@ class Sheet:
             action = str(getattr(event, "action", "added"))
             if action.endswith("ed") and not self._writing:
                 edited(action == "changed")
+
+        def on_paint(event: Any) -> None:
+            """A paint outside a mouse stroke is announced before it is made."""
+            self._due = edited
+            QTimer.singleShot(0, self.flush)
 
         def on_redraw(event: Any) -> None:
             """A Labels layer's own undo tells only that it has redrawn, which it also does for another slice."""
@@ -65,17 +69,15 @@ class Sheet:
 
         self.wires.connect(layer.events.data, on_data)
         if isinstance(layer, Labels):
-            # A paint outside a mouse stroke is announced before it is made.
-            self.wires.connect(self._soon.timeout, lambda: edited(False))
-            self.wires.connect(layer.events.paint, lambda _: self._soon.start(0))
-            self.wires.callback(self._soon.stop)
+            self.wires.connect(layer.events.paint, on_paint)
+            self.wires.callback(setattr, self, "_due", None)
             self.wires.connect(layer.events.set_data, on_redraw)
 
     def flush(self) -> None:
         """Report a paint now, if one is waiting for the next turn of the event loop."""
-        if self._soon.isActive():
-            self._soon.stop()
-            self._edited(False)
+        edited, self._due = self._due, None
+        if edited is not None:
+            edited(False)
 
     def read(self, source: Source, free: int) -> bool:
         """Update `seen`, and return whether it changed. New points and shapes get numbers from `free`."""
