@@ -164,7 +164,7 @@ def _as_array(value: Any, what: str) -> np.ndarray:
 def _is_colour(data: np.ndarray, spacing: Any, like: Any) -> bool:
     """Follow napari: a last axis of 3 or 4 on an 8-bit array is colour, unless the other arguments say otherwise."""
     hint = () if like is None or isinstance(like, Mapping) else _as_array(like, "The seeds").shape
-    if data.ndim < 3 or hint == data.shape:
+    if data.ndim < 3 or hint == data.shape or np.size(spacing) == data.ndim:
         return False
     if hint == data.shape[:-1]:
         return True
@@ -172,7 +172,7 @@ def _is_colour(data: np.ndarray, spacing: Any, like: Any) -> bool:
         return False
     if len(hint) == 2 and hint[1] in (2, 3):
         return hint[1] == data.ndim - 1
-    return data.dtype == np.uint8 and (spacing is None or np.size(spacing) != data.ndim)
+    return data.dtype == np.uint8
 
 
 def _is_picture(array: np.ndarray, shape: tuple[int, ...]) -> bool:

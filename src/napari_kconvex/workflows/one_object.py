@@ -15,7 +15,7 @@ from napari_kconvex.settings import Settings
 from napari_kconvex.solver import boxes
 from napari_kconvex.solver.boxes import Box, Patch
 from napari_kconvex.solver.intensity.evidence import Evidence
-from napari_kconvex.solver.intensity.mending import M, error_evidence
+from napari_kconvex.solver.intensity.mending import SMOOTHNESS, error_evidence
 from napari_kconvex.solver.intensity.picture import Picture
 from napari_kconvex.solver.moves.levels import Task, solve
 from napari_kconvex.solver.priors.prior import Prior, solid
@@ -25,7 +25,7 @@ from napari_kconvex.workflows.inputs import Seeds, as_field, as_scan, as_seeds, 
 from napari_kconvex.workflows.marks import joined, without
 from napari_kconvex.workflows.survey import ladder, survey
 
-DEFAULT_THETA, DEFAULT_SMOOTHNESS = 60.0, 1.0
+DEFAULT_THETA, DEFAULT_SMOOTHNESS = 65.0, 1.0
 PAPER_THETA = 20.0
 MAX_PARTS = 100
 LONG_STROKE = 0.35
@@ -251,7 +251,7 @@ class ObjectEditor:
     ) -> Patch:
         """Return a part with `prior` that holds the error at `mark`; it may also reach over what is right."""
         error = error_evidence(evidence, mark, lambda box: union_over(result.parts, box) == include, opposed, include)
-        energy_on = partial(error.energy_on, smoothness=M["lam"] * _smoothness(result.settings))
+        energy_on = partial(error.energy_on, smoothness=SMOOTHNESS * _smoothness(result.settings))
         task = Task(
             self._picture.shape, [prior], [0], opposed, energy_on, engine=result.settings.engine, ndim=self._ndim
         )

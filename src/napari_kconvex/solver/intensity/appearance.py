@@ -1,7 +1,7 @@
 """What an object looks like: the scale of its intensities, and its odds against the background."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 
 import numpy as np
@@ -12,6 +12,10 @@ LIMIT = 16
 """Intensities are clipped this many spreads beyond the seeded ones: air is no more unlike liver than fat is."""
 UNIFORM = 0.05
 """The share of each density that is uniform, so that one odd pixel cannot outweigh everything."""
+WIDEST = 1e4
+"""No scale reaches further than this many spreads, which keeps squares well within float32."""
+HUGE = 1e305
+"""Samples are clipped to this, so that sums of a few cannot overflow."""
 _LEVELS = 2048
 
 
@@ -39,17 +43,29 @@ class Scale:
                 np.minimum(shifted, exact(high), out=out, casting="same_kind")
         return values
 
+    def of(self, samples: np.ndarray) -> np.ndarray:
+        """Return a few samples, channels last, on this scale."""
+        with np.errstate(over="ignore"):
+            return np.clip((samples - self.centre) / self.spread, self.low, self.high)
+
+    def holding(self, level: np.ndarray) -> "Scale":
+        """Return this scale, widened if need be to tell `level`, one value a channel, from what lies beyond it."""
+        at = replace(self, low=self.low - WIDEST, high=self.high + WIDEST).of(level)
+        return replace(self, low=np.minimum(self.low, at - LIMIT / 2), high=np.maximum(self.high, at + LIMIT / 2))
+
     def then(self, other: "Scale") -> "Scale":
         """Return the scale that applies this one and then `other`."""
-        low, high = (np.clip((end - other.centre) / other.spread, other.low, other.high) for end in self.range)
+        low, high = other.of(self.low), other.of(self.high)
         return Scale(self.centre + other.centre * self.spread, self.spread * other.spread, low, high)
 
-    @property
-    def range(self) -> tuple[np.ndarray, np.ndarray]:
-        return self.low, self.high
+
+def as_samples(pixels: np.ndarray) -> np.ndarray:
+    return np.clip(pixels.astype(float), -HUGE, HUGE)
 
 
-def measure_scale(strokes: Sequence[np.ndarray], nearby: Sequence[np.ndarray], everything: np.ndarray) -> Scale:
+def measure_scale(
+    strokes: Sequence[np.ndarray], nearby: Sequence[np.ndarray], everything: np.ndarray, rounding: float
+) -> Scale:
     """Return the scale whose spread is the robust deviation within strokes. All samples are (channels, n).
 
     Parameters
@@ -58,17 +74,22 @@ def measure_scale(strokes: Sequence[np.ndarray], nearby: Sequence[np.ndarray], e
         For each stroke, the values on it, and those on and beside it. The latter are more, but may miss a thin object.
     everything
         A sample of the surroundings. Where there is little noise, the spread is a twelfth of their lesser contrasts.
+    rounding
+        Differences up to this are no contrast.
     """
     seeded = np.concatenate(strokes, axis=1)
     centre, spread = np.median(seeded, axis=1), _deviation(nearby)
     if seeded.shape[1] >= 12 * len(strokes):
         spread = np.minimum(spread, 1.5 * _deviation(strokes))
     for c, gaps in enumerate(np.abs(everything - centre[:, None])):
-        gaps = gaps[gaps > max(3 * spread[c], 1e-4 * gaps.max())]
+        gaps = gaps[gaps > max(3 * spread[c], rounding)]
+        # In a clean image the tails of blurred edges are no contrast either.
+        gaps = gaps[gaps > 1e-3 * np.median(gaps)] if len(gaps) and not spread[c] else gaps
         spread[c] = max(spread[c], np.percentile(gaps, 25) / 12 if len(gaps) else 0) or 1
-    low, high = (np.percentile(seeded, (2, 98), axis=1) - centre) / spread
-    # The bound keeps the squares of scaled values within float32.
-    return Scale(centre, spread, np.maximum(low, -1e4) - LIMIT, np.minimum(high, 1e4) + LIMIT)
+    low, high = Scale(centre, spread, *np.outer((-WIDEST, WIDEST), np.ones(len(centre)))).of(
+        np.percentile(seeded, (2, 98), axis=1)
+    )
+    return Scale(centre, spread, low - LIMIT, high + LIMIT)
 
 
 def _deviation(groups: Sequence[np.ndarray]) -> np.ndarray:
@@ -108,7 +129,7 @@ class Odds:
 
     @cached_property
     def _table(self) -> np.ndarray:
-        low, high = self.scale.range
+        low, high = self.scale.low, self.scale.high
         return self._evaluate(low + (np.arange(_LEVELS)[:, None] + 0.5) / _LEVELS * (high - low))
 
     def _evaluate(self, samples: np.ndarray) -> np.ndarray:

@@ -14,13 +14,18 @@ from scipy.special import expit
 from napari_kconvex.solver import boxes
 from napari_kconvex.solver.boxes import Patch
 from napari_kconvex.solver.grids import Grid, dilated, regridded, resample
-from napari_kconvex.solver.intensity.appearance import Odds, Scale, measure_scale
+from napari_kconvex.solver.intensity.appearance import Odds, Scale, as_samples, measure_scale
 from napari_kconvex.solver.intensity.contrast import Contrast
 from napari_kconvex.solver.intensity.filters import sharpened
-from napari_kconvex.solver.intensity.nearness import K, nearness
+from napari_kconvex.solver.intensity.nearness import nearness
 from napari_kconvex.solver.intensity.picture import Picture
 from napari_kconvex.solver.moves.energy import UnionEnergy
 from napari_kconvex.solver.stencil import neighbour_steps, surface_weights
+
+EDGE = 1.3
+"""A change of this many spreads from one cell to the next halves the cost of an outline between them."""
+PAPER_OUTLINE = {1: 0.1, 2: 0.1, 3: 0.25}
+"""By the number of axes, the smoothness that equals the paper's lambda of 1 at pixels of R / 24."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +58,7 @@ class Evidence:
     means: np.ndarray
     odds: Sequence[Odds]
     nearness: np.ndarray
-    trust: float
+    trust: float = 0.35
     covered: Patch | None = None
 
     def gain(self) -> np.ndarray:
@@ -69,11 +74,11 @@ class Evidence:
         values = self._values_on(grid, cell)
         if plain:
             sharpness = np.full(len(steps), 0.5 / 1.5**2)
-            smoothness *= 0.25 if grid.ndim == 3 else 0.1
+            smoothness *= PAPER_OUTLINE[grid.ndim]
         else:
-            reach = np.clip(np.round(self.radius / K["reach"] / np.array(grid.spacing)), 1, 3)
+            reach = np.clip(np.round(self.radius / 50 / np.array(grid.spacing)), 1, 3)
             values = sharpened(values, reach.astype(int).tolist())
-            sharpness = (K["sig"] * np.linalg.norm(steps * grid.spacing, axis=1) / cell) ** -2
+            sharpness = (EDGE * np.linalg.norm(steps * grid.spacing, axis=1) / cell) ** -2
         volume = (cell / self.radius) ** grid.ndim
         weights = smoothness * surface_weights(grid.shape, grid.spacing) / self.radius ** (grid.ndim - 1)
         unit = max(volume * 8, weights.max(initial=0)) / 2**16
@@ -97,7 +102,7 @@ class Evidence:
             return resample(self.means, self.grid, grid)
         # Noise falls with the root of the number of pixels averaged, and a Gaussian averages over 2 sqrt(pi) widths.
         pixel = Grid.native(grid.box, grid.pixel).cell_volume ** (1 / grid.ndim)
-        span = min(pixel * (self.noise / K["noise"]) ** (2 / grid.ndim), self.grid.cell_volume ** (1 / grid.ndim))
+        span = min(pixel * (self.noise / 1.5) ** (2 / grid.ndim), self.grid.cell_volume ** (1 / grid.ndim))
         blur = math.sqrt(max(span**2 - cell**2, 0) / (4 * math.pi))
         return self.picture.means(grid, self.scale, blur)
 
@@ -115,14 +120,14 @@ def gather(
     cells = [grid.cells(stroke) for stroke in strokes]
     beside = [_beside(own, grid, radius) for own in cells]
 
-    def measured(values: np.ndarray) -> Scale:
-        on, near = ([values[:, *own.T].astype(float) for own in group] for group in (cells, beside))
+    def measured(values: np.ndarray, rounding: float) -> Scale:
+        on, near = ([as_samples(values[:, *own.T]) for own in group] for group in (cells, beside))
         everything = values.reshape(len(values), -1)
-        return measure_scale(on, near, everything[:, :: max(1, grid.size // 20011) | 1].astype(float))
+        return measure_scale(on, near, as_samples(everything[:, :: grid.size // 20011 | 1]), rounding)
 
-    rough = measured(picture.centres(grid))
+    rough = measured(picture.centres(grid), 0)
     means = picture.means(grid, rough, samples=samples)
-    closer = measured(means)
+    closer = measured(means, 0.01)
     means, scale = closer.apply(means), rough.then(closer)
 
     inside = boxes.marked(np.concatenate(cells), boxes.whole(grid.shape))
@@ -133,7 +138,7 @@ def gather(
         own = [_alike(means, cells[n], beside[n]) for n in range(len(cells)) if models[n] == model]
         odds.append(Odds(Odds.model(np.concatenate(own, axis=1), scale), behind, scale))
     near = nearness(means, odds, inside, outside, radius / np.array(grid.spacing))
-    return Evidence(picture, grid, radius, scale, 1 / closer.spread.mean(), means, odds, near, K["wlr"])
+    return Evidence(picture, grid, radius, scale, 1 / closer.spread.mean(), means, odds, near)
 
 
 def _beside(cells: np.ndarray, grid: Grid, radius: float) -> np.ndarray:

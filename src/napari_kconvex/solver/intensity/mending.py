@@ -14,11 +14,11 @@ from napari_kconvex.solver.boxes import Box
 from napari_kconvex.solver.distance import nearest_point
 from napari_kconvex.solver.geodesic import FAR, geodesic_distance
 from napari_kconvex.solver.grids import resample
-from napari_kconvex.solver.intensity.appearance import LIMIT
 from napari_kconvex.solver.intensity.evidence import Evidence
 from napari_kconvex.solver.intensity.nearness import calmed
 
-M = dict(B=7.0, wr=2.5, wa=2.5, l=4.0, doubt=4.0, wz=0.4, out=-1.0, lam=1.5, wg=1.0, dm=24)  # fmt: skip
+SMOOTHNESS = 0.25
+"""The share of the object's smoothness that a correction keeps: errors are the thin things that smoothing lost."""
 
 
 def error_evidence(
@@ -38,29 +38,27 @@ def error_evidence(
     picture, radius = evidence.picture, evidence.radius
     depth = _depth(evidence, mark, wanted)
     native = picture.grid(boxes.around_points(mark), 0.3 * radius + 3.5 * depth)
-    grid = native.coarsened(max(radius / 30, depth / 6))
+    grid = native.coarsened(max(radius / 30, depth / (10 if native.ndim == 3 else 30)))
     # The mark may lie on something so unlike the object that the object's scale clips it.
-    level = (np.median(picture.at(mark), axis=1) - evidence.scale.centre) / evidence.scale.spread
-    level = np.clip(level, -1e4, 1e4)
-    low, high = np.minimum(evidence.scale.low, level - LIMIT / 2), np.maximum(evidence.scale.high, level + LIMIT / 2)
-    scale = replace(evidence.scale, low=low, high=high)
+    scale = evidence.scale.holding(np.median(picture.at(mark), axis=1))
     means, cells, cells_a_radius = picture.means(grid, scale), grid.cells(mark), radius / np.array(grid.spacing)
     calm = calmed(means, cells_a_radius) / np.float32(np.sqrt(len(means)))
     toll = np.float32(10) * resample(wanted(grid.box), native, grid)
 
     def distance(seeds: np.ndarray) -> np.ndarray:
         start = np.where(boxes.marked(seeds, boxes.whole(grid.shape)), np.float32(0), FAR)
-        return geodesic_distance(start, calm, tuple(M["l"] / cells_a_radius), toll)
+        return geodesic_distance(start, calm, tuple(2 / cells_a_radius), toll)
 
     along, apart = distance(cells), nearest_point(cells, boxes.whole(grid.shape), grid.spacing)[0]
-    # The mark overrules the object's evidence where it lies, however sure that was.
-    doubt = resample(evidence.gain(), evidence.grid, grid) * np.float32(M["wg"] if include else -M["wg"])
-    doubt = np.minimum(doubt - min(np.median(doubt[*cells.T]) + M["doubt"], 0), 0)
-    gain = doubt + M["B"] - M["wr"] * np.log1p(apart / np.float32(depth)) - M["wa"] * np.log1p(along)
+    # The object's evidence says where else it was unsure. At the mark it is overruled, however sure it was.
+    against = resample(evidence.gain(), evidence.grid, grid) * np.float32(-1.1 if include else 1.1)
+    against = np.maximum(against - max(np.median(against[*cells.T]) - 4, 0), 0)
+    gain = 10 - against - 2 * np.log1p(apart / np.float32(depth)) - 3 * np.log1p(along)
     if include:
-        gain += M["wz"] * np.minimum(np.sqrt(np.square(calm).sum(axis=0)), 6) * (along < 8)
+        # What was missed is often unlike the object, such as a vessel; a leak is like it, and spreads too easily.
+        gain += 0.7 * np.minimum(np.sqrt(np.square(calm).sum(axis=0)), 6) * (along < 8)
     else:
-        gain += M["out"]
+        gain -= 1.5
     if len(rivals := grid.cells(opposed)):
         gain = np.where(distance(rivals) < along, np.minimum(gain, -3), gain)
     frame = picture.grid(grid.box, 10 * max(grid.spacing)).box
@@ -77,5 +75,5 @@ def _depth(evidence: Evidence, mark: np.ndarray, wanted: Callable[[Box], np.ndar
         if (right := wanted(native.box)).any():
             depth = nearest_point(mark, native.box, native.pixel)[0].min(where=right, initial=np.inf)
             thickness = len(mark) ** (1 / 2) * min(native.pixel) / 2
-            return float(np.clip(depth + min(thickness, depth), evidence.radius / M["dm"], evidence.radius))
+            return float(np.clip(depth + min(thickness, depth), evidence.radius / 24, evidence.radius))
     return evidence.radius

@@ -1,6 +1,7 @@
 """The geodesic term: what a cell gains for being nearer to the strokes than to the background.
 
-Paths pay for length and for change of intensity, so an organ's far lobe is near and the muscle beside it is far.
+Paths pay for length and for change of intensity, so an organ's far lobe is near and the muscle beside it is far. One
+unit of distance is one radius of the object, or one spread of its intensities.
 """
 
 import math
@@ -15,8 +16,14 @@ from napari_kconvex.solver.intensity.appearance import Odds
 from napari_kconvex.solver.intensity.filters import diffused
 from napari_kconvex.solver.threads import in_parallel
 
-K = dict(dk=2.5, dl=0.7, l=1.0, cap=9, a0=2.7, wrel=5, wa=8, ts=0.5, rk=0.15, rL=0.7, wrw=3, wlr=0.2, bias=0.1, sig=1.6,
-         noise=1.5, reach=50, rounds=2, rn=4, b0=3.0, loose=4.0, flat=0.35, flat2=0.12, edge=0.7, log=0)  # fmt: skip
+REACH = 2.7
+"""How far from the strokes an object usually extends."""
+STRETCHES = (1, 1.4, 0.7, 2, 0.5, 2.8, 4, 8)
+"""The multiples of `REACH` that are tried, in order, until the outline runs along edges."""
+FLAT_SHARE = {2: 0.12, 3: 0.35}
+"""How much of an outline may cross flat ground, by the number of axes. A surface meets more neighbours than a line."""
+ALIKE = 2
+"""Values within this many standard deviations of the object's are like it."""
 
 
 def nearness(
@@ -26,47 +33,46 @@ def nearness(
     calm = calmed(means, cells_a_radius)
     inside = inside | _standing_out(np.min([own.unlikeness(calm) for own in odds], axis=0), inside, outside)
     calm /= np.float32(math.sqrt(len(means)))
-    lengths = tuple(K["l"] / cells_a_radius)
 
     def distance(seeded: np.ndarray) -> np.ndarray:
-        return geodesic_distance(np.where(seeded, np.float32(0), FAR), calm, lengths, rounds=K["rounds"])
+        return geodesic_distance(np.where(seeded, np.float32(0), FAR), calm, tuple(1 / cells_a_radius))
 
     a, b = in_parallel(distance, (inside, outside)) if outside.any() else (distance(inside), None)
     vote = _vote_ending_at_edges(a, b, calm)
-    agreed = diffused(np.tanh(K["ts"] * vote)[None], calm, K["rk"], (K["rL"] * cells_a_radius).tolist(), K["rn"])[0]
-    return vote + K["wrw"] * agreed + K["bias"]
+    # Each stretch of even tissue also votes as a whole: that carries thin lobes, and outvotes a leak through a gap.
+    agreed = diffused(np.tanh(vote / 2)[None], calm, 0.15, (0.7 * cells_a_radius).tolist(), rounds=2)[0]
+    return vote + 5 * agreed - 0.2
 
 
 def calmed(means: np.ndarray, cells_a_radius: np.ndarray) -> np.ndarray:
     """Return the scaled image with less noise and the same edges, so that paths pay for edges and not for noise."""
     finest = cells_a_radius[np.array(means.shape[1:]) > 1].max(initial=1e-9)
-    return diffused(means, means, K["dk"] * math.sqrt(len(means)), (K["dl"] * cells_a_radius / finest).tolist())
+    return diffused(means, means, 2.5 * math.sqrt(len(means)), (0.85 * cells_a_radius / finest).tolist())
 
 
 def _vote(a: np.ndarray, b: np.ndarray | None, stretch: float) -> np.ndarray:
-    """Return the gain at distance `a` from the strokes and `b` from the background."""
-    far = np.float32(K["b0"] * stretch) if b is None else np.minimum(b, K["cap"] * stretch)
-    reach = K["a0"] * stretch
-    return K["wrel"] * (far - a) / (a + far + 1e-9) + K["wa"] * np.maximum(
-        (reach - a) / (a + (reach + 2 * stretch)), -0.5
-    )
+    """Return the gain at distance `a` from the strokes and `b` from the background.
+
+    The first term is their contest. It takes no background as farther than 9, or a dab in the air round a patient would
+    leave the whole body to the strokes. The second is the usual reach.
+    """
+    a = a / np.float32(stretch)
+    far = np.float32(3) if b is None else np.minimum(b / np.float32(stretch), 9)
+    return 5 * (far - a) / (a + far + 1e-9) + 8 * np.maximum((REACH - a) / (a + (REACH + 2)), -0.5)
 
 
 def _vote_ending_at_edges(a: np.ndarray, b: np.ndarray | None, calm: np.ndarray) -> np.ndarray:
     """Return the vote with the usual reach or, if its outline then crosses flat ground, with a reach that suits."""
     changes = [np.square(np.diff(calm, axis=axis + 1)).sum(axis=0) for axis in range(3)]
-    enough = K["flat"] if min(a.shape) > 1 else K["flat2"]
     flatness = {}
-    for stretch in (1, 1.4, 0.7, 2, 0.5, 2.8, 4, 8):
+    for stretch in STRETCHES:
         vote = _vote(a, b, stretch)
         flatness[stretch] = _flat_share(vote > 0, changes)
-        if K["log"]:
-            print(a.shape, stretch, round(flatness[stretch], 2), round((vote > 0).mean(), 3))
-        if flatness[stretch] < enough:
+        if flatness[stretch] < FLAT_SHARE[3 if min(a.shape) > 1 else 2]:
             return vote
     best = min(flatness, key=lambda stretch: flatness[stretch] + 0.05 * abs(math.log2(stretch)))
     # With no edge in sight, the object is larger than this window.
-    return vote if flatness[best] > 0.7 else _vote(a, b, best)
+    return _vote(a, b, best if flatness[best] < 0.7 else max(STRETCHES))
 
 
 def _flat_share(mask: np.ndarray, changes: Sequence[np.ndarray]) -> float:
@@ -79,7 +85,7 @@ def _flat_share(mask: np.ndarray, changes: Sequence[np.ndarray]) -> float:
     outline, inner = np.concatenate(across), np.concatenate(within)
     if not len(outline) or not len(inner):
         return 1.0
-    return float(np.mean(outline < max(K["edge"] ** 2, 16 * np.median(inner))))
+    return float(np.mean(outline < max(0.7**2, 4**2 * np.median(inner))))
 
 
 def _standing_out(unlikeness: np.ndarray, inside: np.ndarray, outside: np.ndarray) -> np.ndarray:
@@ -94,9 +100,9 @@ def _standing_out(unlikeness: np.ndarray, inside: np.ndarray, outside: np.ndarra
         seeded[pieces[inside]] = True
         return seeded[pieces]
 
-    loose = region(K["loose"])
+    loose = region(2 * ALIKE)
     if not (loose & outside).any():
-        tight = region(K["loose"] / 2)
+        tight = region(ALIKE)
         if np.count_nonzero(loose > dilated(tight, 2)) < 0.05 * np.count_nonzero(tight):
             return tight
     return np.zeros_like(inside)

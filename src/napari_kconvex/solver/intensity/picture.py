@@ -9,7 +9,7 @@ from napari_kconvex.errors import require_memory
 from napari_kconvex.solver import boxes
 from napari_kconvex.solver.boxes import Box
 from napari_kconvex.solver.grids import Grid, resample
-from napari_kconvex.solver.intensity.appearance import Scale
+from napari_kconvex.solver.intensity.appearance import Scale, as_samples
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +34,7 @@ class Picture:
     def at(self, points: np.ndarray) -> np.ndarray:
         """Return the pixels at `points` as float64, shape (channels, n)."""
         box = boxes.around_points(points)
-        return self.read(box)[:, *(points - boxes.corner(box)).T].astype(float)
+        return as_samples(self.read(box)[:, *(points - boxes.corner(box)).T])
 
     def centres(self, grid: Grid) -> np.ndarray:
         """Return the pixel at the centre of each cell of `grid`."""

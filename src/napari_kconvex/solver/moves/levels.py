@@ -24,6 +24,9 @@ from napari_kconvex.solver.priors.convexity import filled, trimmed
 from napari_kconvex.solver.priors.prior import Prior, where
 from napari_kconvex.solver.threads import in_parallel, side_by_side
 
+SLACK = 0.003
+"""A finer level is done once a part's unsettled outline is less than this share of its first band."""
+
 
 class Outcome(NamedTuple):
     """Each part as a box of `grid` and a mask over it, their energy, and what the user should know."""
@@ -146,7 +149,7 @@ def solve_whole(task: Task, grid: Grid, cut: Cutter, rough: bool = False) -> Out
 
 def refine(task: Task, coarse: Outcome, grid: Grid, cut: Cutter) -> Outcome:
     """Solve on a finer grid, starting just inside the `coarse` outline and free to move across it."""
-    reach = np.maximum(np.round(BAND * coarse.grid.stride / grid.stride), 1).astype(int)
+    reach = np.maximum(np.round(coarse.grid.stride / grid.stride), 1).astype(int)
     frames = [_frame(coarse.grid, box, grid, 3 * reach) for box, _ in coarse.parts]
     if task.model == "k-regions":
         # Which seed is nearest can be told only where every part has its distances.
@@ -202,10 +205,6 @@ def connected(task: Task, outcome: Outcome) -> Outcome:
         parts.assign(part, support.constraints.largest_within(mask))
     notes = bridge(parts, layout.distances[: len(parts.supports)], grid, task.axes)
     return _outcome(layout, parts)._replace(notes=(*outcome.notes, *notes))
-
-
-BAND = 1.0
-SLACK = 0.003
 
 
 def _prepare(task: Task, grid: Grid, frames: Sequence[Box]) -> tuple[Layout, UnionEnergy]:
