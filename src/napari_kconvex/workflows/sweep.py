@@ -93,7 +93,7 @@ def sweep(
     smoothness: Sequence[float] | float = SMOOTHNESSES,
     cells: bool = False,
     units: str | None = None,
-    progress: Progress = silent,
+    progress: Progress | None = None,
 ) -> Sweep:
     """Segment one case with every pair of `theta` and `smoothness`, and score each result against `truth`.
 

@@ -32,7 +32,7 @@ def bridge(parts: Overlapping, distances: Sequence[np.ndarray], grid: Grid, ndim
     """
     gain = parts.energy.gains.max(axis=0)
     loss = np.maximum(-gain, 0, dtype=np.float32)
-    cost = 1 + RELUCTANCE * loss / max(1.0, float(loss.sum()) / max(1, np.count_nonzero(loss)))
+    cost = 1 + RELUCTANCE * loss / max(1.0, float(loss.sum()) / max(1, int(np.count_nonzero(loss))))
     banned = [np.zeros(grid.shape, bool) for _ in parts.supports]
     notes, failures, corner = [], 0, boxes.corner(grid.box)
     labels, count = pieces(parts.union())

@@ -71,7 +71,7 @@ class _Move:
         self.room = self.free | support.mask
         self.edges = np.maximum(terms.leave, terms.enter).sum(axis=1, dtype=np.int64)
         stakes = np.abs(terms.gain) + self.edges / 4
-        self.stake = max(1.0, float(stakes.sum()) / max(1, np.count_nonzero(stakes)))
+        self.stake = max(1.0, float(stakes.sum()) / max(1, int(np.count_nonzero(stakes))))
         self.trifle = TRIFLE * self.stake * np.count_nonzero(support.mask > eroded(support.mask))
 
     def rise(self, before: np.ndarray, after: np.ndarray) -> int:

@@ -126,11 +126,12 @@ class Prior:
 
 def resample_over(box: Box, grid: Grid, source: Grid, values: np.ndarray) -> np.ndarray:
     """Return `values`, whose last three axes lie on `source`, over `box` of `grid`."""
+    leading = (slice(None),) * (values.ndim - 3)
     if (grid.stride != 1).any():
-        return np.ascontiguousarray(resample(values, source, grid)[..., *box])
+        return np.ascontiguousarray(resample(values, source, grid)[leading + box])
     wanted = boxes.shifted(box, grid.box)
     if (source.stride == 1).all() and boxes.shared(wanted, source.box) == wanted:
-        return np.ascontiguousarray(values[..., *boxes.inside(wanted, source.box)], np.float32)
+        return np.ascontiguousarray(values[leading + boxes.inside(wanted, source.box)], np.float32)
     return resample(values, source, Grid.native(wanted, grid.pixel))
 
 
