@@ -118,10 +118,10 @@ def seams(data: Path, scratch: Path, args: argparse.Namespace) -> None:
     for what, tile in (("default tiles", None), (f"tiles of {args.tile}", args.tile)):
         f1 = instance_scores(tiles.segment_tiled(image, tile=tile), whole)["f1"]
         show(f"  F1 at IoU 0.5 against it, {what}", f"{f1:.4f}", "0.99 or more", f1 >= 0.99)
-    # Sizes and brightness are estimated from all of so small an image, but from a part of a large one.
-    with mock.patch.object(tiles, "SAMPLE_PIXELS", image.size // 4):
+    # Sizes and brightness are estimated from all of so small an image, but from samples of a large one.
+    with mock.patch.object(tiles, "WHOLE_PIXELS", 0):
         f1 = instance_scores(tiles.segment_tiled(image), whole)["f1"]
-    show("  the same, estimates from a quarter of the image", f"{f1:.4f}")
+    show("  the same, estimates from samples, as for a large image", f"{f1:.4f}")
 
 
 def large(data: Path, scratch: Path, args: argparse.Namespace) -> None:
@@ -154,8 +154,8 @@ if __name__ == "__main__":
         "--only", nargs="+", choices=SECTIONS, default=SECTIONS[:2], help="large is slow, and run only if named"
     )
     parser.add_argument("--cases", type=int, default=16, help="how many livers")
-    parser.add_argument("--small", type=int, default=3000, help="side of the mosaic that is also solved untiled")
-    parser.add_argument("--tile", type=int, default=500, help="side of its small tiles")
+    parser.add_argument("--small", type=int, default=2200, help="side of the mosaic that is also solved untiled")
+    parser.add_argument("--tile", type=int, default=400, help="side of its small tiles")
     parser.add_argument("--large", type=int, default=16000, help="side of the large mosaic")
     args = parser.parse_args()
     for section in args.only:

@@ -14,7 +14,8 @@ from napari_kconvex.workflows.tiles import measure_tiled, segment_tiled
 @pytest.fixture(autouse=True)
 def small_tiles(monkeypatch):
     monkeypatch.setattr(tiles, "TILE_PIXELS", 96**2)
-    monkeypatch.setattr(tiles, "SAMPLE_PIXELS", 128**2)
+    monkeypatch.setattr(tiles, "WHOLE_PIXELS", 128**2)
+    monkeypatch.setattr(tiles, "SAMPLE_PIXELS", {2: 128**2, 3: 2**20})
 
 
 def balls(shape=(150, 200), spacing=(1, 1), radius=6):

@@ -31,7 +31,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 LARGE_PIXELS = 2**25
-SAMPLE_PIXELS = 2**24
+WHOLE_PIXELS = 2**24
+SAMPLES, SAMPLE_PIXELS = 5, {2: 2**21, 3: 2**23}
 TILE_PIXELS = 2**22
 MIN_TILE = 32
 HALO_DIAMETERS = 3
@@ -114,11 +115,13 @@ def segment_tiled(
     run = partial(_on_windows, cluster or Cluster(workers=0), scan, reopen)
     cut_out = partial(_tile, _Points.of(marks), labels)
 
-    sample = _sample(scan, marks, run, progress)
-    local = cut_out(sample, sample)
-    calibration = calibrate(
-        _window(scan, sample), Seeds(local.seeds, local.background) if local.seeds else None, settings, nuclei
-    )
+    estimates = []
+    for sample in _samples(scan, marks, settings, run, progress):
+        progress(0.03, "Measuring the cells")
+        local = cut_out(sample, sample)
+        clicks = Seeds(local.seeds, local.background) if local.seeds else None
+        estimates.append(calibrate(_window(scan, sample), clicks, settings, nuclei))
+    calibration = sorted(estimates, key=lambda each: (each.polarity, each.diameter, each.level))[len(estimates) // 2]
     reach = calibration.diameter / np.array(scan.spacing)
     halo = np.ceil(HALO_DIAMETERS * reach).astype(int) + 4
     steps = _period(scan, calibration)
@@ -180,22 +183,26 @@ def _aligned(window: Box, steps: np.ndarray) -> Box:
     return boxes.between(boxes.corner(window) // steps * steps, (side.stop for side in window))
 
 
-def _sample(scan: Scan, marks: Seeds, run: Callable[..., Iterator[Any]], progress: Progress) -> Box:
-    """Return the window from which the cells' size and brightness are estimated: a typical one of those with cells."""
-    cores = _cores(scan, _side_for(scan, SAMPLE_PIXELS))
-    if len(cores) == 1:
-        return cores[0]
+def _samples(
+    scan: Scan, marks: Seeds, settings: Settings, run: Callable[..., Iterator[Any]], progress: Progress
+) -> list[Box]:
+    """Return the windows from which the cells' size and brightness are estimated: a few of those that hold cells."""
+    if math.prod(scan.shape) <= WHOLE_PIXELS:
+        return [boxes.whole(scan.shape)]
+    least_side = math.ceil(6 * (settings.diameter or 0) / min(scan.spacing))
+    cores = _cores(scan, max(_side_for(scan, SAMPLE_PIXELS[len(scan.shape)]), least_side))
     if marks.parts:
         clicks = np.array([points[0] for points in marks.parts.values()])
         clicks = clicks[:: 1 + len(clicks) // 10_000]
-        return max(cores, key=lambda core: int(boxes.holds(core, clicks).sum()))
+        counts = np.array([boxes.holds(core, clicks).sum() for core in cores])
+        return [cores[i] for i in np.argsort(-counts, kind="stable")[:SAMPLES] if 2 * counts[i] >= counts.max()]
     nothing = np.empty((0, len(scan.shape)), int)
     tiles = [_Tile(core, core, None, nothing, None) for core in cores]
     measured = run(_contrast, tiles, lambda reason: progress(0, reason or "Surveying the image"))
     found = sorted((contrast, tuple(boxes.corner(tile.core)), tile.core) for tile, contrast in measured)
     least = next((contrast for contrast, *_ in found if contrast > 0), 0)
     busy = [core for contrast, _, core in found if contrast >= min(math.sqrt(least * found[-1][0]), found[-1][0])]
-    return busy[len(busy) // 2]
+    return [busy[i] for i in sorted({len(busy) * n // (SAMPLES + 1) for n in range(1, SAMPLES + 1)})]
 
 
 def _contrast(scan: Scan, _: _Tile) -> float:
