@@ -273,7 +273,7 @@ def speed(data: Path) -> None:
     for what, growth in zip(("time", "memory"), costs[1] / costs[0], strict=True):
         show(f"  {what} a nucleus, against the smaller mosaic", growth, "< 1.25", growth < 1.25)
     case, threads, times = mosaic(crowded, 3), numba.config.NUMBA_NUM_THREADS, []
-    for numba.config.NUMBA_NUM_THREADS in (1, 2):  # noqa: B020
+    for numba.config.NUMBA_NUM_THREADS in (1, 2):
         times.append(seconds(lambda: solved(case, case.clicks)))
     numba.config.NUMBA_NUM_THREADS = threads
     show("two threads against one", times[0] / times[1], ">= 1.6", times[0] / times[1] >= 1.6)

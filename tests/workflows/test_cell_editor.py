@@ -92,6 +92,6 @@ def test_solving_again_redoes_only_what_the_change_touches(editor, result):
 
 def test_cells_that_came_without_seeds_can_be_corrected(editor, result):
     bare = replace(result, parts=tuple(replace(part, seeds=part.seeds[:0], prior=None) for part in result.parts))
-    edited = editor.exclude(bare, CLICKS[:1] + (9, 0))
+    edited = editor.exclude(bare, np.add(CLICKS[:1], (9, 0)))
     assert edited.ids == result.ids
     assert dice(edited.mask(1), MASKS[0]) > 0.8

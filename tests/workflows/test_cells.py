@@ -135,7 +135,9 @@ def test_one_cell_is_found_whether_the_field_is_nearly_empty_or_nearly_full(shap
 
 
 def test_a_cell_of_twice_the_usual_size_is_found_whole():
-    small, masks = discs([(20, x) for x in range(20, 200, 30)] + [(50, x) for x in range(20, 200, 30)], 9, [1] * 12, (128, 200))
+    small, masks = discs(
+        [(20, x) for x in range(20, 200, 30)] + [(50, x) for x in range(20, 200, 30)], 9, [1] * 12, (128, 200)
+    )
     large, mask = discs([(98, 90)], 19, [1], (128, 200))
     assert instance_scores(kc.segment_cells(small + large), np.r_[masks, mask], 0.8)["f1"] == 1
 
@@ -227,7 +229,9 @@ def test_an_image_with_no_cells_gives_none_and_says_so(shape):
         assert "No cells" in result.notes[0]
 
 
-@pytest.mark.parametrize("shape", [(1, 1), (1, 40), (40, 1), (2, 2), (3, 50), (1, 1, 9), (2, 9, 9), (9, 1, 9), (30, 30)])
+@pytest.mark.parametrize(
+    "shape", [(1, 1), (1, 40), (40, 1), (2, 2), (3, 50), (1, 1, 9), (2, 9, 9), (9, 1, 9), (30, 30)]
+)
 def test_any_shape_and_spacing_gives_a_valid_result(shape):
     rng = np.random.default_rng(0)
     for image in (np.ones(shape, np.int8), rng.random(shape) < 0.5, rng.normal(size=shape) * 1e30):

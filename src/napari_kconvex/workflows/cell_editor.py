@@ -59,7 +59,7 @@ class CellEditor:
     @cached_property
     def _channels(self) -> np.ndarray:
         job = f"An image of {self.grid.size:,} pixels"
-        require_memory(48 * self.grid.size, job, "crop it, or run `kconvex cells`, which works in tiles")
+        require_memory(40 * self.grid.size, job, "crop it, or run `kconvex cells`, which works in tiles")
         channels = self.scan.channels()
         require_finite(channels)
         return channels if channels.ndim == 4 else channels[:, None]
@@ -86,7 +86,7 @@ class CellEditor:
         return self._reading
 
     def _recall(self, seeds: Seeds, settings: Settings) -> _Reading:
-        """Return the last reading, unless it rests on other settings, or on few clicks and there are now twice as many."""
+        """Return the last reading, unless it rests on other settings, or on a few clicks that have since doubled."""
         last = self._reading
         if last is None or last.asked != _asked(settings):
             return self._read(seeds, settings)
@@ -122,17 +122,7 @@ class CellEditor:
         last, reading = self._reading, self._recall(seeds, settings)
         kept = locks
         if reading is last and previous.settings.replace(parts={}) == settings.replace(parts={}):
-            before = seeds_of(previous)
-            changed = [
-                i for i in {*old, *seeds.parts} if not np.array_equal(before.parts.get(i, ()), seeds.parts.get(i, ()))
-            ]
-            changed += _reset(previous.settings, settings)
-            places = [old[i].box for i in changed if i in old]
-            places += [self._around(seeds.parts[i], reading) for i in changed if i in seeds.parts]
-            for a, b in ((before.background, seeds.background), (seeds.background, before.background)):
-                if len(moved := a[~self._among(a, b)]):
-                    places.append(boxes.grown(boxes.around_points(moved), 1, self.scan.shape))
-            stirred = {*changed, *_meeting(old.values(), places)}
+            stirred = self._stirred(previous, seeds, settings, reading)
             kept = {i: part for i, part in old.items() if i in seeds.parts and i not in stirred} | locks
         return self._solve(seeds, settings, reading, kept, old, within(progress, 0.1, 1))
 
@@ -146,8 +136,10 @@ class CellEditor:
         locked: frozenset[int] = frozenset(),
         new_id: int | None = None,
     ) -> Segmentation:
-        """Make `points` seeds of cell `part`. With none named, a stroke extends the cell that holds most of it, and a
-        click, or a stroke outside all cells, is a new cell."""
+        """Make `points` seeds of cell `part`.
+
+        With none named, a stroke extends the cell that holds most of it; a click, or one outside all, is a new cell.
+        """
         if not len(points):
             return result
         old = {cell.id: cell for cell in result.parts}
@@ -174,7 +166,7 @@ class CellEditor:
         *,
         locked: frozenset[int] = frozenset(),
     ) -> Segmentation:
-        """Make `points` background. A cell that loses all its seeds to them is removed; a locked one keeps its pixels."""
+        """Make `points` background. A cell that so loses all its seeds is removed; a locked one keeps its pixels."""
         if not len(points):
             return result
         old = {cell.id: cell for cell in result.parts}
@@ -189,6 +181,19 @@ class CellEditor:
         edited = self._solve(seeds, result.settings, self._recall(seeds, result.settings), kept, old, progress)
         return replace(edited, notes=(*edited.notes, *_noted(lost, "lost its seed to the background, and is removed")))
 
+    def _stirred(self, previous: Segmentation, seeds: Seeds, settings: Settings, reading: _Reading) -> set[int]:
+        """Return the cells whose seeds or own settings differ from those of `previous`, and those next to a change."""
+        before = seeds_of(previous)
+        ids = {*previous.ids, *seeds.parts}
+        changed = {i for i in ids if not np.array_equal(before.parts.get(i, ()), seeds.parts.get(i, ()))}
+        changed.update(_reset(previous.settings, settings))
+        places = [part.box for part in previous.parts if part.id in changed]
+        places += [self._around(seeds.parts[i], reading) for i in changed if i in seeds.parts]
+        for a, b in ((before.background, seeds.background), (seeds.background, before.background)):
+            if len(moved := a[~self._among(a, b)]):
+                places.append(boxes.grown(boxes.around_points(moved), 1, self.scan.shape))
+        return {*changed, *_meeting(previous.parts, places)}
+
     def _seeds(self, result: Segmentation) -> Seeds:
         """Return the result's seeds. A cell from a file that keeps none gets its most central pixel."""
         seeds = seeds_of(result)
@@ -200,8 +205,8 @@ class CellEditor:
     def _among(self, points: np.ndarray, others: np.ndarray) -> np.ndarray:
         return np.isin(*(np.ravel_multi_index(tuple(each.T), self.scan.shape) for each in (points, others)))
 
-    def _around(self, points: np.ndarray, reading: _Reading) -> Box:
-        reach = np.ceil(reading.calibration.diameter / 2 / np.array(self.scan.spacing))
+    def _around(self, points: np.ndarray, reading: _Reading, radii: float = 1) -> Box:
+        reach = np.ceil(radii * reading.calibration.diameter / 2 / np.array(self.scan.spacing))
         return boxes.grown(boxes.around_points(points), reach, self.scan.shape)
 
     def _priors(
@@ -236,62 +241,41 @@ class CellEditor:
         # Equal seeds are one cell under several ids: as rivals they would push each other off it.
         first: dict[bytes, int] = {}
         twins = {i: first.setdefault(points.tobytes(), i) for i, points in moving.items()}
-        distinct = {i: moving[i] for i in first.values()}
-        parts, energy, notes = dict(kept), 0.0, ()
-        if distinct:
-            background = solid(seeds.background)
-            forbidden = boxes.marked(background, self.grid.box) if len(background) else None
-            if self._room is not None:
-                forbidden = ~self._room.reshape(self.grid.shape) | (False if forbidden is None else forbidden)
-            reach = np.ceil(1.5 * reading.calibration.diameter / np.array(scan.spacing))
-            places = [
-                boxes.grown(boxes.around_points(points), reach, scan.shape) for points in distinct.values() if kept
-            ]
-            fixed = [
-                (self.grid.box[: 3 - ndim] + kept[i].box, kept[i].patch[(None,) * (3 - ndim)])
-                for i in _meeting(kept.values(), places)
-                if kept[i].patch.any()
-            ]
-            priors = self._priors(distinct, background, settings, reading)
-            smoothness = 1.0 if settings.smoothness is None else settings.smoothness
-            paper = settings.energy == "paper"
-            task = Task(
-                self.grid, reading.density, priors, fixed, forbidden, smoothness, paper, settings.exact, settings.engine
-            )
-            outlines, energy = outline(task, progress)
-            cells = dict(zip(distinct, outlines, strict=True))
-            for i, points in moving.items():
-                cell = cells[twins[i]]
-                part = Part(
-                    i,
-                    cell.box[-ndim:],
-                    cell.patch if ndim == 3 else cell.patch[0],
-                    points,
-                    f"cell {i}",
-                    prior=cell.prior,
-                )
-                if i in old:
-                    part = replace(part, object=old[i].object, name=old[i].name, colour=old[i].colour)
-                parts[i] = part
-            faint = [i for i in moving if cells[twins[i]].level < max(0.03, 1.5 * reading.calibration.noise)]
-            notes = _noted(
-                [i for i in moving if twins[i] != i], "has the same seed as an earlier cell, and so its outline"
-            )
-            notes += _noted(faint, "seems to lie on empty background")
+        distinct = Seeds({i: moving[i] for i in first.values()}, seeds.background)
+        outlines, energy = outline(self._task(distinct, settings, reading, kept), progress) if moving else ([], 0.0)
+        cells, parts = dict(zip(distinct.parts, outlines, strict=True)), dict(kept)
+        for i, points in moving.items():
+            box, patch, prior, _ = cells[twins[i]]
+            parts[i] = Part(i, box[-ndim:], patch if ndim == 3 else patch[0], points, f"cell {i}", prior=prior)
+            if i in old:
+                parts[i] = replace(parts[i], object=old[i].object, name=old[i].name, colour=old[i].colour)
+        faint = [i for i in moving if cells[twins[i]].level < max(0.03, 1.5 * reading.calibration.noise)]
+        notes = _noted([i for i in moving if twins[i] != i], "has the same seed as an earlier cell, and so its outline")
+        notes += _noted(faint, "seems to lie on empty background")
         if not parts:
             notes = ("No cells were found; if there are some, click one or two, or set polarity and diameter.",)
         progress(1, "Done")
-        ordered = tuple(parts[i] for i in sorted(parts))
-        return Segmentation(
-            ordered,
-            scan.shape,
-            scan.geometry,
-            "cells",
-            settings,
-            None if kept else energy,
-            seeds.background,
-            notes,
-            scan,
+        ordered, total = tuple(parts[i] for i in sorted(parts)), None if kept else energy
+        return Segmentation(ordered, scan.shape, scan.geometry, "cells", settings, total, seeds.background, notes, scan)
+
+    def _task(self, seeds: Seeds, settings: Settings, reading: _Reading, kept: Mapping[int, Part]) -> Task:
+        """Return the job of outlining the seeded cells among those of `kept` that are near them."""
+        background, missing = solid(seeds.background), 3 - len(self.scan.shape)
+        forbidden = boxes.marked(background, self.grid.box) if len(background) else None
+        if self._room is not None:
+            forbidden = ~self._room.reshape(self.grid.shape) | (False if forbidden is None else forbidden)
+        places = (self._around(points, reading, 3) for points in seeds.parts.values())
+        near = [kept[i] for i in _meeting(kept.values(), places) if kept[i].patch.any()]
+        return Task(
+            self.grid,
+            reading.density,
+            self._priors(seeds.parts, background, settings, reading),
+            [(self.grid.box[:missing] + part.box, part.patch[(None,) * missing]) for part in near],
+            forbidden,
+            1.0 if settings.smoothness is None else settings.smoothness,
+            settings.energy == "paper",
+            settings.exact,
+            settings.engine,
         )
 
 

@@ -40,7 +40,9 @@ def energy_of(sheets, masks):
             if ((place + step >= 0) & (place + step < shape)).all():
                 q = np.ravel_multi_index(place + step, shape)
                 fall = int(np.clip((values[p] - values[q]) * energy.rates[k] * (64 / sheet.levels[0]), -511, 511))
-                total = total + (mask[..., p] > mask[..., q]) * int(energy.weights[k] * energy.discount[512 + fall] + 0.5)
+                total = total + (mask[..., p] > mask[..., q]) * int(
+                    energy.weights[k] * energy.discount[512 + fall] + 0.5
+                )
     return total
 
 

@@ -13,7 +13,7 @@ from napari_kconvex.solver.threads import in_parallel
 
 _SHELLS = (np.arange(4) + 0.5) / 4
 """A candidate is sampled on the shells that enclose these shares of its volume."""
-SIGNIFICANCE = 10
+SIGNIFICANCE = 9
 """The deviations of noise by which a cell's mean density must stand out."""
 
 
@@ -32,8 +32,8 @@ class Traits(NamedTuple):
         How far the outline strays from an ellipse: on average, and inward at its worst.
     long
         The logarithm of the ratio of its axes.
-    uneven, hollow
-        How much its density varies round each shell, and how much of it is far below its level.
+    uneven, lobes, hollow
+        How much its density varies round each shell, how much of that is two lobes, and how much is far below level.
     significance
         Its level over the noise that is left in a mean over so many pixels.
     """
@@ -50,11 +50,9 @@ class Traits(NamedTuple):
     notch: np.ndarray
     long: np.ndarray
     uneven: np.ndarray
+    lobes: np.ndarray
     hollow: np.ndarray
     significance: np.ndarray
-
-
-P = dict(cell=0.03, outline=0.1, matter=0.3, gaps=1.36, rough=1.6, long=0.4, large=4.7, cap=2.5, small=0.06, dim=0.2, uneven=0.8, clash=0.18, nested=0.66, cut=0.74, hollow=2.4, notch=2.1)
 
 
 def worth(traits: Traits) -> np.ndarray:
@@ -63,17 +61,17 @@ def worth(traits: Traits) -> np.ndarray:
     Flaws only discount, so an odd cell loses to better ways to explain its place, but not to an empty one.
     """
     t, size = traits, np.log(traits.radius)
-    evidence = (t.support - P["outline"]) * t.surface + P["matter"] * t.volume * np.minimum(t.level, 1)
-    # A long cell is rough only because its ellipse is drawn toward round.
-    shape = P["rough"] * t.rough + P["notch"] * t.notch - P["long"] * np.minimum(t.long, 1) ** 2
-    body = P["uneven"] * t.uneven + P["hollow"] * t.hollow - P["dim"] * np.minimum(np.log(t.level), 0)
-    flaws = P["gaps"] * t.gaps + shape + body + np.minimum(P["large"] * np.maximum(size, 0) ** 2, P["cap"])
-    cost = (P["cell"] + P["small"] * np.minimum(size, 0) ** 2) * (1 - P["cut"] * (1 - t.visible))
+    evidence = (t.support - 0.06) * t.surface * t.radius**-0.17 + 0.3 * t.volume * np.minimum(t.level, 1)
+    # Fitting leaves a long cell rougher than it is.
+    shape = 0.55 * t.rough + 3.1 * t.notch - 0.3 * np.minimum(t.long, 1) ** 2
+    body = 1.1 * t.lobes + 0.8 * t.uneven + 2.6 * t.hollow - 0.4 * np.minimum(np.log(t.level), 0)
+    flaws = 1.7 * t.gaps + shape + body + np.minimum(5.2 * np.maximum(size, 0) ** 2, 4)
+    cost = (0.038 + 0.065 * np.minimum(size, 0) ** 2) * (0.15 + 0.85 * t.visible)
     return np.where(t.significance > SIGNIFICANCE, evidence * np.exp(-flaws) - cost, -1)
 
 
 def clashes(traits: Traits, pool: Sketches, rays: Rays) -> tuple[np.ndarray, np.ndarray]:
-    """Return the pairs of candidates that overlap, and the cost of keeping both. It rises steeply as one is engulfed."""
+    """Return the pairs of candidates that overlap, and the cost of keeping both. It soars as one is engulfed."""
     radius = traits.radius
     found = KDTree(pool.centre).query_ball_point(pool.centre, 2.4 * radius)
     large, small = np.repeat(np.arange(len(found)), [len(near) for near in found]), np.concatenate(list(found))
@@ -83,7 +81,7 @@ def clashes(traits: Traits, pool: Sketches, rays: Rays) -> tuple[np.ndarray, np.
     covered = np.concatenate(in_parallel(lambda batch: _covered(pool, rays, fractions, batch), batches))
     pairs, covered = pairs[covered > 0], covered[covered > 0]
     small = pairs[:, 0]
-    return pairs, covered * (P["clash"] * traits.volume[small] + P["nested"] * covered * radius[small] ** (rays.ndim - 1))
+    return pairs, covered * (0.15 * traits.volume[small] + 0.78 * covered * radius[small] ** (rays.ndim - 1))
 
 
 def appraise(density: Density, pool: Sketches) -> Traits:
@@ -119,6 +117,7 @@ def _appraise(density: Density, pool: Sketches) -> Traits:
         notch=np.average(np.minimum(stray, 0) ** 4, 1, rim) ** 0.25,
         long=np.log(axes[:, -1] / axes[:, 0]) / 2,
         uneven=np.average(np.abs(values - shells), (1, 2), body),
+        lobes=4 * np.linalg.norm(((values - shells) * body)[..., :2].sum(axis=2) @ rays.squares(), axis=1) / visible,
         hollow=np.average(np.clip(1 - values / 0.6, 0, 1), (1, 2), body),
         significance=pool.level * np.sqrt(samples) / max(density.noise, 0.002),
     )

@@ -1,7 +1,5 @@
 """Working out from an image, and from any clicks, whether its cells are bright or dark, how large and how strong."""
 
-import math
-
 import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
@@ -9,7 +7,7 @@ from scipy.spatial import KDTree
 from napari_kconvex.settings import Settings
 from napari_kconvex.solver import boxes
 from napari_kconvex.solver.cells.density import BACKGROUND_WINDOW, Calibration, grey_image, relief, working_grid
-from napari_kconvex.solver.cells.foreground import levels
+from napari_kconvex.solver.cells.foreground import grain_of, levels, stands_out
 from napari_kconvex.solver.cells.nuclei import CLEAR_SPOT, FAINT_SPOT, nuclear_spots
 from napari_kconvex.solver.cells.sampling import busiest, finest, thinned
 from napari_kconvex.solver.cells.sizing import BALL, measured, rough_radius
@@ -33,10 +31,10 @@ def estimate(channels: np.ndarray, spacing: tuple[float, ...], clicks: np.ndarra
     blur = max(finest(grid) * min(max(radius / finest(grid) / 16, 0.3), 0.6), 0.03 * radius)
     for last in (False, False, True):
         heights = relief(grey, grid, blur, BACKGROUND_WINDOW * radius)
-        floor, noise, threshold = levels(heights)
+        grain = grain_of(heights, grid, blur)
+        floor, noise, threshold = levels(heights, grain)
         cells = thinned(heights[heights > threshold])
         level = max(float(np.median(cells)) - floor if len(cells) else 0, 3 * noise, 1e-6)
-        grain = _grain(heights, grid, 2 * blur)
         wanted = min(blur * (QUIET * grain / level) ** (2 / max(grid.ndim, 2)), radius / 7)
         if last or wanted < 1.2 * blur:
             break
@@ -46,7 +44,7 @@ def estimate(channels: np.ndarray, spacing: tuple[float, ...], clicks: np.ndarra
     nucleated = settings.appearance == "nucleated" or (
         settings.appearance == "auto" and _show_nuclei(heights, coarse, radius, dark)
     )
-    if not settings.diameter:
+    if not settings.diameter and stands_out(heights, noise / level, threshold):
         marks = coarse.cells(clicks)
         if nucleated:
             # A nucleus that nobody clicked still has its share of a clump.
@@ -65,15 +63,6 @@ def _show_nuclei(density: np.ndarray, grid: Grid, radius: float, dark: bool) -> 
     spots = nuclear_spots(density, radius / np.array(grid.spacing), FAINT_SPOT if dark else CLEAR_SPOT)
     cells = np.count_nonzero(density > 0.3) * grid.cell_volume / (BALL[grid.ndim] * radius**grid.ndim)
     return bool(len(spots) > (0.4 if dark else 0.6) * cells)
-
-
-def _grain(heights: np.ndarray, grid: Grid, lag: float) -> float:
-    """Return the deviation of noise, from second differences at a distance beyond the blur."""
-    axis = int(np.argmin(np.where(np.array(grid.shape) > 1, grid.spacing, np.inf)[::-1]))
-    lines, step = np.moveaxis(heights, 2 - axis, 0), math.ceil(lag / finest(grid))
-    if len(lines) <= 2 * step:
-        return 0.0
-    return 0.7 * float(np.median(np.abs(thinned(lines[2 * step :] - 2 * lines[step:-step] + lines[: -2 * step]))))
 
 
 def _channel_weights(channels: np.ndarray) -> np.ndarray:
@@ -107,5 +96,3 @@ def _cells_are_bright(grey: np.ndarray, spacing: tuple[float, ...], clicks: np.n
     steepness = np.linalg.norm(slope, axis=0)
     bend = -sum(np.gradient(slope[a] / (steepness + 1e-30), step, axis=a) for a, step in enumerate(steps))
     return bool((steepness**2 * np.sign(bend)).sum() >= 0)
-
-

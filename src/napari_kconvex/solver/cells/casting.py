@@ -165,5 +165,3 @@ def _summarise(
             weight += here
         new.reach[i, k], new.doubt[i, k], new.support[i, k] = quartiles[1], quartiles[2] - quartiles[0], support
     new.level[i] = max(mass / weight, 0.01)
-
-

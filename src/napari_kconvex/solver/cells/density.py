@@ -1,14 +1,17 @@
 """The image as a density of cell matter: zero on the background, and about one in a typical cell."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy import ndimage
 
 from napari_kconvex.solver import boxes
+from napari_kconvex.solver.boxes import Box
 from napari_kconvex.solver.grids import Grid, resample
 from napari_kconvex.solver.kernels import kernel
+from napari_kconvex.solver.threads import in_parallel
 
 STEPS_PER_RADIUS = {1: 20, 2: 20, 3: 10}
 """Larger cells than this are read on a coarser grid."""
@@ -144,11 +147,24 @@ def period(calibration: Calibration, shape: tuple[int, ...], spacing: tuple[floa
 
 def relief(grey: np.ndarray, grid: Grid, blur: float, window: float) -> np.ndarray:
     """Return the blurred image on `grid`, less its lower envelope: a grey opening by a box of side `window`."""
-    smooth = resample(grey, Grid.native(boxes.whole(grey.shape), grid.pixel), grid, blur)
-    coarse = anchored(grid, window / _WINDOW_STEPS)
-    sides = [min(2 * round(window / step / 2) + 1, 2 * n - 1) for step, n in zip(coarse.spacing, coarse.shape, strict=True)]
-    opened = ndimage.grey_opening(resample(smooth, grid, coarse), sides)
-    return smooth - resample(resample(opened, coarse, coarse, window / 16), coarse, grid)
+    native, coarse = Grid.native(boxes.whole(grey.shape), grid.pixel), anchored(grid, window / _WINDOW_STEPS)
+    heights, bands = np.empty(grid.shape, np.float32), _bands(grid)
+    in_parallel(lambda band: np.copyto(heights[band], resample(grey, native, _part(grid, band), blur)), bands)
+    sides = np.minimum(np.round(window / 2 / np.array(coarse.spacing)).astype(int), np.array(coarse.shape) - 1) * 2 + 1
+    envelope = resample(ndimage.grey_opening(resample(heights, grid, coarse), sides), coarse, coarse, window / 16)
+    in_parallel(lambda band: heights[band].__isub__(resample(envelope, coarse, _part(grid, band))), bands)
+    return heights
+
+
+def _bands(grid: Grid) -> list[Box]:
+    """Cut a large grid across y, for threads. Only a grid of whole blocks of pixels can be cut anywhere."""
+    count = min(grid.size // 300_000, grid.shape[1] // 32, 8) if grid.stride[1] % 1 == 0 else 1
+    cuts = np.linspace(0, grid.shape[1], max(count // 2 * 2, 1) + 1).astype(int)
+    return [boxes.between((0, low, 0), (grid.shape[0], high, grid.shape[2])) for low, high in pairwise(cuts)]
+
+
+def _part(grid: Grid, cells: Box) -> Grid:
+    return Grid(grid.pixels(cells), boxes.extent(cells), grid.pixel)
 
 
 def density_of(grey: np.ndarray, spacing: tuple[float, ...], calibration: Calibration) -> Density:
@@ -157,7 +173,10 @@ def density_of(grey: np.ndarray, spacing: tuple[float, ...], calibration: Calibr
     heights = relief(grey, grid, calibration.blur, BACKGROUND_WINDOW * radius)
     scale = radius / np.array(grid.spacing)
     values = np.empty((*grid.shape, 4), np.float32)
-    _differentiate(heights, calibration.floor, 1 / calibration.level, scale, values)
+    floor, gain = calibration.floor, 1 / calibration.level
+    in_parallel(
+        lambda band: _differentiate(heights, floor, gain, scale, band[1].start, band[1].stop, values), _bands(grid)
+    )
     return Density(
         values,
         scale,
@@ -170,11 +189,14 @@ def density_of(grey: np.ndarray, spacing: tuple[float, ...], calibration: Calibr
 
 
 @kernel
-def _differentiate(heights: np.ndarray, floor: float, gain: float, scale: np.ndarray, values: np.ndarray) -> None:
+def _differentiate(
+    heights: np.ndarray, floor: float, gain: float, scale: np.ndarray, start: int, stop: int, values: np.ndarray
+) -> None:
+    """Fill in the rows of `values` from y = `start` to `stop`."""
     nz, ny, nx = heights.shape
     gz, gy, gx = gain * scale[0] / 2, gain * scale[1] / 2, gain * scale[2] / 2
     for z in range(nz):
-        for y in range(ny):
+        for y in range(start, stop):
             row, out = heights[z, y], values[z, y]
             above, below = heights[max(z - 1, 0), y], heights[min(z + 1, nz - 1), y]
             before, after = heights[z, max(y - 1, 0)], heights[z, min(y + 1, ny - 1)]

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial import KDTree
 
-from napari_kconvex.progress import Progress, within
+from napari_kconvex.progress import Progress, silent, within
 from napari_kconvex.solver.cells.appraisal import appraise, clashes, worth
 from napari_kconvex.solver.cells.casting import refined
 from napari_kconvex.solver.cells.density import Density
@@ -18,17 +18,26 @@ def detect(density: Density, progress: Progress) -> np.ndarray:
     """Return a pixel, (z, y, x), in each cell."""
     if density.nucleated:
         places = density.places(nuclear_spots(density.values[..., 0], density.scale, FAINT_SPOT))
-    elif len((pool := candidates(density, progress)).centre):
-        traits = appraise(density, pool)
-        places = traits.centre[select(worth(traits), *clashes(traits, pool, rays_of(density)))]
     else:
-        places = pool.centre
+        places = chosen(density, *proposals(density), progress)[0]
     return np.rint(places / density.pixel).astype(np.int64)
 
 
-def candidates(density: Density, progress: Progress) -> Sketches:
-    """Return a sketch from each proposal. Those that come to the same place and size go on as one."""
-    pool, rays = balls(density, *proposals(density)), rays_of(density)
+def chosen(
+    density: Density, places: np.ndarray, radii: np.ndarray, progress: Progress = silent
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the centres and radii of the best set of cells that the proposals lead to."""
+    if not len(places):
+        return places, radii
+    pool = _candidates(density, balls(density, places, radii), progress)
+    traits = appraise(density, pool)
+    kept = select(worth(traits), *clashes(traits, pool, rays_of(density)))
+    return traits.centre[kept], traits.radius[kept]
+
+
+def _candidates(density: Density, pool: Sketches, progress: Progress) -> Sketches:
+    """Sketch each proposal alone. Those that come to the same place and size go on as one."""
+    rays = rays_of(density)
     for start in (0, 0.5):
         centres, _, radii = pool.moments(rays)
         doubles = KDTree(np.c_[centres, 0.8 * np.log(radii)]).query_pairs(0.15, output_type="ndarray")[:, 1]

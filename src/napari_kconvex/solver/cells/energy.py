@@ -19,19 +19,6 @@ UNIT = 256
 """The integer that stands for an energy of 1."""
 _LEVELS = np.arange(-256, 768) / 256
 _FALLS = np.arange(-512, 512) / 64
-TUNE = dict(
-    shape=1.0,
-    doubt=0.05,
-    matter=0.5,
-    threshold=0.35,
-    soft=0.3,
-    union=0.3,
-    outline=0.05,
-    edge=0.8,
-    faint=2.0,
-    band=0.2,
-    pix=0.3,
-)
 
 
 class CellEnergy(NamedTuple):
@@ -46,7 +33,7 @@ class CellEnergy(NamedTuple):
     rates, discount
         Such an outline costs `weights[k]` times the `discount` at `rates[k] * fall of density / the cell's level`.
     guidance
-        The weights of a cell's own gains: for its sketch and for its matter.
+        The weights of a cell's own gains: for lying inside its sketch, and against taking background.
     """
 
     shared: np.ndarray
@@ -54,7 +41,7 @@ class CellEnergy(NamedTuple):
     weights: np.ndarray
     rates: np.ndarray
     discount: np.ndarray
-    guidance: tuple[float, ...]
+    guidance: tuple[float, float]
 
 
 def cell_energy(density: Density, shape: tuple[int, ...], smoothness: float, paper: bool) -> CellEnergy:
@@ -68,19 +55,15 @@ def cell_energy(density: Density, shape: tuple[int, ...], smoothness: float, pap
         )
         shared, weights = np.log(cell / ground), smoothness * lengths.min(initial=np.inf) / lengths
         rates, discount = np.full(len(steps), 1 / spread), FLOOR + (1 - FLOOR) * np.exp(-0.5 * _FALLS**2)
-        guidance = (0.0, 1.0, 0.0, 1.0, 1.0)
+        guidance = (0.0, 0.0)
     else:
-        T = TUNE
+        shared = 0.3 * np.clip(_LEVELS / 0.35 - 1, 0, 1)
+        # The second share smooths the steps of pixels, however large the cell.
+        tension = smoothness * (0.035 + 0.2 * lengths.min(initial=1))
         volume = np.prod(density.pixel, where=np.array(shape) > 1)
-        shared = T["union"] * np.clip(_LEVELS / 0.35 - 1, 0, 1)
-        weights = (
-            smoothness
-            * (T["outline"] + T["pix"] * lengths.min(initial=1))
-            * surface_weights(shape, tuple(density.pixel))
-            / volume
-        )
-        rates, discount = 1 / (T["faint"] * lengths), 1 - T["edge"] * _FALLS / (np.abs(_FALLS) + 1)
-        guidance = (UNIT * T["shape"], T["doubt"], UNIT * T["matter"], T["threshold"], T["soft"])
+        weights = tension * surface_weights(shape, tuple(density.pixel)) / volume
+        rates, discount = 0.5 / lengths, 1 - 0.8 * _FALLS / (np.abs(_FALLS) + 1)
+        guidance = (0.7 * UNIT, 0.3 * UNIT)
     # The cap keeps the sum of an edge's two capacities below that of a hard one.
     weights = np.minimum(UNIT * weights, 1e8)
     return CellEnergy(np.rint(UNIT * shared).astype(np.int64), steps, weights, rates, discount, guidance)

@@ -1,28 +1,47 @@
 """A rough split of an image into cells and background."""
 
+import math
+
 import numpy as np
 from scipy import ndimage
 
-from napari_kconvex.solver.cells.sampling import thinned
+from napari_kconvex.solver.cells.sampling import finest, thinned
+from napari_kconvex.solver.grids import Grid
 
-SURE = 8
+SURE = 10
 """Noise, even that of a few photons, does not reach this many deviations."""
 
 
-def levels(heights: np.ndarray) -> tuple[float, float, float]:
+def levels(heights: np.ndarray, grain: float) -> tuple[float, float, float]:
     """Return the background's height and deviation, and a threshold low enough to keep faint cells."""
     sample = thinned(heights)
-    floor = float(np.quantile(sample, 0.2))
+    floor, low, middle, high = np.quantile(sample, [0.2, 0.25, 0.5, 0.75]).tolist()
+    # If noise accounts for the spread of the middle half, that half is background.
+    sparse = high - low < 2.2 * grain
+    floor = middle if sparse else floor
     for _ in range(2):
         # The root draws bright cells, and the nuclei of pale ones, toward the rest.
         threshold = floor + _otsu(np.sqrt(np.maximum(sample - floor, 0))) ** 2
-        floor = float(np.median(sample[sample <= max(threshold, sample.min())]))
-    noise = 1.48 * float(np.median(floor - sample[sample <= floor]))
-    if threshold < floor + 3 * noise:
+        floor = float(np.median(sample[sample <= max(threshold, floor + 4 * grain * sparse)]))
+    noise = max(1.48 * float(np.median(floor - sample[sample <= floor])), grain * sparse)
+    if sparse and threshold < floor + 3 * noise and len(sure := heights[heights > floor + SURE * noise]):
         # Where cells are very few, the split falls within the noise.
-        sure = heights[heights > floor + SURE * noise]
-        threshold = floor + max(3 * noise, 0.35 * (float(np.median(sure)) - floor) if len(sure) else 0)
-    return floor, noise, threshold
+        threshold = floor + 0.35 * (float(np.median(sure)) - floor)
+    return floor, noise, max(threshold, floor + 3 * noise)
+
+
+def stands_out(heights: np.ndarray, noise: float, threshold: float) -> bool:
+    """Whether heights over the background hold anything but noise: something very high, or much above `threshold`."""
+    return bool(heights.max() > SURE * noise or (heights > threshold).mean() > 0.05)
+
+
+def grain_of(heights: np.ndarray, grid: Grid, blur: float) -> float:
+    """Return the deviation of noise, from second differences at a distance beyond the blur."""
+    axis = 2 - int(np.argmin(np.where(np.array(grid.shape) > 1, grid.spacing, np.inf)[::-1]))
+    lines, lag = np.moveaxis(heights, axis, 0), math.ceil(2 * blur / finest(grid) - 1e-6)
+    if len(lines) <= 2 * lag:
+        return 0.0
+    return 0.7 * float(np.median(np.abs(thinned(lines[2 * lag :] - 2 * lines[lag:-lag] + lines[: -2 * lag]))))
 
 
 def without_holes(mask: np.ndarray, largest: float) -> np.ndarray:
@@ -35,7 +54,6 @@ def without_holes(mask: np.ndarray, largest: float) -> np.ndarray:
     return mask | small[gaps]
 
 
-
 def _otsu(values: np.ndarray) -> float:
     """Return the value that best splits `values` in two. Importing scikit-image's would take longer than a job."""
     ordered = np.sort(thinned(values)).astype(float)
@@ -44,5 +62,3 @@ def _otsu(values: np.ndarray) -> float:
         return float(ordered[0])
     split = int(np.argmax(np.cumsum(ordered - ordered.mean())[:-1] ** 2 / (below * below[::-1])))
     return float(ordered[split : split + 2].mean())
-
-

@@ -71,11 +71,64 @@ class Model(NamedTuple):
 
 SOLID = Model()
 """Bodies of fairly even density in a plane, such as nuclei and red cells."""
-SOLID_3D = Model(slope=1.3, unseen=0.1, ridges=5.4, stacked=6.0, size=0.0, typical=1.24, oval=0.5, centred=0.5, stiffness=0.17, tether=0.1)
+SOLID_3D = Model(
+    slope=1.3,
+    unseen=0.1,
+    ridges=5.4,
+    stacked=6.0,
+    size=0.0,
+    typical=1.24,
+    oval=0.5,
+    centred=0.5,
+    stiffness=0.17,
+    tether=0.1,
+)
 """The same in a volume, where a ray has six neighbours and not two."""
-NUCLEATED = Model(edge=3.9, slope=0.97, texture=1.5, aslant=0.02, claimed=0.99, unseen=0.06, early=0.24, threshold=0.16, own_level=0.94, softness=0.27, empty=44.0, ridges=14.0, shared=0.0, stacked=-0.3, stack_level=0.26, nearer=0.5, deep=0.5, size=0.98, typical=1.05, oval=0.5, centred=0.15, rounding=0.52, tether=0.17, vague=0.53)
+NUCLEATED = Model(
+    edge=3.9,
+    slope=0.97,
+    texture=1.5,
+    aslant=0.02,
+    claimed=0.99,
+    unseen=0.06,
+    early=0.24,
+    threshold=0.16,
+    own_level=0.94,
+    softness=0.27,
+    empty=44.0,
+    ridges=14.0,
+    shared=0.0,
+    stacked=-0.3,
+    stack_level=0.26,
+    nearer=0.5,
+    deep=0.5,
+    size=0.98,
+    typical=1.05,
+    oval=0.5,
+    centred=0.15,
+    rounding=0.52,
+    tether=0.17,
+    vague=0.53,
+)
 """Pale, folded sheets round a dense nucleus, which often lie half over each other."""
-CANDIDATE = Model(edge=2.7, slope=2.5, texture=1.0, aslant=0.9, own_level=0.8, softness=0.2, matter=1.1, empty=5.0, ridges=-0.7, typical=1.0, oval=1.5, centred=0.0, stiffness=1.0, rounding=0.1, tether=0.0)
+CANDIDATE = Model(
+    edge=2.7,
+    slope=2.5,
+    texture=1.0,
+    aslant=0.9,
+    threshold=0.3,
+    own_level=0.8,
+    softness=0.2,
+    empty=5.0,
+    ridges=-0.7,
+    size=0.0,
+    typical=1.0,
+    oval=1.5,
+    centred=0.0,
+    stiffness=1.4,
+    rounding=0.0,
+    tether=0.0,
+)
 """A cell that may be there, sketched with no seed and no neighbours."""
 
 

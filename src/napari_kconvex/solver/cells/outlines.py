@@ -12,7 +12,7 @@ from napari_kconvex.solver import boxes
 from napari_kconvex.solver.boxes import Box
 from napari_kconvex.solver.cells.contacts import apart, meeting_boxes
 from napari_kconvex.solver.cells.density import Density
-from napari_kconvex.solver.cells.energy import TUNE, UNIT, cell_energy
+from napari_kconvex.solver.cells.energy import UNIT, cell_energy
 from napari_kconvex.solver.cells.field import LOOSE, EllipseHedgehog
 from napari_kconvex.solver.cells.seeding import sketched
 from napari_kconvex.solver.cells.sheet import Sheet, Stage
@@ -23,6 +23,8 @@ from napari_kconvex.solver.priors.prior import Prior
 from napari_kconvex.solver.stencil import neighbour_steps
 from napari_kconvex.solver.threads import in_parallel
 
+BAND = 0.2
+"""How far the moves may take an outline from its sketch, in radii of the cell."""
 SHEET_PIXELS = 60_000
 """A sheet of about this size stays in the processor's cache."""
 
@@ -89,7 +91,7 @@ def lay_out(
     shape = task.grid.shape
     wide = any(prior.wide(task.grid) if isinstance(prior, Prior) else prior.theta < LOOSE for prior in priors)
     steps = neighbour_steps(shape, wide)
-    band = np.inf if task.exact or task.paper else TUNE["band"]
+    band = np.inf if task.exact or task.paper else BAND
     frames = _frames(task, sketches, min(band, 1), np.abs(steps).max(axis=0, initial=0))
     cover = np.zeros(shape, np.uint16)
     for box, patch in task.fixed:

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import ndimage
 
-from napari_kconvex.solver.cells.foreground import without_holes
 from napari_kconvex.solver.cells.density import Density
+from napari_kconvex.solver.cells.foreground import without_holes
 from napari_kconvex.solver.grids import Grid, resample
 from napari_kconvex.solver.threads import in_parallel
 

@@ -37,9 +37,9 @@ def busiest(
         stride = np.maximum(extent // 48, 1)
         sample = grey[tuple(slice(None, None, step) for step in stride)]
         contrast = np.abs(sample - ndimage.uniform_filter(sample, 9))
+        # What noise alone reaches counts for little, so that one cell in an empty field wins.
+        contrast = np.maximum(contrast - 5 * np.median(contrast), 0.01 * contrast)
         busy = ndimage.uniform_filter(contrast, extent // stride, mode="constant")
         centre = np.unravel_index(np.argmax(busy), busy.shape) * stride
     start = np.clip(centre - extent // 2, 0, grey.shape - extent)
     return boxes.between(start, start + extent)
-
-

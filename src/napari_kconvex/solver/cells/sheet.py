@@ -166,7 +166,7 @@ def _lay(
     density: Density,
     sketches: Sketches,
     table: np.ndarray,
-    guidance: tuple[float, ...],
+    guidance: tuple[float, float],
     band: float,
     bounds: np.ndarray,
     values: np.ndarray,
@@ -180,12 +180,12 @@ def _lay(
     `bounds[i]` is the corner and the extent of the cell's box, then the start and the stop of what is not rim.
     """
     pixel, scale, shift, samples = density.pixel, density.scale, density.shift, density.values
-    pull, least_doubt, matter, threshold, soft = guidance
+    pull, matter = guidance
     for i in range(len(bounds)):
         corner, extent, low, high = bounds[i, 0], bounds[i, 1], bounds[i, 2], bounds[i, 3]
         centre, inverse, reach, doubt = sketches.centre[i], sketches.inverse[i], sketches.reach[i], sketches.doubt[i]
-        cutoff = threshold * sketches.level[i]
-        sharp = 1 / (soft * cutoff + density.noise)
+        cutoff = 0.25 * sketches.level[i]
+        sharp = 1 / (0.3 * cutoff + density.noise)
         # However small the cell, its outline may move by a pixel.
         width = max(band, 1.2 * inverse[2, 2] * pixel[2])
         for a in range(extent[0]):
@@ -197,7 +197,7 @@ def _lay(
                     ray = nearest_ray(table, z, y, x)
                     depth = reach[ray] - np.sqrt(z * z + y * y + x * x)
                     within = low[0] <= a < high[0] and low[1] <= b < high[1] and low[2] <= c < high[2]
-                    gain = pull * min(max(depth / (doubt[ray] + least_doubt), -3.0), 3.0)
+                    gain = pull * min(max(depth / (doubt[ray] + 0.05), -3.0), 3.0)
                     gain += matter * min(max((f - cutoff) * sharp, -1.0), 0.0)
                     values[i, a, b, c], own[i, a, b, c] = f, gain
                     mask[i, a, b, c], movable[i, a, b, c], allowed[i, a, b, c] = depth > 0, abs(depth) < width, within

@@ -8,7 +8,7 @@ from scipy.spatial import KDTree
 
 from napari_kconvex.solver import boxes
 from napari_kconvex.solver.cells.density import relief
-from napari_kconvex.solver.cells.foreground import SURE, levels, without_holes
+from napari_kconvex.solver.cells.foreground import grain_of, levels, stands_out, without_holes
 from napari_kconvex.solver.cells.sampling import busiest, finest
 from napari_kconvex.solver.grids import Grid
 
@@ -44,11 +44,11 @@ def rough_radius(grey: np.ndarray, spacing: tuple[float, ...], clicks: np.ndarra
         box = busiest(grey, spacing, clicks, 1.5 * span * step)
         grid = Grid.native(boxes.whole(boxes.extent(box)), spacing).coarsened(step)
         heights = relief(grey[box], grid, step, window)
-        floor, noise, threshold = levels(heights)
+        floor, noise, threshold = levels(heights, grain_of(heights, grid, step))
         size = Size()
-        if heights.max() > floor + SURE * noise or (heights > threshold).mean() > 0.03:
+        if stands_out(heights - floor, noise, threshold - floor):
             size = measured(heights - floor, threshold - floor, grid, grid.cells(clicks - boxes.corner(box)))
-        radius = size.radius or radius
+        radius = size.radius if size.sharpness > 1 else radius
         sharp = size.sharpness > 1 and size.prominence > (0.1 if 2.5 * size.radius < window else 0.25)
         if sharp and (size.radius >= least * step or step == pixel) and window < 40 * size.radius:
             break
