@@ -4,15 +4,20 @@ xvfb-run -s "-screen 0 1600x1000x24" python docs/figures/napari_shots.py
 """
 
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import napari
 import numpy as np
+from napari.layers import Layer
 from PIL import Image
 from qtpy.QtWidgets import QApplication
 from scipy import ndimage
 
+from napari_kconvex.results.meshes import surfaces
 from napari_kconvex.widgets.editing import EditingWidget
+from napari_kconvex.widgets.lighting import light, surface_layer
+from napari_kconvex.widgets.styles import object_colour
 from napari_kconvex.workflows.phantom import ct_phantom
 
 IMAGES = Path(__file__).parents[1] / "images"
@@ -38,14 +43,14 @@ def settle(widget: EditingWidget) -> None:
         raise RuntimeError(widget.bar.text)
 
 
-def shoot(widget: EditingWidget, name: str, *, canvas_only: bool = False) -> None:
+def picture(widget: EditingWidget, *, canvas_only: bool = False) -> Image.Image:
     settle(widget)
     widget.display.relight()
-    picture = Image.fromarray(widget.viewer.screenshot(canvas_only=canvas_only, flash=False)).convert("RGB")
-    if name.endswith(".png"):
-        picture.crop(picture.getbbox()).quantize(255).save(IMAGES / name, optimize=True)
-    else:
-        picture.save(IMAGES / name, quality=82, subsampling=0, optimize=True)
+    return Image.fromarray(widget.viewer.screenshot(canvas_only=canvas_only, flash=False)).convert("RGB")
+
+
+def save(shot: Image.Image, name: str) -> None:
+    shot.save(IMAGES / name, quality=80, subsampling=0, optimize=True)
 
 
 def liver() -> None:
@@ -56,46 +61,71 @@ def liver() -> None:
     viewer.dims.set_current_step(0, seeded)
     widget.run()
     widget.parts.fold.unfold()
-    shoot(widget, "napari-liver.jpg")
+    save(picture(widget), "napari-liver.jpg")
 
     widget.selection.select(3)
     widget.form.controls["theta"].number.value = 30
     widget.parts.prior.switch.value = True
     tip = np.argwhere(widget.session.result.mask(3)[seeded])[0]
     widget.parts.prior.point_at((seeded, *tip))
-    shoot(widget, "napari-prior.jpg")
+    save(picture(widget), "napari-prior.jpg")
     widget.parts.prior.switch.value = False
     widget.undo()
     widget.selection.clear()
     widget.parts.fold.unfold(False)
     settle(widget)
 
-    for _ in range(3):
-        error = widget.session.result.union ^ phantom.truth
-        depth = ndimage.distance_transform_edt(error, phantom.scan.spacing)
-        spot = np.unravel_index(depth.argmax(), depth.shape)
-        widget.include() if phantom.truth[spot] else widget.exclude()
-        viewer.dims.set_current_step(0, spot[0])
-        dabs = viewer.layers.selection.active
-        dabs.paint(spot, dabs.selected_label)
-        settle(widget)
-    shoot(widget, "napari-correction.jpg")
+    corrected(widget, phantom.truth, seeded)
 
+    widget.live.edit(lambda session: session.new_object("spleen", [[31, 116, 168]]))
     viewer.dims.ndisplay = 3
     settle(widget)
-    viewer.scene.camera.set_view_direction((-0.3, 1, 0.35), up_direction=(1, 0, 0))
-    viewer.fit_to_view()
-    viewer.scene.camera.zoom *= 1.3
-    widget.view_fold.unfold()
-    widget.files.fold.unfold()
-    shoot(widget, "napari-surface.jpg")
     image = viewer.layers["phantom"]
     image.depiction, image.visible = "plane", True
-    image.plane.normal, image.plane.position = (1, 0, 0), (seeded - 6, 0, 0)
-    viewer.scene.camera.set_view_direction((-0.75, 1, 0.2), up_direction=(1, 0, 0))
+    image.plane.normal, image.plane.position = (1, 0, 0), (seeded - 3, 0, 0)
+    viewer.scene.camera.set_view_direction((-1, -0.35, 0), up_direction=(0, -1, 0))
     viewer.fit_to_view()
-    shoot(widget, "phantom-3d.png", canvas_only=True)
+    widget.view_fold.unfold()
+    widget.files.fold.unfold()
+    save(picture(widget), "napari-surface.jpg")
+    widget.undo()
+    settle(widget)
+    parts_in_3d(widget, seeded)
     viewer.close()
+
+
+def corrected(widget: EditingWidget, truth: np.ndarray, index: int) -> None:
+    """Take away one lobe's stroke, and mend what is then missed with two dabs."""
+    widget.live.edit(lambda session: session.remove(3))
+    before = picture(widget, canvas_only=True)
+    widget.include()
+    dabs = widget.viewer.layers.selection.active
+    for _ in range(2):
+        depth = ndimage.distance_transform_edt(truth[index] & ~widget.session.result.union[index])
+        dabs.paint((index, *np.unravel_index(depth.argmax(), depth.shape)), dabs.selected_label)
+        settle(widget)
+    after = picture(widget, canvas_only=True)
+    middle = slice(before.height // 6, -before.height // 6)
+    save(Image.fromarray(np.hstack([before, after])[middle]), "napari-correction.jpg")
+    for _ in range(3):
+        widget.undo()
+
+
+def parts_in_3d(widget: EditingWidget, index: int) -> None:
+    """Show each part in its own colour, on a slice of the image."""
+    viewer, source, result = widget.viewer, widget.live.require().source, widget.session.result
+    for layer in viewer.layers:
+        layer.visible = layer == source.layer
+    source.layer.plane.position = (index + 3, 0, 0)
+    viewer.scene.camera.set_view_direction((1, -0.45, -0.3), up_direction=(0, -1, 0))
+    for part in result.parts:
+        (mesh,) = surfaces(replace(result, parts=(part,))).values()
+        light(
+            viewer.add_layer(Layer.create(*surface_layer(mesh, source, part.title, object_colour(part.id - 1)))), viewer
+        )
+    viewer.fit_to_view()
+    shot = picture(widget, canvas_only=True)
+    shot.crop(shot.getbbox()).save(IMAGES / "phantom-3d.png", optimize=True)
 
 
 def cells() -> None:
@@ -104,7 +134,8 @@ def cells() -> None:
     settle(widget)
     widget.parts.fold.unfold()
     widget.selection.select(2)
-    shoot(widget, "napari-cells.jpg")
+    save(picture(widget), "napari-cells.jpg")
+    viewer.close()
 
 
 if __name__ == "__main__":

@@ -31,7 +31,7 @@ def surfaces(result: Segmentation, progress: Progress = silent) -> dict[str, Mes
     for part in result.parts:
         if part.patch.any():
             objects.setdefault(part.object, []).append(part)
-    meshes = {}
+    meshes: dict[str, Mesh] = {}
     for name, parts in objects.items():
         progress(len(meshes) / len(objects), "Making surfaces")
         meshes[name] = _surface(parts, np.array(result.spacing))

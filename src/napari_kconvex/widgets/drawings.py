@@ -171,7 +171,7 @@ def _traced(vertices: np.ndarray, kind: str, filled: bool, shape: tuple[int, ...
     ]
     plane = np.flatnonzero(np.ptp(corners, axis=0))
     if closed and filled and len(plane) == 2:
-        rows, columns = polygon(*vertices[:, plane].T, shape=[shape[axis] for axis in plane])
+        rows, columns = polygon(vertices[:, plane[0]], vertices[:, plane[1]], shape=[shape[axis] for axis in plane])
         inner = np.tile(corners[0], (len(rows), 1))
         inner[:, plane] = np.stack([rows, columns], axis=1)
         pixels.append(inner)

@@ -8,7 +8,9 @@ from magicgui.widgets import ComboBox, Container, Label, PushButton, Select, Wid
 from napari.components import ViewerModel
 from napari.layers import Layer
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QComboBox
+from qtpy.QtWidgets import QComboBox, QLabel
+
+_LABEL_WIDTH = 92
 
 
 class Text(Label):
@@ -78,8 +80,10 @@ def row(*widgets: Widget, label: str = "") -> Container:
 
 
 def column(*widgets: Widget, labels: bool = False) -> Container:
-    container = Container(labels=labels)
-    container.extend(widgets)  # unlike the constructor, this lines the labels up
+    container = Container(widgets=widgets, labels=labels)
+    for label in container.native.findChildren(QLabel) if labels else ():
+        if label.text() in {widget.label for widget in widgets}:
+            label.setMinimumWidth(_LABEL_WIDTH)
     return _tight(container)
 
 

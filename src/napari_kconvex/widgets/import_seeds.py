@@ -1,6 +1,6 @@
 """A widget that puts the seeds of another program's file on an image, as a layer to segment from."""
 
-import warnings
+from dataclasses import replace
 from pathlib import Path
 
 import napari
@@ -11,10 +11,11 @@ from napari.layers import Image
 from napari_kconvex.errors import InputError
 from napari_kconvex.io.seeds import read_seeds
 from napari_kconvex.io.seeds.marks import Marks
+from napari_kconvex.io.space import corrected
 from napari_kconvex.progress import Progress
 from napari_kconvex.widgets import forms
 from napari_kconvex.widgets.jobs import JobBar
-from napari_kconvex.widgets.placement import LayerData
+from napari_kconvex.widgets.placement import LayerData, about
 from napari_kconvex.widgets.scans import Source, source_of
 
 _UNITS = [("as the file says", None), ("pixels", "pixel"), ("the image's units", "physical")]
@@ -46,13 +47,15 @@ class ImportSeedsWidget(Container):
             if not path.name:
                 raise InputError("No file is chosen; press Select file.")
 
+            # The layer's scale may have been set by hand since its file was opened.
+            geometry = source.scan.geometry
+            scan = replace(source.scan, geometry=corrected(geometry, about(source.layer).get("geometry") or geometry))
+
             def job(progress: Progress) -> tuple[LayerData, str]:
-                with warnings.catch_warnings(record=True, action="always", category=UserWarning) as notes:
-                    marks = read_seeds(path, source.scan, time=next(iter(source.time.values()), None), units=units)
+                marks = read_seeds(path, scan, time=next(iter(source.time.values()), None), units=units)
                 if not marks:
                     raise InputError(f"{path} holds no seeds for this image and time point.")
-                said = " ".join([f"Imported {len(marks)} seeds.", *(str(note.message) for note in notes or [])])
-                return _layer(marks, source, path.name), said
+                return _layer(marks, source, path.name), f"Imported {len(marks)} seeds."
 
             self.bar.run(job, self._show, layers=[source.layer])
 

@@ -1,5 +1,7 @@
 """The usual radiological views of a scan, and the letters that say which side is which."""
 
+from functools import partial
+
 import numpy as np
 from magicgui.widgets import CheckBox
 from napari.components.overlays import TextOverlay
@@ -23,9 +25,7 @@ class Orientation:
         self._live, self._viewer = live, live.viewer
         self._oriented: object = None
         self.buttons = {
-            name: button(
-                name, f"Show {name.lower()} slices, as a radiologist reads them.", lambda name=name: self.turn(name)
-            )  # type: ignore[misc]
+            name: button(name, f"Show {name.lower()} slices, as a radiologist reads them.", partial(self.turn, name))
             for name in _VIEWS
         }
         self.row = row(*self.buttons.values())
@@ -46,7 +46,8 @@ class Orientation:
         if not axes:
             return
         down, right = np.array(_VIEWS[view])
-        chosen, signs = [], []
+        chosen: list[int] = []
+        signs: list[int] = []
         for way in (right, down, np.cross(right, down)):
             chosen.insert(0, max(axes.keys() - set(chosen), key=lambda axis: abs(axes[axis] @ way)))
             signs.insert(0, int(axes[chosen[0]] @ way > 0))

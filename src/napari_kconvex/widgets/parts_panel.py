@@ -18,6 +18,7 @@ from napari_kconvex.widgets.table import Table
 from napari_kconvex.workflows.session import Session
 
 _MOST_OBJECTS_LISTED = 8
+_COMMON = PartSettings.model_validate({})
 
 
 class PartsPanel:
@@ -76,7 +77,7 @@ class PartsPanel:
             self.lock.value = bool(session and part and part.id in session.locked)
         settings = self._live.session.settings if self._live.work else Settings()
         usual = self._usual(settings) if settings.theta is None else {"theta": settings.theta}
-        self.form.display(settings.parts.get(part.id if part else 0, PartSettings()), usual)
+        self.form.display(settings.parts.get(part.id if part else 0, _COMMON), usual)
 
     def _on_picked(self, part_id: int) -> None:
         self._selection.select(part_id)
@@ -103,9 +104,7 @@ class PartsPanel:
             assert part is not None
             session.open_object(session.state.editing(part.id).draft.name)
             parts = session.settings.parts
-            session.update(
-                settings={"parts": {**parts, part.id: {**dict(parts.get(part.id, PartSettings())), name: value}}}
-            )
+            session.update(settings={"parts": {**parts, part.id: {**dict(parts.get(part.id, _COMMON)), name: value}}})
 
         if part is not None:
             self._live.edit(change, drag=(part.id, name))

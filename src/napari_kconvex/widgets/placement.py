@@ -39,12 +39,13 @@ def matrix_of(meta: Mapping[str, Any], ndim: int) -> np.ndarray:
     """Return the homogeneous data-to-world matrix of a layer with these keywords."""
     steps = {name: meta[name] for name in ("scale", "translate", "rotate", "shear") if meta.get(name) is not None}
     upright = np.array_equal(steps.get("rotate", np.eye(ndim)), np.eye(ndim)) and not np.any(steps.get("shear", 0))
-    if upright and np.shape(affine := meta.get("affine")) in ((), (ndim + 1,) * 2):  # a hundred times quicker
+    affine: Any = meta.get("affine")
+    if upright and np.shape(affine) in ((), (ndim + 1,) * 2):  # the usual case, for which napari's classes are slow
         matrix = np.diag([*steps.get("scale", np.ones(ndim)), 1.0])
         matrix[:-1, -1] = steps.get("translate", 0)
         return matrix if affine is None else affine @ matrix
     own = CompositeAffine(**{"scale": np.ones(ndim), "translate": np.zeros(ndim), **steps}, ndim=ndim)
-    return Affine(affine_matrix=meta.get("affine"), ndim=ndim).affine_matrix @ own.affine_matrix
+    return Affine(affine_matrix=affine, ndim=ndim).affine_matrix @ own.affine_matrix
 
 
 def restricted(matrix: np.ndarray, axes: list[int]) -> np.ndarray:

@@ -26,7 +26,7 @@ class PriorLayers:
         self.bar, self.outputs = JobBar(), OutputLayers(live.viewer)
         self.switch = CheckBox(
             text="Show its prior",
-            tooltip="Arrows show the way out from the seed. Yellow shows what the part must hold "
+            tooltip="Arrows show the way out from the seed. Red shows what the part must hold "
             "if it holds the spot under the cursor: the smaller theta, the more.",
         )
         for signal in (self.switch.changed, selection.changed, live.changed):
@@ -74,7 +74,7 @@ class PriorLayers:
             layers = [source.layer_data(view.vectors(plane), "vectors", "prior field", **arrows)]
             if cursor is not None and boxes.holds(boxes.whole(source.scan.shape), cursor[None])[0]:
                 box, patch = view.forced(cursor)
-                style = {"opacity": 0.5, "colormap": direct_colours({}, "yellow")}
+                style = {"opacity": 0.5, "colormap": direct_colours({}, "red")}
                 layers.append(
                     source.layer_data(patch.astype(np.uint8), "labels", "forced in", boxes.corner(box), **style)
                 )

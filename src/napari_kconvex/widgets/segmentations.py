@@ -147,7 +147,7 @@ def _header(meta: Meta, shape: tuple[int, ...]) -> Geometry:
 def _parts(labels: np.ndarray, meta: Meta) -> Iterable[Part]:
     known, no_seeds = about(meta).get("result"), np.empty((0, labels.ndim), np.int64)
     union = about(meta).get("role") == "union"
-    names = dict(enumerate(_objects(known), 1)) if union else {}
+    names = dict(enumerate(_objects(known), 1)) if union and known else {}
     olds = {} if union or known is None or known.shape != labels.shape else {part.id: part for part in known.parts}
     if labels.dtype.kind == "i" and labels.min() < 0:
         raise InputError(

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from magicgui.widgets import CheckBox, Container, FloatSpinBox, Slider, SpinBox, Widget
+from magicgui.widgets import CheckBox, Container, FloatSpinBox, Slider, SpinBox
 from psygnal import Signal
 from pydantic import BaseModel
 
@@ -21,7 +21,7 @@ class Optional(Container):
 
     edited = Signal(object)
 
-    def __init__(self, number: Widget, unset: str) -> None:
+    def __init__(self, number: Any, unset: str) -> None:
         self.number, self.unset = number, CheckBox(text=unset, value=True)
         super().__init__(widgets=[number, self.unset], layout="horizontal", labels=False)
         self.margins = (0, 0, 0, 0)
@@ -41,7 +41,7 @@ class SettingsForm:
     """
 
     def __init__(self, model: type[BaseModel], workflow: str, edited: Callable[[str, Any], None], unset: str) -> None:
-        self.controls: dict[str, Widget] = {}
+        self.controls: dict[str, Any] = {}
         schema = model.model_json_schema()["properties"]
         for name, field in schema.items():
             kinds = field.get("anyOf", [field])
@@ -71,7 +71,7 @@ class SettingsForm:
                     control.value = self._unset if value is None else value
 
 
-def _control(kind: dict[str, Any], optional: bool, unset: str) -> Widget | None:
+def _control(kind: dict[str, Any], optional: bool, unset: str) -> Any:
     """Return the control for a field's JSON schema, or None if it is not a single value."""
     if "enum" in kind:
         return choice(choices=[unset] * optional + kind["enum"])
@@ -80,6 +80,7 @@ def _control(kind: dict[str, Any], optional: bool, unset: str) -> Widget | None:
     if kind.get("type") not in ("number", "integer"):
         return None
     low, high = kind.get("minimum", 0.001 if "exclusiveMinimum" in kind else 0), kind.get("maximum", 1e6)
+    number: Slider | SpinBox | FloatSpinBox
     if 10 < high <= _LONGEST_SLIDER:
         number = Slider(min=low, max=high)
     else:

@@ -28,7 +28,8 @@ def part_colours() -> CyclicLabelColormap:
 
 def direct_colours(colours: dict[int, Any], others: str = "white") -> DirectLabelColormap:
     # napari ignores a map that names no label but the background.
-    return DirectLabelColormap(color_dict={0: "transparent", None: others, 1: others, **colours})
+    fallback: dict[int | None, Any] = {0: "transparent", None: others, 1: others}
+    return DirectLabelColormap(color_dict=fallback | colours)
 
 
 def mark_style(role: str, kind: str, shape: tuple[int, ...]) -> Meta:

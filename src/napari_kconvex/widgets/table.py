@@ -1,13 +1,13 @@
 """A sortable view of a data frame, which stays quick with thousands of rows."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 from magicgui.widgets import Container
 from psygnal import Signal
 from qtpy.QtCore import QAbstractTableModel, QModelIndex, Qt
-from qtpy.QtWidgets import QTableView
+from qtpy.QtWidgets import QHeaderView, QTableView
 
 from napari_kconvex.io.tables import write_table
 from napari_kconvex.widgets import dialogs
@@ -38,6 +38,7 @@ class _Model(QAbstractTableModel):
             return None
         value = self.columns[index.column()][index.row()]
         if isinstance(value, float | np.floating):
+            value = float(value)
             return "" if np.isnan(value) else f"{value:.0f}" if abs(value) >= 1000 else f"{value:.4g}"
         return str(value)
 
@@ -67,7 +68,7 @@ class Table(Container):
         view.setMinimumHeight(130)
         view.setSelectionBehavior(QTableView.SelectionBehavior.SelectRows)
         view.setSelectionMode(QTableView.SelectionMode.SingleSelection)
-        self._header: Any = view.horizontalHeader()
+        self._header = cast(QHeaderView, view.horizontalHeader())
         self._header.setResizeContentsPrecision(10)
         self._header.setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
         self._header.setSortIndicatorShown(True)
@@ -95,7 +96,7 @@ class Table(Container):
 
     def select(self, value: Any) -> None:
         """Select the row with this first value, or none, without emitting `picked`."""
-        rows = np.flatnonzero(self._model.columns[0] == value) if self._model.columns else []
+        rows = np.flatnonzero(self._model.columns[0] == value if self._model.columns else False)
         self._selected, self._quiet = value, True
         self.view.selectRow(int(rows[0])) if len(rows) else self.view.clearSelection()
         self._quiet = False

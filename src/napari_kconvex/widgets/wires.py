@@ -1,6 +1,6 @@
 """A widget's ties to the viewer, which are cut together when it closes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from typing import Any
 
@@ -19,7 +19,7 @@ class Wires(ExitStack):
         callbacks.append(callback)
         self.callback(callbacks.remove, callback)
 
-    def bind(self, owner: ViewerModel | Layer, keys: dict[str, Callable[[], Any]]) -> None:
+    def bind(self, owner: ViewerModel | Layer, keys: Mapping[str, Callable[..., Any]]) -> None:
         """Bind keys on a viewer or a layer. On closing, what they did before comes back."""
         before = dict(owner.keymap)
         for key, action in keys.items():

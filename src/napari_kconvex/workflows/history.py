@@ -41,7 +41,7 @@ class History:
 
 def _arrays(state: State) -> dict[int, int]:
     """Return the size of each large array of a state, by the array's identity."""
-    sizes = {}
+    sizes: dict[int, int] = {}
     for draft in state.drafts:
         sizes |= {id(part.patch): part.patch.nbytes for part in draft.result.parts}
         sizes |= {id(points): points.nbytes for points in (*draft.marks.strokes.values(), draft.marks.background)}
