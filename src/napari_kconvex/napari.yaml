@@ -27,6 +27,9 @@ contributions:
     - id: napari-kconvex.read
       title: Open a scan or a segmentation with its geometry
       python_name: napari_kconvex.widgets.readers:get_reader
+    - id: napari-kconvex.read_plain
+      title: Open a plain TIFF or folder as napari does
+      python_name: napari_kconvex.widgets.readers:get_plain_reader
     - id: napari-kconvex.write_seg_nrrd
       title: Save labels as a segmentation with overlaps
       python_name: napari_kconvex.widgets.writers:write_layers
@@ -56,6 +59,9 @@ contributions:
       accepts_directories: true
       filename_patterns:
         ["*.nii", "*.nii.gz", "*.nrrd", "*.nhdr", "*.mha", "*.mhd", "*.dcm", "*.ima", "*.tif", "*.tiff", "*.btf", "*.zarr"]
+    - command: napari-kconvex.read_plain
+      accepts_directories: true
+      filename_patterns: ["*.tif", "*.tiff", "*.btf"]
   writers:
     - command: napari-kconvex.write_seg_nrrd
       display_name: segmentation with overlaps

@@ -59,6 +59,23 @@ def test_a_nifti_header_that_states_two_positions_is_read_as_itk_reads_it(tmp_pa
     assert geometry.direction == (pytest.approx(expected.GetDirection(), abs=1e-5) if qform or sform else None)
 
 
+def test_nifti_2_is_read_under_a_name_of_any_letter_case(tmp_path):
+    nib.save(nib.Nifti2Image(noise(6, 5, 4), RAS @ lps_matrix(turned())), tmp_path / "a.nii.gz")
+    scan = kc.read((tmp_path / "a.nii.gz").rename(tmp_path / "b.Nii.GZ"))
+    np.testing.assert_array_equal(scan.data, noise(6, 5, 4).T)
+    np.testing.assert_allclose(lps_matrix(scan.geometry), lps_matrix(turned()))
+
+
+def test_nifti_in_colour_has_channels(tmp_path):
+    sitk.WriteImage(sitk.GetImageFromArray(noise(4, 5, 6, 3, dtype="u1"), isVector=True), tmp_path / "vectors.nii")
+    nib.save(
+        nib.Nifti1Image(noise(4, 5, 6, 3, dtype="u1").view([(c, "u1") for c in "RGB"])[..., 0].T, None),
+        tmp_path / "rgb.nii",
+    )
+    for name in ("vectors.nii", "rgb.nii"):
+        np.testing.assert_array_equal(np.moveaxis(kc.read(tmp_path / name).channels(), 0, -1), noise(4, 5, 6, 3))
+
+
 def test_nifti_has_time_and_micrometres(tmp_path):
     image = nib.Nifti1Image(noise(6, 5, 4, 3), np.diag([0.5, 0.25, 2, 1]))
     image.header.set_xyzt_units("micron")

@@ -86,7 +86,11 @@ def test_cell_counter(formats):
     assert len(seeds) == 48 and seeds[1].tolist() == [[20, 59, 97]]
 
 
-def test_imagej_results(formats):
-    with pytest.warns(UserWarning, match="no position"):
-        seeds = read_seeds(formats / "imagej-results/Results.csv", blank((1024, 1024)))
-    assert max(seeds) == 391 and 3 not in seeds and seeds[2].tolist() == [[8, 388]]
+def test_imagej_results(formats, tmp_path):
+    with pytest.raises(kc.InputError, match=r"no position on lines? 4"):
+        read_seeds(path := formats / "imagej-results/Results.csv", blank((1024, 1024)))
+    rows = [line.split(";") for line in path.read_text().splitlines()]
+    whole = [";".join(row) for row in rows if all(row[6:8]) or all(row[8:10])]
+    (tmp_path / "a.csv").write_text("\n".join(whole))
+    seeds = read_seeds(tmp_path / "a.csv", blank((1024, 1024)))
+    assert len(seeds) == len(whole) - 1 > 380 and seeds[2].tolist() == [[8, 388]]

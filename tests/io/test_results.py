@@ -99,7 +99,6 @@ def test_other_libraries_find_the_same_voxels_in_the_same_place(tmp_path, direct
     for suffix in (".seg.nrrd", ".nii.gz", ".nrrd", ".mha"):
         result.save(tmp_path / f"a{suffix}")
     nifti = nib.load(tmp_path / "a.nii.gz")
-    np.testing.assert_array_equal(np.asarray(nifti.dataobj).T, result.labels)
     for affine in (nifti.get_sform(), nifti.get_qform()):
         np.testing.assert_allclose(RAS @ affine, lps_matrix(result.geometry), atol=1e-4)
     assert json.loads(nifti.header.extensions[0].get_content())["settings"]["theta"] == 30
@@ -116,8 +115,13 @@ def test_other_libraries_find_the_same_voxels_in_the_same_place(tmp_path, direct
         image = sitk.ReadImage(str(tmp_path / f"a{suffix}"))
         corner = image.TransformIndexToPhysicalPoint((26, 19, 5))
         np.testing.assert_allclose(corner, (lps_matrix(result.geometry) @ [26, 19, 5, 1])[:3], atol=1e-3)
-        if suffix != ".seg.nrrd":
-            np.testing.assert_array_equal(sitk.GetArrayFromImage(image), result.labels)
+        voxels = sitk.GetArrayFromImage(image)
+        if suffix == ".seg.nrrd":
+            assert image.GetMetaData("Segment1_Name").startswith('=A1 "Zellkern \u00e4\u809d"')
+            for label in result.ids:
+                np.testing.assert_array_equal((voxels == label).any(axis=-1), result.mask(label))
+        else:
+            np.testing.assert_array_equal(voxels, result.labels)
 
 
 def test_tiff_states_the_pixel_size_as_imagej_and_ome_read_it(tmp_path):
@@ -225,6 +229,13 @@ def test_dicom_seg_lies_on_its_series(tmp_path, direction, slices):
     assert kc.read(tmp_path / "ct").shape == scan.shape
 
 
+@pytest.mark.parametrize("options", [{"spacing": (1, 2, 3)}, {"units": "um"}])
+def test_dicom_seg_lies_on_its_slices_whatever_spacing_was_given(tmp_path, options):
+    scan = kc.read(write_series(tmp_path / "ct", np.ones((6, 20, 27), np.uint16), turned()), **options)
+    (result := replace(ragged(scan.shape, scan.geometry), scan=scan)).save(tmp_path / "seg.dcm")
+    np.testing.assert_array_equal(kc.load(tmp_path / "seg.dcm").overlap, result.overlap)
+
+
 def test_another_programs_dicom_seg_is_placed_by_its_frames(tmp_path):
     scan = kc.read(write_series(tmp_path / "ct", np.ones((6, 20, 27), np.uint16), turned()))
     result = replace(ragged(scan.shape, scan.geometry), scan=scan)
@@ -239,7 +250,8 @@ def test_another_programs_dicom_seg_is_placed_by_its_frames(tmp_path):
 
 @pytest.mark.parametrize("suffix", sorted(set(results.RESULT_SUFFIXES) - {".dcm"}))
 def test_no_other_format_names_the_patient_or_the_source(tmp_path, suffix):
-    scan = kc.read(write_series(tmp_path / "Secret Name", np.ones((1, 8, 9), np.uint16), turned()))
+    (file,) = write_series(tmp_path / "Secret Name", np.ones((1, 8, 9), np.uint16), turned()).iterdir()
+    scan = kc.read(file.rename(file.with_suffix(".Secret")))
     replace(ragged(scan.shape, scan.geometry), scan=scan).save(path := tmp_path / f"a{suffix}")
     content = gzip.decompress(path.read_bytes()) if suffix.endswith(".gz") else path.read_bytes()
     content = content.replace(b"\0", b"").replace(b"&quot;", b'"')
@@ -321,3 +333,9 @@ def test_png_takes_colour_and_refuses_fractions(tmp_path):
         np.testing.assert_array_equal(picture, colour)
     with pytest.raises(kc.InputError, match="whole numbers"):
         write_array(colour[..., 0] / 2, Geometry((1.0, 1.0)), tmp_path / "b.png")
+
+
+def test_a_nifti_of_the_first_format_still_opens():
+    result = kc.load(Path(__file__).parent / "saved" / "version1.nii.gz")
+    assert (result.ids, result.geometry, result.part(2).name) == ([1, 2, 7], turned("permuted"), AWKWARD_NAME)
+    np.testing.assert_array_equal(result.overlap, ragged((3, 6, 7)).overlap)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 import tifffile
-from file_samples import itk_image, lps_matrix, turned
+from file_samples import itk_image, lps_matrix, ragged, turned
 from PIL import Image
 from roifile import ROI_TYPE, ImagejRoi
 from skimage.measure import points_in_poly
@@ -82,6 +82,8 @@ def test_a_table_reads_the_same_however_it_was_saved(typed, text):
         ("x,y,t\n1,2,0\n1,2,1\n", "several time points"),
         ("axis-0,axis-1,axis-2\n3,4,5\n", "3 axes"),
         ("\n\n", "no header"),
+        (" ,Area,X,Y\n1,5,3,4\n2,7,,\n", "no position on line 3"),
+        ("label,x,y\nMax,1,2\nMoritz,3,4\n", "line 2.*summary"),
     ],
 )
 def test_an_ambiguous_or_wrong_table_is_refused_with_its_cause(typed, text, cause):
@@ -204,6 +206,47 @@ def test_seeds_on_a_coarser_grid_are_filled_and_on_a_finer_one_survive(tmp_path)
 def test_seeds_stay_on_their_pixels_when_the_spacing_is_corrected(tmp_path):
     sitk.WriteImage(itk_image(STROKES, turned()), str(path := tmp_path / "a.nrrd"))
     assert listed(read_seeds(path, kc.read(path, spacing=(500, 400, 300), units="um"))) == EXPECTED
+
+
+@pytest.fixture
+def corrected(tmp_path):
+    """Return how to read an oblique image with another spacing than its file has."""
+    sitk.WriteImage(itk_image(STROKES, turned()), str(path := tmp_path / "image.nrrd"))
+    return lambda *spacing, **options: kc.read(path, spacing=spacing or None, **options)
+
+
+def test_seeds_on_another_grid_follow_the_spacing_that_they_were_drawn_by(tmp_path, corrected):
+    scan = corrected(3, 1, 0.9)
+    ragged(geometry=scan.geometry).save(tmp_path / "result.seg.nrrd")
+    for geometry in (turned(), scan.geometry):
+        sitk.WriteImage(sitk.DICOMOrient(itk_image(STROKES, geometry)[2:25, 1:, :], "IPR"), path := tmp_path / "a.nii")
+        assert listed(read_seeds(path, scan)) == EXPECTED
+        np.testing.assert_array_equal(read_labels(path, kc.load(tmp_path / "result.seg.nrrd")), STROKES)
+    sitk.WriteImage(sitk.Expand(itk_image(STROKES, turned()), (3, 3, 3), sitk.sitkNearestNeighbor), path)
+    with pytest.raises(kc.InputError, match="spacing was replaced"):
+        read_seeds(path, scan)
+    assert listed(read_seeds(path, corrected(units="um"))) == EXPECTED
+
+
+def test_physical_seeds_on_a_replaced_spacing_are_placed_only_if_certain(typed, corrected):
+    x, y, z, _ = lps_matrix(turned()) @ [20, 15, 4, 1]
+    markups = json.dumps({"markups": [{"type": "Fiducial", "controlPoints": [{"position": [x, y, z]}]}]})
+    for name, text in (
+        ("a.csv", f"l,p,s\n{x},{y},{z}"),
+        ("a.csv", f"x (mm),y (mm),z (mm)\n{x},{y},{z}"),
+        ("a.csv", " ,X,Y,Slice\n1,12.3,12.4,5"),
+        ("a.mrk.json", markups),
+    ):
+        for scan in (corrected(1, 0.1, 0.1), corrected(units="m")):
+            assert typed(text, scan, name, units="physical") == {1: [[4, 15, 20]]}
+        with pytest.raises(kc.InputError, match="the one that replaces it"):
+            typed(text, corrected(3, 1, 0.9), name, units="physical")
+
+
+def test_a_spacing_given_to_an_image_without_one_places_physical_seeds(typed, tmp_path):
+    tifffile.imwrite(path := tmp_path / "a.tif", np.zeros((40, 60), np.uint8))
+    assert typed("x (um),y (um)\n3,6\n", kc.read(path, spacing=0.3, units="um")) == {1: [[20, 10]]}
+    assert typed("x,y\n3,6\n", kc.read(path, spacing=0.3), units="physical") == {1: [[20, 10]]}
 
 
 def test_seeds_without_a_position_need_the_images_shape(tmp_path):

@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-import nibabel as nib
 import npe2
 import numpy as np
 import pytest
 import SimpleITK as sitk
 import tifffile
-from file_samples import itk_image, lps_matrix, ragged, turned, write_series
+from file_samples import itk_image, ragged, turned, write_series
+from PIL import Image
 from qtpy.QtCore import QEventLoop, QTimer
 from qtpy.QtWidgets import QApplication
 
@@ -32,15 +32,30 @@ def test_files_that_napari_opens_properly_are_left_to_it(tmp_path):
     assert get_reader(str(tmp_path / "scaled.tif"))
 
 
+def test_plain_files_and_folders_open_as_without_the_plugin(viewer, tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", PIXELS)
+    (tmp_path / "planes").mkdir()
+    for z, plane in enumerate(PIXELS):
+        Image.fromarray(plane).save(tmp_path / "planes" / f"{z}.png")
+    for name, pixels, plugin in (
+        ("a.tif", PIXELS, PLUGIN),
+        ("planes", PIXELS, PLUGIN),
+        ("planes/0.png", PIXELS[0], None),
+    ):
+        for (layer,) in (viewer.open(tmp_path / name), viewer.open(tmp_path / name, plugin=plugin)):
+            np.testing.assert_array_equal(layer.data, pixels)
+        viewer.layers.clear()
+
+
 def test_labels_painted_on_an_oblique_scan_are_saved_in_its_place(viewer, tmp_path):
     sitk.WriteImage(itk_image(PIXELS, turned()), str(source := tmp_path / "ct.nii.gz"))
     (image,) = viewer.open(source, plugin=PLUGIN)
     np.testing.assert_allclose(image.scale, turned().spacing, rtol=1e-6)
     labels = viewer.add_labels((PIXELS > 1500).astype(np.uint8), scale=image.scale, translate=image.translate)
     labels.save(str(tmp_path / "out.nii.gz"))
-    saved = nib.load(tmp_path / "out.nii.gz")
-    np.testing.assert_array_equal(saved.get_fdata().T, labels.data)
-    np.testing.assert_allclose(np.diag([-1, -1, 1, 1]) @ saved.affine, lps_matrix(turned()), atol=1e-4)
+    saved = sitk.ReadImage(tmp_path / "out.nii.gz")
+    np.testing.assert_array_equal(sitk.GetArrayFromImage(saved), labels.data)
+    assert saved.IsSameImageGeometryAs(itk_image(PIXELS, turned()), 1e-4, 1e-4)
     with pytest.raises(OSError, match="input"):
         labels.save(str(source))
 

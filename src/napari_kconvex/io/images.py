@@ -15,7 +15,7 @@ from napari_kconvex.io import records
 from napari_kconvex.io.failures import PathLike, as_path, reading
 from napari_kconvex.io.formats.stored import Series, Stored, size_text
 from napari_kconvex.io.names import ending, stem
-from napari_kconvex.io.space import factor, unit_name
+from napari_kconvex.io.space import corrected, factor, unit_name
 from napari_kconvex.scan import Scan
 
 __all__ = ["IMAGE_SUFFIXES", "is_image", "list_series", "read", "stem", "time_point", "time_points"]
@@ -107,10 +107,12 @@ def format_of(path: Path) -> str | None:
 
 
 def is_dicom(path: Path) -> bool:
-    if not (os.access(path, os.R_OK) and path.is_file()):
+    """Whether this is a DICOM file, whose name may have any ending but that of another format."""
+    if _FORMATS.get(ending(path, _FORMATS), "dicom") != "dicom" or not (os.access(path, os.R_OK) and path.is_file()):
         return False
-    with path.open("rb") as file:
-        return file.read(132)[128:] == b"DICM"
+    import pydicom.misc
+
+    return pydicom.misc.is_dicom(path)
 
 
 def is_segmentation(path: Path) -> bool:
@@ -233,4 +235,4 @@ def _overridden(scan: Scan, spacing: Sequence[float] | float | None, units: str 
         ):
             raise InputError(f"spacing is {spacing}; give {len(scan.shape)} positive numbers, in the order (z,) y, x.")
         geometry = replace(geometry, spacing=tuple(map(float, np.broadcast_to(given, len(scan.shape)))))
-    return replace(scan, geometry=geometry)
+    return replace(scan, geometry=corrected(geometry, scan.geometry))

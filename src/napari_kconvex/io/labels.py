@@ -11,7 +11,7 @@ from napari_kconvex.errors import InputError
 from napari_kconvex.io import images
 from napari_kconvex.io.failures import PathLike, as_path
 from napari_kconvex.io.formats.stored import Stored, require_room, size_text
-from napari_kconvex.io.space import affine_of, factor, transformed
+from napari_kconvex.io.space import affine_of, factor, transformed, versions
 from napari_kconvex.scan import Geometry, Scan
 from napari_kconvex.solver import boxes
 
@@ -109,12 +109,24 @@ def grid_mapping(path: Path, labels: Grid, like: Grid) -> np.ndarray | None:
             f"{path} has {size_text(labels.shape)} pixels and the image {size_text(like.shape)}, and one of them has "
             f"no position to place it by; save it in the image's shape.{turned}"
         )
-    if same_shape and _differ_only_in_spacing(labels.geometry, like.geometry):
+    if same_shape and any(_differ_only_in_spacing(labels.geometry, one) for one in versions(like.geometry)):
         return None
-    flip = np.eye(4)[[2, 1, 0, 3]]
-    mapping = flip @ np.linalg.inv(affine_of(like.geometry)) @ affine_of(labels.geometry, like.geometry.units) @ flip
+    mapping = _mapping(path, labels.geometry, like.geometry)
     corners = np.array(list(product(*[(0, n - 1) for n in (1, *labels.shape)[-3:]])))
     return None if same_shape and np.abs(transformed(corners, mapping) - corners).max() < 0.25 else mapping
+
+
+def _mapping(path: Path, labels: Geometry, image: Geometry) -> np.ndarray:
+    """Labels on an image whose spacing was replaced go by the spacing under which their pixels are the image's."""
+    flip = np.eye(4)[[2, 1, 0, 3]]
+    found = [flip @ np.linalg.inv(affine_of(one)) @ affine_of(labels, one.units) @ flip for one in versions(image)]
+    fitting = [one for one in found if np.allclose(np.sort(np.abs(one[:3, :3])), (0, 0, 1), atol=1e-3)] or found
+    if not all(np.allclose(one, fitting[0], atol=1e-3) for one in fitting):
+        raise InputError(
+            f"{path} lies on another grid than the image, whose spacing was replaced, so its place is uncertain; "
+            "leave the spacing as the image's file has it, or save the labels on the image's own grid."
+        )
+    return fitting[0]
 
 
 def _has_position(geometry: Geometry, same_shape: bool) -> bool:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from napari_kconvex.errors import InputError
-from napari_kconvex.io.space import affine_of, factor
+from napari_kconvex.io.space import affine_of, corrected, factor
 from napari_kconvex.scan import Geometry
 
 if TYPE_CHECKING:
@@ -97,9 +97,13 @@ def blank(shape: tuple[int, ...], geometry: Geometry) -> Record:
 
 
 def recorded_geometry(record: Record) -> Geometry:
-    stored = record["geometry"]
+    return _geometry(record["geometry"])
+
+
+def _geometry(stored: Record) -> Geometry:
     origin, direction = (stored[key] and tuple(stored[key]) for key in ("origin", "direction"))
-    return Geometry(tuple(stored["spacing"]), stored["units"], origin, direction)
+    geometry = Geometry(tuple(stored["spacing"]), stored["units"], origin, direction)
+    return corrected(geometry, _geometry(stored["stated"])) if "stated" in stored else geometry
 
 
 def exact_geometry(header: Geometry, record: Record | None) -> Geometry:

@@ -1,5 +1,8 @@
 """Geometry as a matrix from pixel indices to physical positions, and units of length."""
 
+from dataclasses import dataclass, field
+from typing import Any
+
 import numpy as np
 
 from napari_kconvex.scan import Geometry
@@ -16,6 +19,36 @@ _SPELLINGS = {
         for word in ("meter", "meters", "metre", "metres")
     },
 }
+
+
+@dataclass(frozen=True, eq=False)
+class Corrected(Geometry):
+    """A geometry whose spacing or units the user has replaced. It equals the plain one.
+
+    Seeds that another program placed on the image's file are measured by `stated`, the geometry in that file.
+    """
+
+    stated: Geometry = field(kw_only=True, repr=False)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Geometry) and _values(self) == _values(other)
+
+    def __hash__(self) -> int:
+        return hash(_values(self))
+
+
+def _values(geometry: Geometry) -> tuple[Any, ...]:
+    return geometry.spacing, geometry.units, geometry.origin, geometry.direction
+
+
+def corrected(geometry: Geometry, stated: Geometry) -> Geometry:
+    """Return `geometry` such that it remembers the one that it replaces."""
+    return stated if geometry == stated else Corrected(*_values(geometry), stated=stated)
+
+
+def versions(geometry: Geometry) -> list[Geometry]:
+    """Return the geometry in use, and then any that it has replaced."""
+    return [geometry, *versions(geometry.stated)] if isinstance(geometry, Corrected) else [geometry]
 
 
 def unit_name(text: str) -> str:

@@ -31,6 +31,17 @@ def get_reader(path: str | list[str]) -> Callable[[Any], list[LayerData]] | None
     return None if kind in (None, "pictures") else read_layers
 
 
+def get_plain_reader(path: str | list[str]) -> Callable[[Any], Any] | None:
+    """Return napari's own reader for the TIFF and folders that `get_reader` declines.
+
+    napari remembers a choice of plugin for all names of one pattern, and then asks no other.
+    """
+    from napari_builtins.io import napari_get_reader
+
+    first = Path(path[0] if isinstance(path, list) else path)
+    return napari_get_reader(path) if images.format_of(first) in (None, "tiff") and not get_reader(path) else None
+
+
 def read_layers(path: str | list[str]) -> list[LayerData]:
     file = Path(path[0] if isinstance(path, list) else path)
     name = images.stem(file)

@@ -5,7 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from napari_kconvex.io import records
-from napari_kconvex.io.names import stem
+from napari_kconvex.io.images import IMAGE_SUFFIXES
+from napari_kconvex.io.names import ending, stem
 from napari_kconvex.results.segmentation import Part, Segmentation
 from napari_kconvex.solver import boxes
 
@@ -15,8 +16,9 @@ def write(path: Path, result: Segmentation) -> None:
     parts = [part for part in result.parts if part.patch.any()]
     names = ["cell" if result.kind == "cells" else part.object for part in parts]
     categories = {name: number for number, name in enumerate(dict.fromkeys(names), 1)}
-    # The source's own name may identify a patient; the output's name is the user's choice.
-    picture = stem(path) + (result.scan.sources[0].suffix if result.scan and result.scan.sources else ".png")
+    # The source's name may identify a patient, also after its last dot; the output's name is the user's choice.
+    source = result.scan.sources[0] if result.scan and result.scan.sources else Path("image.png")
+    picture = stem(path) + ending(source, IMAGE_SUFFIXES)
     annotations = []
     for part, name in zip(parts, names, strict=True):
         box = boxes.shifted(boxes.around_mask(part.patch), part.box)
@@ -29,7 +31,7 @@ def write(path: Path, result: Segmentation) -> None:
                 "iscrowd": 0,
                 "area": int(part.patch.sum()),
                 "bbox": [box[1].start, box[0].start, *boxes.extent(box)[::-1]],
-                "segmentation": {"size": [height, width], "counts": _packed(_runs(part, height, width))},
+                "segmentation": {"size": [height, width], "counts": _runs(part, height, width)},
             }
         )
     document = {
@@ -48,15 +50,3 @@ def _runs(part: Part, height: int, width: int) -> list[int]:
     flat = (x + part.box[1].start) * height + y + part.box[0].start
     runs = np.diff(np.setxor1d(flat, flat + 1, assume_unique=True), prepend=0, append=height * width).tolist()
     return runs if runs[-1] else runs[:-1]
-
-
-def _packed(runs: list[int]) -> str:
-    """COCO's text form: from the fourth on, a run less the one two before; five signed bits and a flag a letter."""
-    letters = []
-    for at, run in enumerate(runs):
-        value = run - runs[at - 2] if at > 2 else run
-        while not -16 <= value < 16:
-            letters.append(80 + value % 32)
-            value //= 32
-        letters.append(48 + value % 32)
-    return bytes(letters).decode()

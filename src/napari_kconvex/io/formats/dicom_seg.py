@@ -1,6 +1,7 @@
 """DICOM SEG through highdicom. It names the study and the slices of its source, as the standard demands."""
 
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 
 import highdicom as hd
@@ -48,6 +49,10 @@ def source_slices(scan: Scan, shape: tuple[int, ...]) -> list[dicom.Plane]:
 def write(path: Path, result: Segmentation) -> None:
     assert result.scan is not None
     planes = source_slices(result.scan, result.shape)
+    # The frames lie where the slices do, whatever spacing the result was given, and `read` finds them by the record.
+    _, stated = dicom.arranged(path, planes)
+    if not np.allclose(affine_of(result.geometry, stated.units), affine_of(stated)):
+        result = replace(result, geometry=stated)
     if not 0 < len(result.parts) < 2**16:
         raise InputError(f"DICOM SEG holds 1 to 65535 segments, not {len(result.parts)}; write .seg.nrrd.")
     size = (len(result.parts), len(planes), *result.shape[-2:])
@@ -129,7 +134,7 @@ def read(path: Path) -> Segmentation:
         frames = dataset.pixel_array.reshape(-1, dataset.Rows, dataset.Columns)
         planes = [dicom.Plane(path, dataset, frame) for frame in range(len(frames))]
         record = _record(dataset) or _foreign_record(dataset)
-        to_index = np.linalg.inv(affine_of(records.recorded_geometry(record)))
+        to_index = np.linalg.inv(affine_of(records.recorded_geometry(record), "mm"))
         slices = np.round(transformed(np.array([plane.position for plane in planes]), to_index)[:, 2]).astype(int)
         ids = dict(zip((item.SegmentNumber for item in _segments(dataset)), record["parts"]["id"], strict=True))
         pieces = defaultdict(list)

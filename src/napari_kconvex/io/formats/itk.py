@@ -1,4 +1,4 @@
-"""NRRD and MetaImage through SimpleITK, and those NIfTI headers that need interpreting."""
+"""NRRD and MetaImage through SimpleITK."""
 
 import os
 import re
@@ -13,7 +13,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from napari_kconvex.io import records
-from napari_kconvex.io.formats.nrrd import RECORD_KEY
+from napari_kconvex.io.formats.nrrd import RECORD_KEY, read_header
 from napari_kconvex.io.formats.stored import Series, Stored, require_room
 from napari_kconvex.io.space import affine_of, geometry_from, is_length, unit_name
 from napari_kconvex.scan import Geometry
@@ -25,7 +25,7 @@ def series(path: Path) -> list[Series]:
     return [Series((), path.name, lambda: _read(path))]
 
 
-def header_of(path: Path, reader_name: str) -> sitk.ImageFileReader:
+def _header_of(path: Path, reader_name: str) -> sitk.ImageFileReader:
     reader = sitk.ImageFileReader()
     reader.SetFileName(str(path))
     reader.SetImageIO(reader_name)
@@ -34,7 +34,7 @@ def header_of(path: Path, reader_name: str) -> sitk.ImageFileReader:
     return reader
 
 
-def header_affine(header: sitk.ImageFileReader) -> np.ndarray:
+def _header_affine(header: sitk.ImageFileReader) -> np.ndarray:
     """Return the matrix of the first three axes."""
     size, affine = header.GetDimension(), np.eye(4)
     used = min(size, 3)
@@ -57,7 +57,7 @@ def _image_at(pixels: np.ndarray, affine: np.ndarray, *, vector: bool = False) -
 
 def _read(path: Path) -> Stored:
     is_nrrd = path.suffix.lower() in (".nrrd", ".nhdr")
-    header = header_of(path, "NrrdImageIO" if is_nrrd else "MetaImageIO")
+    header = _header_of(path, "NrrdImageIO" if is_nrrd else "MetaImageIO")
     size, channels = header.GetSize(), header.GetNumberOfComponents()
     if len(size) not in (2, 3, 4):
         raise ValueError(f"it has {len(size)} axes")
@@ -65,15 +65,27 @@ def _read(path: Path) -> Stored:
     require_room(path, size, 2 * channels * itemsize)
     with _complaints_raised(strict=not is_nrrd):
         data = sitk.GetArrayFromImage(header.Execute())
-    with path.open("rb") as file:
-        text = file.read(65536).partition(b"\n\n")[0].decode(errors="replace")
-    stated = re.search(r'^(?:space )?units: *"([^"]*)"', text, re.MULTILINE)
-    units = unit_name(stated[1]) if stated and is_length(stated[1]) else "mm"
+    stated, detached = _nrrd_extras(path) if is_nrrd else ("", _meta_data_file(path))
+    units = unit_name(stated) if is_length(stated) else "mm"
     record = records.from_text(header.GetMetaData(RECORD_KEY)) if header.HasMetaDataKey(RECORD_KEY) else None
-    detached = re.search(r"^(?:data ?file:|ElementDataFile *=) *(?!LOCAL\s)(\S.*?)\s*$", text, re.MULTILINE)
-    sources = (path, path.parent / detached[1]) if detached else (path,)
-    geometry = geometry_from(header_affine(header), min(len(size), 3), units)
+    sources = (path, path.parent / detached) if detached else (path,)
+    geometry = geometry_from(_header_affine(header), min(len(size), 3), units)
     return Stored(data, "TZYX"[-len(size) :] + "S" * (channels > 1), geometry, sources, record)
+
+
+def _nrrd_extras(path: Path) -> tuple[str, str | None]:
+    """Return the unit and the detached data file, neither of which ITK passes on."""
+    with path.open("rb") as file:
+        header = read_header(file)
+    units = header.get("space units") or header.get("units") or []
+    return next(filter(is_length, units), ""), header.get("data file") or header.get("datafile")
+
+
+def _meta_data_file(path: Path) -> str | None:
+    with path.open("rb") as file:
+        line = next(line for line in file if line.lstrip().startswith(b"ElementDataFile"))
+    name = os.fsdecode(line.partition(b"=")[2].strip())
+    return None if name.upper() == "LOCAL" else name
 
 
 def write(path: Path, pixels: np.ndarray, axes: str, geometry: Geometry, record: records.Record) -> None:

@@ -1,18 +1,20 @@
 """3D Slicer's .seg.nrrd, the native format: layers of labels, so that parts may overlap."""
 
+import gzip
 import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 
 from napari_kconvex.io import records
-from napari_kconvex.io.formats.nrrd import RECORD_KEY, unescaped, write_slabs
+from napari_kconvex.io.formats.nrrd import RECORD_KEY, read_header, stored_type, unescaped, write_slabs
 from napari_kconvex.io.formats.stored import require_room
-from napari_kconvex.io.formats.streams import PIECE, expanding, filled, require_end
 from napari_kconvex.io.layering import Masks, joined, masks_of, pack
 from napari_kconvex.io.space import geometry_from
 from napari_kconvex.results.colours import colour_of
@@ -20,12 +22,7 @@ from napari_kconvex.results.segmentation import Part, Segmentation
 from napari_kconvex.scan import Geometry
 from napari_kconvex.solver import boxes
 
-_TYPES = {
-    **{name: name for name in ("int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64")},
-    **{"signed char": "i1", "unsigned char": "u1", "uchar": "u1", "short": "i2", "unsigned short": "u2"},
-    **{"ushort": "u2", "int": "i4", "unsigned int": "u4", "uint": "u4", "long long int": "i8"},
-    **{"float": "f4", "double": "f8"},
-}
+PIECE = 1 << 22
 _TO_LPS = {"right-anterior-superior": (-1, -1, 1), "ras": (-1, -1, 1), "left-anterior-superior": (1, -1, 1)}
 
 
@@ -73,11 +70,9 @@ def _painted(
 
 
 def read(path: Path) -> Segmentation:
-    import nrrd
-
     with path.open("rb") as plain:
-        fields, own = _header_lines(plain)
-        header = nrrd.read_header(fields)
+        header = read_header(plain)
+        own = {key: unescaped(value) for key, value in header.items() if isinstance(value, str)}
         sizes = [int(size) for size in header["sizes"]]
         if len(sizes) not in (3, 4) or min(sizes) < 1 or header["encoding"] not in ("raw", "gzip", "gz"):
             raise ValueError("it holds no raw or gzip label volume")
@@ -85,33 +80,19 @@ def read(path: Path) -> Segmentation:
         record, geometry = records.from_text(own.get(RECORD_KEY)), _geometry(header)
         if record is not None and [1, *record["shape"]][-3:] == list(shape[:3]):
             shape, exact = (*record["shape"], shape[-1]), records.exact_geometry(geometry, record)
-            geometry = Geometry(exact.spacing[1 - len(shape) :], exact.units, exact.origin, exact.direction)
+            geometry = replace(exact, spacing=exact.spacing[1 - len(shape) :])
         else:
             record = None
-        dtype = np.dtype(_TYPES[header["type"]]).newbyteorder(">" if header.get("endian") == "big" else "<")
+        dtype = stored_type(header)
         # The pixels stream through, so only a slab must fit; every use of the result then needs a byte a pixel.
         require_room(path, shape[:-1], max(0.25, dtype.itemsize * shape[-1] / shape[0]))
-        with expanding(plain, header["encoding"] != "raw") as file:
+        with nullcontext(plain) if header["encoding"] == "raw" else gzip.open(plain) as file:
             found = _layers(file, shape, dtype)
     segments = _segments(own, found)
     masks = {label: found[place] for label, (place, _) in segments.items() if place in found}
     if record is None or set(record["parts"]["id"]) != set(segments):
         record = {**(record or records.blank(shape[:-1], geometry)), "parts": _described(segments)}
     return records.restore(records.stamped(geometry, record), masks)
-
-
-def _header_lines(file: BinaryIO) -> tuple[list[str], dict[str, str]]:
-    """Return the standard lines, and the free fields, whose UTF-8 and escapes pynrrd would lose."""
-    if (magic := file.readline(16))[:4] != b"NRRD":
-        raise ValueError("it has no NRRD header")
-    standard, own = [magic.decode()], {}
-    while line := file.readline().decode(errors="replace").rstrip("\r\n"):
-        key, mark, value = line.partition(":=")
-        if mark:
-            own[key] = unescaped(value) if "\\" in value else value
-        else:
-            standard.append(line)
-    return standard, own
 
 
 def _geometry(header: dict[str, Any]) -> Geometry:
@@ -122,17 +103,18 @@ def _geometry(header: dict[str, Any]) -> Geometry:
     return geometry_from(affine, 3, "mm")
 
 
-def _layers(file: BinaryIO, shape: tuple[int, ...], dtype: np.dtype) -> dict[tuple[int, int], Any]:
+def _layers(file: Any, shape: tuple[int, ...], dtype: np.dtype) -> dict[tuple[int, int], Any]:
     """Return the mask at each layer and label value."""
     pieces = defaultdict(list)
     for box in _slabs(shape):
-        slab = filled(file, (*boxes.extent(box), shape[-1]), dtype)
+        extent = (*boxes.extent(box), shape[-1])
+        slab = np.frombuffer(file.read(math.prod(extent) * dtype.itemsize), dtype, math.prod(extent)).reshape(extent)
         for layer in range(shape[-1]) if slab.any() else ():
-            labels = np.ascontiguousarray(slab[..., layer], np.int64 if dtype.kind == "f" else None)
+            labels = np.ascontiguousarray(slab[..., layer], np.int64 if dtype.kind == "f" else dtype.newbyteorder("="))
             found: Masks = masks_of(labels)
             for value, (place, patch) in found.items():
                 pieces[layer, value].append((boxes.shifted(place, box), patch))
-    require_end(file)
+    file.read(1)  # gzip verifies its checksum at the end
     return {key: joined(group) for key, group in pieces.items()}
 
 

@@ -1,14 +1,14 @@
 """Seeds in tables: napari's points and shapes, x/y/z columns, ImageJ's Results, and 3D Slicer's control points."""
 
 import re
-import warnings
 
 import numpy as np
 
 from napari_kconvex.errors import InputError
-from napari_kconvex.io.seeds.marks import Marks, Target, grouped, shape_pixels
+from napari_kconvex.io.seeds.marks import Marks, Target, grouped, lps_positions, shape_pixels
 from napari_kconvex.io.space import factor, is_length, unit_name
 from napari_kconvex.io.tables import Table, read_table
+from napari_kconvex.scan import Geometry
 
 _COORDINATE = re.compile(
     r"(?:(?:centroid|center|centre|position|pos|location)[ _.-]*)?([xyz])(?:[ _]*[(\[]|[ _]+|$)(\w*)[)\]]?"
@@ -22,8 +22,7 @@ _SUMMARY_ROWS = {"mean", "sd", "min", "max", "total", "sum", "average"}
 
 def read(target: Target) -> Marks:
     table = read_table(target.path, ("x, y (and z)", "or napari's axis-0, axis-1"), knows=_is_coordinate)
-    titles = [at for at, name in enumerate(table.columns[:2]) if name != "part"]
-    table = table.where(_SUMMARY_ROWS.isdisjoint(row[at].lower().rstrip(":") for at in titles) for row in table.rows)
+    table = _without_summary(table)
     if any(map(_NUMBERED_AXIS.fullmatch, table.columns)):
         return _napari(target, table)
     for names, signs in (("lps", (1, 1, 1)), ("ras", (-1, -1, 1))):
@@ -34,6 +33,18 @@ def read(target: Target) -> Marks:
     if _IMAGEJ_COLUMNS.intersection(table.columns) or (not table.columns[0] and first == "1"):
         return _imagej(target, table)
     return _plain(target, table)
+
+
+def _without_summary(table: Table) -> Table:
+    """Leave out the totals and means under the seeds. Among them, such a title may as well be a seed's name."""
+    titles = [at for at, name in enumerate(table.columns[:2]) if name != "part"]
+    is_seed = [_SUMMARY_ROWS.isdisjoint(row[at].lower().rstrip(":") for at in titles) for row in table.rows]
+    if not all(is_seed[: sum(is_seed)]):
+        raise InputError(
+            f"{table.path}, line {table.lines[is_seed.index(False)]}: the row is titled like a summary, but seeds "
+            "follow it; delete it, or rename it if it is a seed."
+        )
+    return table.where(is_seed)
 
 
 def _is_coordinate(name: str) -> bool:
@@ -92,9 +103,9 @@ def _napari(target: Target, table: Table) -> Marks:
             f"{table.path} has {len(columns)} axes and the image {ndim}; "
             f"keep only the columns for ({', '.join('zyx'[-ndim:])}), or name them x, y and z."
         )
-    if target.units == "physical":
-        positions = positions / scan.spacing[-positions.shape[1] :]
     positions = np.pad(positions, [(0, 0), (3 - positions.shape[1], 0)])
+    if target.units == "physical":
+        positions = target.settled([positions * factor(scan.units, one.units) / _steps(one) for one in target.scales])
     times = np.round(extra[:, 0]) if has_time and extra.shape[1] else None
     if "shape-type" not in table:
         return _marks(target, table, positions, _ids(table), times)
@@ -115,22 +126,26 @@ def _plain(target: Target, table: Table) -> Marks:
     """Columns are named for their axes, and are in pixels from 0 unless their names or the user say otherwise."""
     scan, named = target.scan, {name: found for name in table.columns if (found := _axis_of(name))}
     _require_axes(target, table, [axis for axis, _ in named.values()])
-    points, physical = np.zeros((len(table), 3)), []
+    points, physical = np.zeros((len(table), 3)), np.zeros(3, bool)
     for name, (axis, unit) in named.items():
-        unit = unit or (scan.units if target.units == "physical" else "pixel")
-        if unit != "pixel" and not is_length(scan.units):
+        if is_length(unit) and not is_length(scan.units):
             raise InputError(
                 f"{table.path} is in {unit}, but the image's pixel size is unknown; give spacing and units."
             )
         points[:, "zyx".index(axis)] = table.numbers(name) * factor(unit, scan.units)
-        physical += ["zyx".index(axis)] * (unit != "pixel")
-    if len(physical) == 3 and scan.geometry.origin is not None:
-        points = _in_patient(target, points[:, ::-1])
+        physical["zyx".index(axis)] = is_length(unit) or (not unit and target.units == "physical")
+    if physical.all() and scan.geometry.origin is not None:
+        points = target.settled([_in_patient(target, points[:, ::-1], one) for one in target.scales])
     else:
-        points[:, physical] /= np.array((1, *scan.spacing)[-3:])[physical]
+        steps = [_steps(one) * factor(one.units, scan.units) for one in target.scales]
+        points = target.settled([points / np.where(physical, step, 1) for step in steps])
     column = next(filter(table.__contains__, ("t", "time", "frame")), None)
     has_time = column and (target.time is not None or scan.time_axis is not None or column != "time")
     return _marks(target, table, points, _ids(table), table.numbers(column) if column and has_time else None)
+
+
+def _steps(geometry: Geometry) -> np.ndarray:
+    return np.array((1, *geometry.spacing)[-3:])
 
 
 def _require_axes(target: Target, table: Table, axes: list[str]) -> None:
@@ -142,9 +157,9 @@ def _require_axes(target: Target, table: Table, axes: list[str]) -> None:
             )
 
 
-def _in_patient(target: Target, points: np.ndarray) -> np.ndarray:
+def _in_patient(target: Target, points: np.ndarray, geometry: Geometry) -> np.ndarray:
     """Physical x, y and z are LPS for ITK and DICOM, and RAS for NIfTI and Slicer. Only one reading may fit."""
-    lps, ras = (target.from_lps(points * signs, target.scan.units) for signs in ((1, 1, 1), (-1, -1, 1)))
+    lps, ras = (lps_positions(points * signs, target.scan.units, geometry) for signs in ((1, 1, 1), (-1, -1, 1)))
     if target.holds(ras).all() and target.holds(lps).all() and not np.allclose(lps, ras):
         raise InputError(
             f"The positions in {target.path} fit the image both as LPS and as RAS; name the columns l, p, s or r, a, s."
@@ -163,11 +178,11 @@ def _imagej(target: Target, table: Table) -> Marks:
     for x, y in reversed(pairs):
         whole = np.array([bool(a and b) for a, b in zip(table.text(x), table.text(y), strict=True)], bool)
         centres[whole] = np.stack([table.where(whole).numbers(name) for name in (y, x)], axis=1)
-    placed = ~np.isnan(centres[:, 0])
-    if lines := table.where(~placed).lines:
-        note = f"{table.path}: {len(lines)} rows have no position and give no seed, the first on line {lines[0]}."
-        warnings.warn(note, stacklevel=2)
-    table, ids = table.where(placed), np.flatnonzero(placed) + 1
+    if lines := table.where(np.isnan(centres[:, 0])).lines:
+        raise InputError(
+            f"{table.path} has no position on line{'s' * (len(lines) > 1)} {', '.join(map(str, lines[:10]))}"
+            f"{f' and {len(lines) - 10} more' * (len(lines) > 10)}; fill in X and Y there, or delete such rows."
+        )
     z, times = np.zeros(len(table)), None
     if "frame" in table:
         times = table.numbers("frame") - 1
@@ -175,30 +190,29 @@ def _imagej(target: Target, table: Table) -> Marks:
         z = table.numbers("slice") - 1
     elif "slice" in table:
         z, times = target.from_stack(table.numbers("slice"))
-    measured = np.column_stack([z, centres[placed]])
-    return _marks(target, table, _uncalibrated(target, table, measured), ids, times)
+    measured = np.column_stack([z, centres])
+    return _marks(target, table, _uncalibrated(target, table, measured), np.arange(len(table)) + 1, times)
 
 
 def _uncalibrated(target: Target, table: Table, measured: np.ndarray) -> np.ndarray:
     """Return positions from a table that does not say whether it is calibrated, if only one reading is possible."""
-    steps = np.array([1, *target.scan.spacing[-2:]])
+    sizes = [(1.0, 1.0)] * (target.units != "physical")
+    sizes += [one.spacing[-2:] for one in target.scales if target.units != "pixel"]
     # ImageJ prints three decimals, which can put a point on a pixel's edge just before it.
-    readings = {"pixel": np.floor(measured), "physical": np.floor((measured + 5e-4) / steps)}
-    if target.units or np.array_equal(*readings.values()):
-        return readings[target.units or "pixel"]
-    possible = [name for name, positions in readings.items() if target.holds(positions).all()]
-    if len(possible) == 2 and "area" in table:
+    readings = {size: np.floor((measured + 5e-4 * (size != (1, 1))) / (1, *size)) for size in sizes}
+    possible = [size for size, positions in readings.items() if target.holds(positions).all()]
+    if not possible:
+        return readings[sizes[-1]]
+    if len(possible) > 1 and "area" in table:
         areas = table.where(map(bool, table.text("area"))).numbers("area")
-        sizes = {"pixel": 1.0, "physical": float(steps.prod())}
-        counted = [
-            name
-            for name, size in sizes.items()
-            if (np.abs(areas - size * np.round(areas / size)) < 1e-3 + 1e-5 * areas).all()
-        ]
-        possible = counted if len(counted) == 1 else possible
-    if len(possible) == 2:
+        possible = [size for size in possible if _are_multiples(areas, size[0] * size[1])] or possible
+    if target.units is None and (1, 1) in possible and any((readings[one] != readings[1, 1]).any() for one in possible):
         raise InputError(
             f"{table.path} fits the image both in pixels and in {target.scan.units}, and ImageJ does not say which it "
             "used; pass --seed-units physical if the image had a scale there, or else --seed-units pixel."
         )
-    return readings[possible[0] if possible else "physical"]
+    return target.settled([readings[size] for size in possible])
+
+
+def _are_multiples(areas: np.ndarray, pixel: float) -> bool:
+    return bool((np.abs(areas - pixel * np.round(areas / pixel)) < 1e-3 + 1e-5 * areas).all())

@@ -9,8 +9,8 @@ import numpy as np
 
 from napari_kconvex.errors import InputError
 from napari_kconvex.io.formats.stored import size_text
-from napari_kconvex.io.space import affine_of, factor, transformed
-from napari_kconvex.scan import Scan
+from napari_kconvex.io.space import affine_of, factor, is_length, transformed, versions
+from napari_kconvex.scan import Geometry, Scan
 
 Marks = dict[int, np.ndarray]
 
@@ -45,10 +45,25 @@ class Target:
             )
         return np.floor(positions + 0.5).astype(np.int64)[:, -len(self.scan.shape) :]
 
+    @property
+    def scales(self) -> list[Geometry]:
+        """The geometries that lengths may have been measured by: the one in use, and a file's own that it replaces."""
+        in_use, *replaced = versions(self.scan.geometry)
+        return [in_use, *(one for one in replaced if is_length(one.units))]
+
+    def settled(self, readings: Sequence[np.ndarray]) -> np.ndarray:
+        """Return the one that is possible of the positions under each version of the image's geometry."""
+        possible = [one for one in readings if self.holds(one).all()] or readings
+        if not all(np.array_equal(np.floor(one + 0.5), np.floor(possible[0] + 0.5)) for one in possible):
+            raise InputError(
+                f"{self.path} holds physical positions, and does not say whether by the spacing in the image's file or "
+                "by the one that replaces it; leave spacing and units as the file has them, or give seeds in pixels."
+            )
+        return possible[0]
+
     def from_lps(self, points: np.ndarray, units: str) -> np.ndarray:
         """Return the positions of physical (x, y, z) points."""
-        geometry = self.scan.geometry
-        return transformed(points * factor(units, geometry.units), np.linalg.inv(affine_of(geometry)))[:, ::-1]
+        return self.settled([lps_positions(points, units, one) for one in versions(self.scan.geometry)])
 
     def from_stack(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the z and the time point of ImageJ's plane numbers, which run from 1 over channels, z and time."""
@@ -63,6 +78,10 @@ class Target:
         if self.time is None and len(np.unique(times)) > 1:
             raise InputError(f"{self.path} has seeds at several time points; pick one, or run `kconvex batch`.")
         return np.ones(len(times), bool) if self.time is None else times == self.time
+
+
+def lps_positions(points: np.ndarray, units: str, geometry: Geometry) -> np.ndarray:
+    return transformed(points * factor(units, geometry.units), np.linalg.inv(affine_of(geometry)))[:, ::-1]
 
 
 def grouped(ids: np.ndarray, pixels: np.ndarray) -> Marks:

@@ -9,7 +9,7 @@ import numpy as np
 
 from napari_kconvex.errors import InputError
 from napari_kconvex.io.seeds.marks import Marks, Target, shape_pixels
-from napari_kconvex.io.space import is_length
+from napari_kconvex.io.space import factor, is_length
 
 _SIGNS = {"LPS": (1, 1, 1), "RAS": (-1, -1, 1)}
 
@@ -21,8 +21,11 @@ def read(target: Target) -> Marks:
             "export the image from 3D Slicer as NRRD and use that."
         )
     found: list[np.ndarray] = []
-    for kind, points, units in read_markups(target.path):
-        positions = target.from_lps(points, units)
+    markups = read_markups(target.path)
+    # All points of a file go by one geometry.
+    placed = target.from_lps(np.concatenate([np.empty((0, 3)), *(points for _, points in markups)]), "mm")
+    for kind, points in markups:
+        positions, placed = placed[: len(points)], placed[len(points) :]
         if kind == "Fiducial":
             found.extend(target.pixels(positions, [f"point {n + 1}" for n in range(len(points))])[:, None])
         elif kind not in ("Line", "Curve", "ClosedCurve"):
@@ -33,19 +36,19 @@ def read(target: Target) -> Marks:
     return dict(enumerate(found, 1))
 
 
-def read_markups(path: Path) -> list[tuple[str, np.ndarray, str]]:
-    """Return each markup's type, its placed control points as LPS (x, y, z), and their unit."""
+def read_markups(path: Path) -> list[tuple[str, np.ndarray]]:
+    """Return each markup's type, and its placed control points as LPS (x, y, z) in millimetres."""
     text = path.read_text("utf-8-sig")
     if path.suffix.lower() == ".fcsv":
         stated = re.search(r"^# *CoordinateSystem *= *(\w+)", text, re.MULTILINE)
         system = {"0": "RAS", "1": "LPS"}.get(stated[1], stated[1]) if stated else "RAS"
         rows = csv.reader(line for line in text.splitlines() if line.strip() and not line.startswith("#"))
-        return [("Fiducial", np.array([row[1:4] for row in rows], float).reshape(-1, 3) * _SIGNS[system], "mm")]
+        return [("Fiducial", np.array([row[1:4] for row in rows], float).reshape(-1, 3) * _SIGNS[system])]
     markups = []
     for markup in json.loads(text)["markups"]:
         points = markup.get("controlPoints", [])
         placed = [point["position"] for point in points if point.get("positionStatus", "defined") == "defined"]
         units = markup.get("coordinateUnits", "mm")
         lps = np.array(placed, float).reshape(-1, 3) * _SIGNS[markup.get("coordinateSystem", "LPS").upper()]
-        markups.append((markup["type"], lps, units if isinstance(units, str) else units[0]))
+        markups.append((markup["type"], lps * factor(units if isinstance(units, str) else units[0], "mm")))
     return markups
