@@ -79,7 +79,7 @@ def test_clicked_examples_train_a_tree_that_is_saved_and_recognises_another_laye
 
 
 def test_examples_come_from_a_table_and_objects_are_saved_with_overlaps(widget, monkeypatch, tmp_path):
-    (tmp_path / "classes.csv").write_text("id,class\n1,disc\n4,rod\n")
+    (tmp_path / "classes.csv").write_text("id,example,class\n1,disc,disc\n2,,rod\n4,rod,rod\n")
     monkeypatch.setattr(dialogs, "ask_to_open", lambda *_: tmp_path / "classes.csv")
     monkeypatch.setattr(dialogs, "ask_to_save", lambda *_: tmp_path / "whole.seg.nrrd")
     widget.import_examples()

@@ -109,6 +109,12 @@ def test_a_fully_visible_object_is_unchanged(cover):
     assert whole.measures == whole.measures_before
 
 
+def test_a_disc_that_only_touches_a_straight_side_hides_nothing():
+    u, v = turned(25)
+    block = (np.abs(u) < 25) & (np.abs(v) < 40)
+    assert kc.complete(block, np.hypot(u - 65, v) < 40).status == "whole"
+
+
 JAGGED = polygon2mask(Y.shape, [(20, 30), (55, 60), (15, 95), (70, 130), (125, 110), (85, 75), (120, 20), (70, 48)])
 
 

@@ -56,12 +56,14 @@ def load(path: PathLike) -> Tree:
 
 def read_classes(path: PathLike) -> dict[int, str]:
     """Return the class of each id that has one, from a table with the columns `id` (or `label`) and `class`."""
-    table = read_table(path, ("id", "label", "class"))
-    table = table.where(map(bool, table.text("class")))
+    table = read_table(path, ("id", "label", "class", "example"))
+    # The widget's table has the user's classes under `example`, and the tree's guesses under `class`.
+    column = "example" if "example" in table else "class"
+    table = table.where(map(bool, table.text(column)))
     ids = table.numbers("label" if "label" in table and "id" not in table else "id")
     classes: dict[int, str] = {}
     spellings: dict[str, str] = {}
-    for number, name, line in zip(ids, table.text("class"), table.lines, strict=True):
+    for number, name, line in zip(ids, table.text(column), table.lines, strict=True):
         name = " ".join(name.split())
         name = spellings.setdefault(name.casefold(), name)
         if number != int(number):

@@ -210,7 +210,8 @@ class CompleteWidget(Container):
 
         def job(progress: Progress) -> tuple[Recogniser, Any, str]:
             recogniser = make(progress)
-            return recogniser, *(_table(result.objects, recogniser) if result else (None, ""))
+            table, complaint = _table(result.objects, recogniser) if result else (None, "")
+            return recogniser, table, complaint
 
         def done(value: tuple[Recogniser, Any, str]) -> None:
             self.recogniser, table, complaint = value
@@ -276,7 +277,7 @@ class CompleteWidget(Container):
         yield
         while event.type == "mouse_move":
             yield
-        result, layer = self.result, self.result and self.result.source.layer
+        result, layer = self.result, self.result.source.layer if self.result else None
         looking = active is None or active.mode == "pan_zoom"
         if result is None or layer is None or layer not in self.viewer.layers or not looking:
             return

@@ -193,11 +193,11 @@ def _copies(one: Completion, count: int, intensity: bool, rng: np.random.Generat
     mask, spacing = np.pad(one.whole.mask, margin), one.stage.scene.spacing
     picture = one.picture() if intensity else None
     grey = None if picture is None else np.pad(picture.mean(axis=0, dtype=float), margin)
-    places = [index * step for index, step in zip(np.indices(mask.shape, sparse=True), spacing, strict=True)]
+    places = np.ix_(*(np.arange(size) * step for size, step in zip(mask.shape, spacing, strict=True)))
     centre, radius = np.argwhere(mask).mean(axis=0) * spacing, one.whole.model.ellipse.radius
     for visible in np.linspace(*COPIES_VISIBLE, count + 2)[1:-1]:
         way = rng.normal(size=mask.ndim)
         middle = centre + way / np.linalg.norm(way) * radius * 1.3 / rng.uniform(0.1, 1)
-        distance = sum((place - at) ** 2 for place, at in zip(places, middle, strict=True))
+        distance = np.asarray(sum((place - at) ** 2 for place, at in zip(places, middle, strict=True)))
         cover = distance < np.quantile(distance[mask], 1 - visible)
         yield complete(mask & ~cover, cover, grey, spacing)

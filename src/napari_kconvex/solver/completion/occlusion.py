@@ -1,5 +1,6 @@
 """Which stretches of an object's outline are its own, and what hides the others."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +13,8 @@ from napari_kconvex.solver.completion.view import BACKGROUND
 IN_FRONT = 0.3
 # Outlines that stray less than these shares of the radius from their ellipse follow it roughly, and exactly.
 ELLIPTIC, EXACT = 0.1, 0.02
+# A short stretch only grazes if it, and four pixels more of the outline each way, lie in a band this many pixels wide.
+GRAZE = 2.6
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +44,7 @@ def read_outline(outline: Outline, centroid: np.ndarray, radius: float, pixel: f
     """Sort the neighbours of an object whose visible part has `centroid` and the size of a disc of `radius`.
 
     Of two objects the one in front bulges into the other. Along a straight cut each may hide the other. What is left
-    hides the object unless the stretch along it lies on the ellipse of the free outline.
+    hides the object unless the stretch along it only grazes, or lies on the ellipse of the free outline.
     """
     beyond = outline.beyond
     touching = set(beyond.tolist())
@@ -52,7 +55,9 @@ def read_outline(outline: Outline, centroid: np.ndarray, radius: float, pixel: f
     hiders, behind = {}, []
     for other in sorted((touching | parted) - {BACKGROUND}):
         stretch = beyond == other
-        if np.count_nonzero(stretch) < 3 or (other > 0 and outline.bulge(stretch) * radius > IN_FRONT):
+        count = np.count_nonzero(stretch)
+        in_front = other > 0 and outline.bulge(stretch) * radius > IN_FRONT
+        if count < 3 or in_front or (count < 0.2 * len(own) and _grazes(outline, stretch, pixel)):
             behind.append(other)
             own |= stretch
         else:
@@ -65,3 +70,15 @@ def read_outline(outline: Outline, centroid: np.ndarray, radius: float, pixel: f
             behind.append(other)
             own |= hiders.pop(other)
     return Occlusion(own, list(hiders), behind, bool(parted & set(hiders)), course)
+
+
+def _grazes(outline: Outline, stretch: np.ndarray, pixel: float) -> bool:
+    """Whether a stretch is no bite, and the outline runs on from both its ends without a corner."""
+    normal = stretch @ outline.normals
+    length = math.hypot(*normal)
+    if length == 0:
+        return False
+    offsets = (outline.points - outline.points[stretch].mean(axis=0)) / pixel
+    heights, squares = offsets @ (normal / length), np.square(offsets).sum(axis=1)
+    near = squares < (squares[stretch].max() ** 0.5 + 4) ** 2
+    return bool(np.ptp(heights[near]) < GRAZE)

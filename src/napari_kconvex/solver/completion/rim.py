@@ -46,7 +46,7 @@ def find_rim(sample: Sample, whole: Ellipse, pixel: float) -> Rim | None:
             apart = gaps if attempt == 1 else np.minimum(apart, gaps)
             arc = (gaps <= np.sort(gaps)[len(gaps) // 4]) & (normals @ normals[start] > -0.3)
         weights = arc.astype(float)
-        *fitted, share, cover = _grow(points, normals, weights, whole.radius, tolerance, pixel, _DIRECTIONS[ndim])
+        fitted, share, cover = _grow(points, normals, weights, whole.radius, tolerance, pixel, _DIRECTIONS[ndim])
         if cover < 0.25 or share < 0.2:
             continue
         rim = Rim(Ellipse(*fitted), share, cover)
@@ -69,7 +69,7 @@ def _grow(
     tolerance: float,
     pixel: float,
     directions: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray, float, float, float, float]:
+) -> tuple[tuple[np.ndarray, np.ndarray, float, float], float, float]:
     """Grow `arc`, which is 1 or 0 for each point, in place. Return its ellipse, its share and its cover."""
     ndim, count = points.shape[1], 0.0
     work, row, covered = np.empty((3, ndim)), np.empty(9), np.zeros(len(directions))
@@ -102,7 +102,7 @@ def _grow(
                     facing += work[0, k] * directions[j, k]
                 if facing > (0.995 if ndim == 2 else 0.97) and not covered[j]:
                     covered[j], cover = 1.0, cover + 1 / len(directions)
-    return centre, matrix, scatter, doubt, count / len(points), cover
+    return (centre, matrix, scatter, doubt), count / len(points), cover
 
 
 # Directions spread evenly over the circle and the sphere, by the golden angle.

@@ -68,14 +68,14 @@ class Symmetry:
         centre = self._sample.points.mean(axis=0)
         plane = np.array([centre - (centre - mirror.point) @ mirror.normal * mirror.normal, mirror.normal])
         _climb(plane, self._size, self._probes, self._evidence)
-        return Mirror(*plane, *_agreement(plane, self._probes, self._evidence, np.empty_like(plane)))
+        return Mirror(plane[0], plane[1], *_agreement(plane, self._probes, self._evidence, np.empty_like(plane)))
 
     def search(self, count: int) -> list[Mirror]:
         """Return up to `count` distinct mirrors, each the best near one that swaps two points of the outline."""
         points = self._sample.points
         few = spread(len(points), 24)
         planes, scores = _swaps(spread(len(points), 48 * (points.shape[1] - 1) ** 2), few, self._evidence)
-        found = []
+        found: list[Mirror] = []
         while len(found) < count and scores.max(initial=0) > 0:
             plane = planes[scores.argmax()]
             found.append(self.refined(Mirror(*plane)))

@@ -66,7 +66,7 @@ def complete_object(scene: Scene, number: int, box: Box, *, mirrors: bool = Fals
     """
     view = scene.window(padded(box))
     seen = view.pixels == number
-    solid, count = view.solid(seen), np.count_nonzero(seen)
+    solid, count = view.solid(seen), int(np.count_nonzero(seen))
     before, centroid = shape_measures(seen, solid, view)
     outline = Outline.of(solid, view)
     occlusion = read_outline(outline, centroid, radius_of(solid, view), scene.pixel)
@@ -86,8 +86,12 @@ def complete_object(scene: Scene, number: int, box: Box, *, mirrors: bool = Fals
             smaller = replace(model, ellipse=replace(course, expected=course.radius).continued())
             if not (second := grown(scene, number, box, smaller, occlusion)).spills:
                 model, growth = smaller, second
-        total = np.count_nonzero(growth.mask)
-        status, fraction, confidence = _status(count, total, outline, occlusion, model), count / total, 0.0
+        total = int(np.count_nonzero(growth.mask))
+        status, fraction, confidence = (
+            _status(count, int(np.count_nonzero(solid)), total, outline, occlusion, model),
+            count / total,
+            0.0,
+        )
         if status == "whole":
             hiders, confidence = [], 1.0
         elif status == "completed":
@@ -100,16 +104,18 @@ def complete_object(scene: Scene, number: int, box: Box, *, mirrors: bool = Fals
     return Whole(status, view.box, seen, mask, model, hiders, cut, fraction, confidence, before, after)
 
 
-def _status(seen: int, total: int, outline: Outline, occlusion: Occlusion, model: Model) -> Status:
-    """Judge a completion that took an object from `seen` to `total` pixels."""
+def _status(seen: int, solid: int, total: int, outline: Outline, occlusion: Occlusion, model: Model) -> Status:
+    """Judge a completion that took an object from `seen` pixels, or `solid` with its holes, to `total`."""
     own = np.count_nonzero(occlusion.own) / len(occlusion.own)
-    if total == seen and own > 0.85 and model.trusted:
+    cut, ndim = np.count_nonzero(~occlusion.own), outline.points.shape[1]
+    if own > 0.85 and model.trusted and total - seen <= cut / 3:
         return "whole"
     if seen < MIN_PIXELS:
         return "too small"
     if own < MIN_OWN_OUTLINE or seen < MIN_VISIBLE * total or (own < 0.62 and _is_sliver(outline, occlusion)):
         return "too hidden"
-    if occlusion.hiders and not model.trusted:
+    # A part that is far larger than the gap that it would hang from, like a second handle, is an invention.
+    if occlusion.hiders and (not model.trusted or total - solid > cut ** (ndim / (ndim - 1))):
         return "not symmetric"
     return "too hidden" if total == seen else "completed"
 
