@@ -29,7 +29,7 @@ def series(path: Path) -> list[Series]:
 
 def _read(path: Path) -> Stored:
     """`nib.load` would stop short of gzip's checksum, so the stream is opened here and read to its end."""
-    with ImageOpener(path) as file:
+    with ImageOpener(str(path)) as file:
         kind = nib.Nifti2Header if nib.Nifti2Header.may_contain_header(file.read(540)) else nib.Nifti1Header
         file.seek(0)
         header: Any = kind.from_fileobj(file, check=False)
@@ -83,5 +83,5 @@ def write(path: Path, pixels: np.ndarray, axes: str, geometry: Geometry, record:
     if unit_name(geometry.units) != "pixel":
         image.header.set_xyzt_units("micron" if units == "um" else "mm")
     image.header.extensions.append(nib.nifti1.Nifti1Extension(_COMMENT, records.to_text(record).encode()))
-    with ImageOpener(path, "wb") as file:
+    with ImageOpener(str(path), "wb") as file:
         image.to_stream(file.fobj)

@@ -36,7 +36,8 @@ def write(path: Path, pixels: np.ndarray, axes: str, geometry: Geometry, record:
     if axes[0] == "C":
         pixels = np.moveaxis(pixels, 0, -1)
     shape = pixels.shape if axes.strip("ZYX") else (*pixels.shape, 1)
-    header = _header(shape, geometry) | {RECORD_KEY: _escaped(records.to_text(record))}
+    header = _header(shape, geometry)
+    header[RECORD_KEY] = _escaped(records.to_text(record))
     with path.open("wb") as file:
         nrrd.write(file, pixels.reshape(header["sizes"][::-1]), header, compression_level=_COMPRESSION, index_order="C")
 

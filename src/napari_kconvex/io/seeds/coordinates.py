@@ -196,7 +196,7 @@ def _imagej(target: Target, table: Table) -> Marks:
 
 def _uncalibrated(target: Target, table: Table, measured: np.ndarray) -> np.ndarray:
     """Return positions from a table that does not say whether it is calibrated, if only one reading is possible."""
-    sizes = [(1.0, 1.0)] * (target.units != "physical")
+    sizes: list[tuple[float, ...]] = [(1.0, 1.0)] * (target.units != "physical")
     sizes += [one.spacing[-2:] for one in target.scales if target.units != "pixel"]
     # ImageJ prints three decimals, which can put a point on a pixel's edge just before it.
     readings = {size: np.floor((measured + 5e-4 * (size != (1, 1))) / (1, *size)) for size in sizes}
