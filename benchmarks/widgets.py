@@ -86,7 +86,7 @@ class Stopwatch:
     def report(self, target: float) -> None:
         show("first solve, from Run to new layers", self.times.pop("first")[0])
         for kind, times in self.times.items():
-            show(f"{kind}, median of {len(times)}", np.median(times))
+            show(f"{kind}, median of {len(times)}", np.median(times), target)
         show("edit to updated layers, median of all", np.median(np.concatenate(list(self.times.values()))), target)
         viewer = self.widget.viewer
         show("longest stall, edits that keep the layers", max(self.stalls["same"]), STALL)
@@ -157,17 +157,21 @@ def liver(viewer: napari.Viewer, widget: ObjectWidget, folder: Path, case: str) 
         widget.new_part()
         widget.marks.seeds.value.selected_label = 1
 
-    inside = truth.data > 0
-    for _ in range(4):
-        dab("include a dab", widget.include, deepest(inside & ~widget.session.result.union))
-        dab("exclude a dab", widget.exclude, deepest(widget.session.result.union & ~inside))
-    stroke = np.argwhere(seeds.data == 1)
-    for spot in stroke[[0, -1]]:
+    def turn(kind: str, theta: int) -> None:
+        watch.time(kind, lambda: setattr(widget.form.controls["theta"].number, "value", theta))
+
+    for spot in np.argwhere(seeds.data == 1)[[0, -1]]:
         dab("extend a seed", more_seed, tuple(spot))
     for spot in np.argwhere(background.data)[[0, -1]]:
         dab("extend the background", widget.draw_background, tuple(spot))
     for theta in (35, 55):
-        watch.time("change theta", lambda theta=theta: setattr(widget.form.controls["theta"].number, "value", theta))
+        turn("change theta", theta)
+    inside = truth.data > 0
+    for _ in range(4):
+        dab("include a dab", widget.include, deepest(inside & ~widget.session.result.union))
+        dab("exclude a dab", widget.exclude, deepest(widget.session.result.union & ~inside))
+    for theta in (45, 65):
+        turn("change theta after 8 dabs", theta)
     return watch
 
 

@@ -33,7 +33,7 @@ class Draft:
     Attributes
     ----------
     key
-        A number that stays when the name changes.
+        A number that stays when the name changes, and that no later object gets.
     labels
         By part id, the label of a stroke that was drawn with a label whose id was taken.
     solved_marks, solved_settings

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import replace
+from itertools import count
 from os import PathLike
 from typing import Any
 
@@ -65,6 +66,7 @@ class Session:
         self._history = History(
             (State((self._blank(0, "cells" if cells else _checked(name), as_settings(settings)),)),)
         )
+        self._keys = count(1)
         self._joined: tuple[State, Segmentation] | None = None
         self.update(seeds, background)
         if live and not self.state.draft.marks.strokes:
@@ -180,8 +182,7 @@ class Session:
         if self.cells:
             raise InputError("Each cell is an object of its own; use `add` for another.")
         drafts = self.state.drafts
-        key = max(draft.key for state in self._history.states for draft in state.drafts) + 1
-        draft = self._blank(key, self._free(name), self.settings.replace(parts={}))
+        draft = self._blank(next(self._keys), self._free(name), self.settings.replace(parts={}))
         state = replace(self.state, drafts=(*drafts, draft), current=len(drafts))
         return self._commit(self._updated(state, seeds, background, settings))
 
@@ -199,7 +200,7 @@ class Session:
         for part_id in gone.ids:
             self._unlocked(part_id)
         rest = tuple(draft for draft in state.drafts if draft is not gone) or (
-            self._blank(gone.key, name, gone.settings),
+            self._blank(next(self._keys), name, gone.settings),
         )
         current = rest.index(state.draft) if state.draft in rest else len(rest) - 1
         return self._commit(replace(state, drafts=rest, current=current).tidied())
@@ -265,6 +266,7 @@ class Session:
     def _at(cls, state: State, scan: Scan) -> "Session":
         session = cls(scan, np.empty((0, len(scan.shape))), cells=state.draft.result.kind == "cells", live=False)
         session._history, session.live = History((state.on(scan, solved=True),)), True
+        session._keys = count(len(state.drafts))
         return session
 
     def _use(self, scan: Scan) -> None:
