@@ -111,7 +111,11 @@ def seeded_baselines(case: Case) -> dict[str, np.ndarray]:
     markers = np.zeros(mask.shape, np.int32)
     markers[tuple(case.clicks.T)] = np.arange(1, len(case.clicks) + 1)
     nearest = ndimage.distance_transform_edt(markers == 0, case.spacing, return_distances=False, return_indices=True)
-    return {"nearest click": markers[tuple(nearest)] * mask, "seeded watershed": watershed(-smooth, markers, mask=mask)}
+    return {
+        "nearest click": markers[tuple(nearest)] * mask,
+        "watershed on intensity": watershed(-smooth, markers, mask=mask),
+        "on distance": watershed(-ndimage.distance_transform_edt(mask, case.spacing), markers, mask=mask),
+    }
 
 
 def distance_watershed(grey: np.ndarray, dark: bool) -> np.ndarray:
@@ -145,7 +149,7 @@ def against_baselines(name: str, group: list[Case], target: float | None) -> tup
     for case in group:
         for rival, labels in seeded_baselines(case).items():
             rivals.setdefault(rival, []).extend(dice_of(labels.__eq__, case))
-    mean, least = np.concatenate(scores).mean(), target or np.mean(rivals["seeded watershed"])
+    mean, least = np.concatenate(scores).mean(), target or max(map(np.mean, rivals.values()))
     beside = ", ".join(f"{rival} {np.mean(values):.3f}" for rival, values in rivals.items())
     show(f"{name}, clicks: mean Dice", mean, f">= {least:.3f}", mean >= least, beside)
     show("  worst image", min(map(np.mean, scores)))

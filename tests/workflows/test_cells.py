@@ -134,6 +134,12 @@ def test_one_cell_is_found_whether_the_field_is_nearly_empty_or_nearly_full(shap
         assert mean_dice(kc.segment_cells(image, clicks), masks) > 0.92
 
 
+def test_the_size_of_cells_in_a_large_patchy_field_is_not_that_of_the_patches():
+    patches = np.random.default_rng(0).uniform(0, 0.8, (12, 12)).repeat(256, axis=0).repeat(256, axis=1)
+    field = np.tile(IMAGE.astype(np.float32), (24, 24)) + 0.3 * patches.astype(np.float32)
+    assert calibrate(as_scan(field)).diameter == pytest.approx(28, rel=0.3)
+
+
 def test_a_cell_of_twice_the_usual_size_is_found_whole():
     small, masks = discs(
         [(20, x) for x in range(20, 200, 30)] + [(50, x) for x in range(20, 200, 30)], 9, [1] * 12, (128, 200)

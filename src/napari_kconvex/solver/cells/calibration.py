@@ -58,7 +58,7 @@ def estimate(channels: np.ndarray, spacing: tuple[float, ...], clicks: np.ndarra
 
 def _show_nuclei(density: np.ndarray, grid: Grid, radius: float, dark: bool) -> bool:
     """Whether many of the cells show a nucleus. Spots in bright things are often chromatin, so they count for less."""
-    if radius < 16 * min(grid.pixel):
+    if radius < (16 if dark else 28) * min(grid.pixel):
         return False
     spots = nuclear_spots(density, radius / np.array(grid.spacing), FAINT_SPOT if dark else CLEAR_SPOT)
     cells = np.count_nonzero(density > 0.3) * grid.cell_volume / (BALL[grid.ndim] * radius**grid.ndim)

@@ -22,9 +22,14 @@ def nuclear_spots(density: np.ndarray, scale: np.ndarray, contrast: float) -> np
         return peaks
     ring = peaks[:, None] + RING * rays_along(spanned_axes(density.shape)).directions[::2] * scale
     low, high = np.quantile(ndimage.map_coordinates(smooth, ring.T, order=1, mode="nearest"), [0.15, 0.8], axis=0)
-    spots = peaks[(smooth[tuple(peaks.T)] - high > contrast) & (low > 0.25)]
-    # A flat top has several highest pixels.
-    return np.delete(spots, KDTree(spots / scale).query_pairs(0.25, output_type="ndarray")[:, 1], axis=0)
+    rise = smooth[tuple(peaks.T)] - high
+    found = (rise > contrast) & (low > 0.25)
+    spots, rise = peaks[found], rise[found]
+    # A nucleus may have several peaks, and a far fainter spot beside it is a fold or a corner where cells overlap.
+    pairs = KDTree(spots / scale).query_pairs(0.8, output_type="ndarray")
+    weak, strong = np.where((rise[pairs[:, 0]] < rise[pairs[:, 1]])[:, None], pairs, pairs[:, ::-1]).T
+    close = np.linalg.norm((spots[weak] - spots[strong]) / scale, axis=1) < 0.25
+    return np.delete(spots, weak[close | (rise[weak] < 0.35 * rise[strong])], axis=0)
 
 
 def onto_nuclei(density: Density, clicks: np.ndarray) -> np.ndarray:

@@ -14,6 +14,8 @@ from napari_kconvex.solver.grids import Grid
 
 BALL = {1: 2, 2: np.pi, 3: 4 * np.pi / 3}
 """The volume of the unit ball, by dimension."""
+SPAN = {1: 256, 2: 256, 3: 64}
+"""About how many steps across the view is at each scale."""
 
 
 class Size(NamedTuple):
@@ -36,10 +38,19 @@ def rough_radius(grey: np.ndarray, spacing: tuple[float, ...], clicks: np.ndarra
     Coming from coarse to fine finds a cell before its nucleus. The test of sharpness passes over patches of light.
     """
     whole = Grid.native(boxes.whole(grey.shape), spacing)
-    pixel = finest(whole)
-    span, least = (256, 5) if whole.ndim < 3 else (64, 4)
-    step = max(pixel, (min(whole.size, 2e7) * whole.cell_volume) ** (1 / whole.ndim) / span)
-    window, radius = 0.75 * span * step, 8 * pixel
+    pixel, span = finest(whole), SPAN[whole.ndim]
+    coarsest = max(pixel, (whole.size * whole.cell_volume) ** (1 / whole.ndim) / span)
+    # Seen from too far, crowds of small cells look like large ones, so a wider view is taken only if cells fill this.
+    step = min(coarsest, (4.5 if whole.ndim < 3 else 3) * pixel)
+    while (radius := _radius_below(grey, whole, clicks, step)) > span * step / 8 and step < coarsest:
+        step = min(coarsest, 3 * step)
+    return max(radius, 1.5 * pixel)
+
+
+def _radius_below(grey: np.ndarray, whole: Grid, clicks: np.ndarray, step: float) -> float:
+    """Search from a grid of `step` down."""
+    spacing, pixel, span = whole.pixel, finest(whole), SPAN[whole.ndim]
+    window, radius, least = 0.75 * span * step, 8 * pixel, 5 if whole.ndim < 3 else 4
     while window > 12 * pixel:
         box = busiest(grey, spacing, clicks, 1.5 * span * step)
         grid = Grid.native(boxes.whole(boxes.extent(box)), spacing).coarsened(step)
@@ -53,7 +64,7 @@ def rough_radius(grey: np.ndarray, spacing: tuple[float, ...], clicks: np.ndarra
         if sharp and (size.radius >= least * step or step == pixel) and window < 40 * size.radius:
             break
         step, window = max(pixel, step / 2), window / 2
-    return max(radius, 1.5 * pixel)
+    return radius
 
 
 def measured(heights: np.ndarray, threshold: float, grid: Grid, clicks: np.ndarray) -> Size:
