@@ -39,7 +39,7 @@ class Display:
         live.wires.connect(live.viewer.scene.camera.events.angles, lambda _: self._resting.start(_RELIGHT_MS))
         live.wires.connect(live.viewer.dims.events.order, lambda _: self._resting.start(_RELIGHT_MS))
         live.wires.connect(live.viewer.dims.events.ndisplay, self._draw)
-        live.wires.callback(self._uncover)
+        live.undocked.connect(self._uncover)
         live.wires.callback(self.bar.cancel)
         # The outlines are this widget's choice, not the user's, and napari would warn of them at each turn to 3D.
         warnings.filterwarnings("ignore", "Contours are not displayed during 3D rendering")

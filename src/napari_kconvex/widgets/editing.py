@@ -197,6 +197,7 @@ class EditingWidget(Container):
     def _on_parent(self, parent: Any) -> None:
         if parent is None:
             self.live.wires.close()
+            self.live.undocked.emit()
 
     def _display(self) -> None:
         session = self.live.work.session if self.live.work else None

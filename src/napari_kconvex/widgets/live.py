@@ -49,6 +49,8 @@ class Live:
     """The session's marks, settings, names or current object have changed."""
     shown = Signal()
     """The result layers have been brought up to date."""
+    undocked = Signal()
+    """The widget has been closed and the viewer stays. When both go together, the canvas must not be touched."""
 
     def __init__(self, viewer: ViewerModel, *, cells: bool) -> None:
         self.viewer, self.cells = viewer, cells

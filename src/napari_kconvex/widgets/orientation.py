@@ -39,7 +39,7 @@ class Orientation:
         dims = live.viewer.dims.events
         for event in (dims.order, dims.ndisplay, live.viewer.scene.camera.events.orientation):
             live.wires.connect(event, self._letter)
-        live.wires.callback(self._write, "")
+        live.undocked.connect(partial(self._write, ""))
 
     def turn(self, view: str) -> None:
         axes = self._axes()
