@@ -85,10 +85,9 @@ def _first_guess(picture: Picture, seeds: np.ndarray, background: np.ndarray) ->
     """Strokes span about an object's radius; round a click, the background seeds hint at it."""
     places = seeds * picture.pixel
     middle = places.mean(axis=0)
-    guess = 1.2 * float(np.sqrt(((places - middle) ** 2).sum(axis=1).mean()))
-    if len(background):
-        guess = max(guess, 0.7 * float(np.percentile(np.linalg.norm(background * picture.pixel - middle, axis=1), 25)))
-    return max(guess, 8 * min(picture.pixel))
+    spanned = 1.2 * float(np.sqrt(((places - middle) ** 2).sum(axis=1).mean()))
+    hint = np.percentile(np.linalg.norm(background * picture.pixel - middle, axis=1), 25) if len(background) else 0
+    return max(spanned, float(np.clip(0.7 * hint / min(picture.pixel), 8, 24)) * min(picture.pixel))
 
 
 def _coarsened(window: Grid, radius: float, cells_a_radius: dict[int, int], most: float) -> Grid:

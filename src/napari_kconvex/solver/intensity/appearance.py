@@ -99,11 +99,20 @@ def _deviation(groups: Sequence[np.ndarray]) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Odds:
-    """DTGLMM-K densities of an object and of its background, on a scale. No background model is a uniform one."""
+    """DTGLMM-K densities of an object and of its background, on a scale.
+
+    Attributes
+    ----------
+    outside
+        None stands for a uniform density.
+    unseen
+        The share of the background that its seeds do not stand for, and that is taken as uniform.
+    """
 
     inside: Mixture
     outside: Mixture | None
     scale: Scale
+    unseen: float = UNIFORM
 
     @staticmethod
     def model(samples: np.ndarray, scale: Scale) -> Mixture:
@@ -136,9 +145,9 @@ class Odds:
         channels = samples.shape[1]
         uniform = -np.log(self.scale.high - self.scale.low).mean()
 
-        def density(mixture: Mixture | None) -> np.ndarray | float:
+        def density(mixture: Mixture | None, share: float) -> np.ndarray | float:
             if mixture is None:
                 return uniform
-            return np.logaddexp(np.log1p(-UNIFORM) + mixture.log_density(samples) / channels, np.log(UNIFORM) + uniform)
+            return np.logaddexp(np.log1p(-share) + mixture.log_density(samples) / channels, np.log(share) + uniform)
 
-        return np.asarray(density(self.inside) - density(self.outside), np.float32)
+        return np.asarray(density(self.inside, UNIFORM) - density(self.outside, self.unseen), np.float32)

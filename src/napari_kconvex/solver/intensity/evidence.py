@@ -6,7 +6,7 @@ means the same at any resolution, in any unit and at any exposure.
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import expit
@@ -14,7 +14,7 @@ from scipy.special import expit
 from napari_kconvex.solver import boxes
 from napari_kconvex.solver.boxes import Patch
 from napari_kconvex.solver.grids import Grid, dilated, regridded, resample
-from napari_kconvex.solver.intensity.appearance import Odds, Scale, as_samples, measure_scale
+from napari_kconvex.solver.intensity.appearance import UNIFORM, Odds, Scale, as_samples, measure_scale
 from napari_kconvex.solver.intensity.contrast import Contrast
 from napari_kconvex.solver.intensity.filters import sharpened
 from napari_kconvex.solver.intensity.nearness import nearness
@@ -85,7 +85,7 @@ class Evidence:
         gains = np.empty((len(self.odds), *grid.shape), np.int32)
         near = 0 if plain else resample(self.nearness * np.float32(volume / unit), self.grid, grid)
         for odds, out in zip(self.odds, gains, strict=True):
-            gain = odds.log_ratio(values)
+            gain = (replace(odds, unseen=UNIFORM) if plain else odds).log_ratio(values)
             gain *= np.float32(volume / unit * (1 if plain else self.trust))
             gain += near
             np.rint(gain, out=out, casting="unsafe")
@@ -136,7 +136,7 @@ def gather(
     odds = []
     for model in range(max(models) + 1):
         own = [_alike(means, cells[n], beside[n]) for n in range(len(cells)) if models[n] == model]
-        odds.append(Odds(Odds.model(np.concatenate(own, axis=1), scale), behind, scale))
+        odds.append(Odds(Odds.model(np.concatenate(own, axis=1), scale), behind, scale, unseen=0.4))
     near = nearness(means, odds, inside, outside, radius / np.array(grid.spacing))
     return Evidence(picture, grid, radius, scale, 1 / closer.spread.mean(), means, odds, near)
 

@@ -16,7 +16,7 @@ from napari_kconvex.solver.intensity.appearance import Odds
 from napari_kconvex.solver.intensity.filters import diffused
 from napari_kconvex.solver.threads import in_parallel
 
-REACH = 2.7
+REACH = 2.9
 """How far from the strokes an object usually extends."""
 STRETCHES = (1, 1.4, 0.7, 2, 0.5, 2.8, 4, 8)
 """The multiples of `REACH` that are tried, in order, until the outline runs along edges."""
@@ -41,7 +41,7 @@ def nearness(
     vote = _vote_ending_at_edges(a, b, calm)
     # Each stretch of even tissue also votes as a whole: that carries thin lobes, and outvotes a leak through a gap.
     agreed = diffused(np.tanh(vote / 2)[None], calm, 0.15, (0.7 * cells_a_radius).tolist(), rounds=2)[0]
-    return vote + 5 * agreed - 0.2
+    return vote + 6 * agreed - 0.2
 
 
 def calmed(means: np.ndarray, cells_a_radius: np.ndarray) -> np.ndarray:
@@ -53,11 +53,11 @@ def calmed(means: np.ndarray, cells_a_radius: np.ndarray) -> np.ndarray:
 def _vote(a: np.ndarray, b: np.ndarray | None, stretch: float) -> np.ndarray:
     """Return the gain at distance `a` from the strokes and `b` from the background.
 
-    The first term is their contest. It takes no background as farther than 9, or a dab in the air round a patient would
-    leave the whole body to the strokes. The second is the usual reach.
+    The first term is their contest. It takes no background as farther than 4.5, or a dab in the air round a patient
+    would leave the whole body to the strokes. The second is the usual reach.
     """
     a = a / np.float32(stretch)
-    far = np.float32(3) if b is None else np.minimum(b / np.float32(stretch), 9)
+    far = np.float32(3) if b is None else np.minimum(b / np.float32(stretch), 4.5)
     return 5 * (far - a) / (a + far + 1e-9) + 8 * np.maximum((REACH - a) / (a + (REACH + 2)), -0.5)
 
 
