@@ -137,7 +137,7 @@ def large(data: Path, scratch: Path, args: argparse.Namespace) -> None:
         with suppress(psutil.NoSuchProcess):
             for each in (process, *process.children(recursive=True)):
                 peaks[each.pid] = max(peaks[each.pid], each.memory_info().rss)
-        time.sleep(0.05)
+        time.sleep(0.2)
     timed(process)
     count = len(pd.read_csv(scratch / "cells.csv"))
     show(f"{args.large:,} x {args.large:,} mosaic, {count:,} cells", f"{time.perf_counter() - began:.0f} s")
