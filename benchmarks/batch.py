@@ -23,6 +23,7 @@ import psutil
 import tifffile
 import zarr
 from distributed import Client, LocalCluster
+from report import show
 from scipy import ndimage
 
 import napari_kconvex as kc
@@ -32,11 +33,6 @@ from napari_kconvex.workflows import tiles
 PIECE = 256
 AREA = 450
 SECTIONS = ("cluster", "seams", "large")
-
-
-def show(what: str, figure: object, target: str = "", met: bool | None = None) -> None:
-    verdict = {None: "", True: "met", False: "NOT MET"}[met]
-    print(f"{what:66} {figure!s:>12}  {target:14} {verdict}".rstrip(), flush=True)
 
 
 def start(*words: object) -> psutil.Popen:
