@@ -188,3 +188,10 @@ def test_a_second_result_reuses_layers_but_never_an_edited_one(organ):
     assert len(model.layers) == 5
     assert np.array_equal(union.data, fewer.union)
     assert model.layers.selection.active is image
+
+
+@pytest.mark.parametrize("label", [2, 254, 70_000])
+def test_a_part_keeps_the_colour_that_it_was_given(organ, label):
+    part = replace(organ.parts[0], id=label, colour=(0.0, 0.0, 1.0))
+    layer = Layer.create(*result_layers(replace(organ, parts=(part,)), "organ")[1])
+    assert layer.get_color(label).tolist() == [0, 0, 1, 1]

@@ -55,12 +55,11 @@ def test_corrections_take_and_outlast_other_edits(session):
         assert session.result.ids == ids
 
 
-def test_an_exclusion_shadows_nothing_when_the_object_is_solved_again(session):
+def test_a_correction_does_the_same_before_or_after_a_change_of_settings(session):
+    other = session.copy()
     session.exclude(dab(24, 28))
-    before = session.result.union
-    assert before[15, 28]
-    assert dice(session.update(settings={"theta": 20}).union, before) > 0.95
-    assert session.result.union[15, 28]
+    other.update(settings={"theta": 20})
+    assert same(session.update(settings={"theta": 20}), other.exclude(dab(24, 28)))
 
 
 def test_the_newest_mark_on_a_spot_wins(session):

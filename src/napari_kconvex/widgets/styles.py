@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from napari.utils.color import ColorValue
 from napari.utils.colormaps import CyclicLabelColormap, DirectLabelColormap
 
 from napari_kconvex.results.colours import colour_of
@@ -12,6 +13,7 @@ from napari_kconvex.widgets.placement import Meta
 EXCLUDED, INCLUDED = 1, 2
 """The labels of a corrections layer. `INCLUDED` plus a part's id includes in that part."""
 
+_CYCLE = 254
 _OBJECTS = ("#ff9d2e", "#35c4f0", "#8ee04e", "#f06fd0", "#f5e642", "#a58bff")
 
 
@@ -26,10 +28,18 @@ def part_colours() -> CyclicLabelColormap:
     return CyclicLabelColormap(colors=np.array([(0, 0, 0, 0), *((*colour_of(part), 1) for part in parts)]))
 
 
-def direct_colours(colours: dict[int, Any], others: str = "white") -> DirectLabelColormap:
-    # napari ignores a map that names no label but the background.
-    fallback: dict[int | None, Any] = {0: "transparent", None: others, 1: others}
-    return DirectLabelColormap(color_dict=fallback | colours)
+def direct_colours(colours: dict[int, Any], others: str = "white") -> CyclicLabelColormap | DirectLabelColormap:
+    """Return a map that gives some labels their own colours.
+
+    It is cyclic if it can be: for a direct map, napari compiles a kernel on the GUI thread, which freezes the window.
+    """
+    if max(colours, default=0) > _CYCLE:
+        fallback: dict[int | None, Any] = {0: "transparent", None: others}
+        return DirectLabelColormap(color_dict=fallback | colours)
+    table = np.tile(ColorValue(others), (_CYCLE + 1, 1))
+    for label, colour in {**colours, 0: "transparent"}.items():
+        table[label] = ColorValue(colour)
+    return CyclicLabelColormap(colors=table)
 
 
 def mark_style(role: str, kind: str, shape: tuple[int, ...]) -> Meta:
