@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 from skimage.io import imread
+from skimage.measure import find_contours
 
 import napari_kconvex as kc
 
@@ -20,8 +21,10 @@ for left, image, seeds in ((0, nuclei, clicks), (0.505, blood, None)):
     axes = figure.add_axes((left, 0, 0.495, 1))
     axes.imshow(image, cmap="gray", vmax=np.percentile(image, 99.5))
     result = kc.segment_cells(image, seeds)
-    for i in result.ids:
-        axes.contour(result.mask(i), [0.5], colors=[f"C{i % 7}"], linewidths=1.2)
+    for part in result.parts:
+        for line in find_contours(np.pad(part.patch, 1), 0.5):
+            y, x = (line + [side.start - 1 for side in part.box]).T
+            axes.plot(x, y, color=f"C{part.id % 7}", linewidth=1.2)
     axes.set(xlim=(0, 359), ylim=(359, 0))
     axes.set_axis_off()
 figure.savefig(Path(__file__).parents[1] / "images" / "cells.jpg", dpi=110)

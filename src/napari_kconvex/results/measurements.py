@@ -12,7 +12,7 @@ from napari_kconvex.scan import Scan
 from napari_kconvex.solver import boxes
 from napari_kconvex.solver.cells.contacts import meeting_boxes
 
-_STATISTICS = {"mean": np.mean, "std": np.std, "min": np.min, "max": np.max, "sum": np.sum}
+_STATISTICS: dict[str, Any] = {"mean": np.mean, "std": np.std, "min": np.min, "max": np.max, "sum": np.sum}
 
 
 def measure(result: Segmentation, image: Scan | np.ndarray | None = None) -> pd.DataFrame:

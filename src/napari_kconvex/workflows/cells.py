@@ -34,7 +34,7 @@ def segment_cells(
     nuclei: Any = None,
     labels: Any = None,
     calibration: Calibration | None = None,
-    progress: Progress = silent,
+    progress: Progress | None = None,
 ) -> Segmentation:
     """Give each cell its whole outline, also where it lies under others.
 
@@ -63,7 +63,9 @@ def segment_cells(
     """
     if sum(source is not None for source in (seeds, nuclei, labels)) > 1:
         raise InputError("More than one of seeds, nuclei and labels is given; each seeds the cells, so pass one.")
-    like = next((hint for hint in (seeds, labels, nuclei) if isinstance(hint, Mapping | list) or np.ndim(hint)), None)
+    like = next(
+        (hint for hint in (seeds, labels, nuclei) if isinstance(hint, Mapping | Sequence) or np.ndim(hint)), None
+    )
     scan = as_scan(image, spacing, channel_axis, units, like=like)
     chosen, progress = as_settings(settings), progress or silent
     if labels is not None:

@@ -20,6 +20,8 @@ from napari_kconvex.solver.cells.sketch import Pins, Sketches, rays_of
 from napari_kconvex.solver.kernels import kernel
 from napari_kconvex.solver.threads import in_parallel
 
+SETTLED = 0.06
+"""The change of an ellipse, in its own radii, below which casting again changes little."""
 NEIGHBOURS = {2: 10, 3: 20}
 """The most other cells that a cell takes into account."""
 
@@ -40,7 +42,6 @@ def refined(
     if not alone and len(anchors) > 1:
         ranks = list(range(2, min(len(anchors), NEIGHBOURS[rays.ndim] + 1) + 1))
         near = np.ascontiguousarray(KDTree(anchors).query(anchors, ranks, distance_upper_bound=5)[1])
-    batches = np.array_split(np.arange(moving), max(min(moving // 8, 8), moving // 128, 1))
 
     def cast(done: int, anchors: np.ndarray, old: Sketches, new: Sketches, cells: np.ndarray) -> None:
         progress(done / rounds, "Sketching the cells")
@@ -52,8 +53,15 @@ def refined(
     for done in range(rounds):
         anchors = np.where(follows, sketches.centre, anchors)
         old, sketches = sketches, _refitted(sketches, rays, anchors, model)
+        shift = np.linalg.norm(sketches.centre - old.centre, axis=1)
+        shift += np.linalg.norm(sketches.axes - old.axes, axis=(1, 2))
+        # A solid cell whose ellipse has settled keeps its sketch. Sheets depend on their neighbours too much for that.
+        still = (shift * old.inverse[:, 2, 2] < SETTLED) & (done >= 2 and not density.nucleated)
+        still[moving:] = True
         for kept, blank in zip(old, sketches, strict=True):
-            blank[moving:] = kept[moving:]
+            blank[still] = kept[still]
+        cells = np.flatnonzero(~still)
+        batches = np.array_split(cells, max(min(len(cells) // 8, 8), len(cells) // 128, 1))
         in_parallel(partial(cast, done, anchors, old, sketches), batches)
     return sketches
 
