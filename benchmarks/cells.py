@@ -6,9 +6,7 @@ FOLDER holds `cervical`, `nuclei2d`, `nuclei3d` and `blood`. Each case is NAME_i
 `blood`, NAME_truth.tif.
 """
 
-import argparse
 import sys
-import time
 import tracemalloc
 from collections.abc import Callable, Iterator
 from functools import cache
@@ -19,6 +17,7 @@ import numba
 import numpy as np
 import pandas as pd
 import tifffile
+from report import run, seconds, show
 from scipy import ndimage
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import maximum_bipartite_matching
@@ -54,11 +53,6 @@ class Case(NamedTuple):
     truth: np.ndarray
     spacing: tuple[float, ...]
     dark: bool = False
-
-
-def show(what: str, figure: float, target: str = "", met: bool | None = None, baseline: str = "") -> None:
-    verdict = {None: "", True: "met", False: "NOT MET"}[None if met is None else bool(met)]
-    print(f"{what:58} {figure:9.3f}  {target:10} {verdict:8} {baseline}".rstrip(), flush=True)
 
 
 @cache
@@ -239,15 +233,6 @@ def generated(data: Path) -> None:
     show("  no clicks: F1 at IoU 0.5", f1([instance_counts(solved(case), case.truth) for case in group]))
 
 
-def seconds(job: Callable[[], object], repeats: int = 3) -> float:
-    times = []
-    for _ in range(repeats):
-        began = time.perf_counter()
-        job()
-        times.append(time.perf_counter() - began)
-    return min(times)
-
-
 def mosaic(case: Case, side: int) -> Case:
     corners = np.argwhere(np.ones((side, side))) * case.image.shape
     return case._replace(
@@ -288,12 +273,5 @@ def speed(data: Path) -> None:
     show(f"slowest of 20 clicks added among {len(result.parts)} nuclei: seconds", took, "< 0.1", took < 0.1)
 
 
-SECTIONS = {section.__name__: section for section in (clicks, partial, labels, detection, generated, speed)}
-
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--only", nargs="+", choices=SECTIONS, default=list(SECTIONS))
-    args = parser.parse_args()
-    for name in args.only:
-        SECTIONS[name](args.data)
+    run(__doc__, clicks, partial, labels, detection, generated, speed)
