@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import tifffile
+from report import show
 from skimage.color import rgb2gray, rgb2lab
 from skimage.util import img_as_ubyte
 from sklearn.mixture import GaussianMixture
@@ -24,11 +25,6 @@ from napari_kconvex.results.scores import image_scores, partition_scores
 VARIANTS = {"DTGLMM-K": {}, "GLMM-K": {"truncated": False}, "GLMM-H": {"truncated": False, "start": "hierarchical"}}
 LOWER_IS_BETTER = ("gce", "voi", "mse")
 Photographs = list[tuple[np.ndarray, np.ndarray]]
-
-
-def show(what: str, figure: float, target: str = "", met: bool | None = None, baseline: str = "") -> None:
-    verdict = {None: "", True: "met", False: "NOT MET"}[met]
-    print(f"{what:58} {figure:8.3f}  {target:14} {verdict:8} {baseline}".rstrip(), flush=True)
 
 
 def grey(image: np.ndarray) -> np.ndarray:

@@ -23,16 +23,13 @@ import nibabel as nib
 import numpy as np
 import SimpleITK as sitk
 import tifffile
+from report import show
 
 import napari_kconvex as kc
 from napari_kconvex.results.segmentation import Part, Segmentation
 from napari_kconvex.scan import Geometry
 
 MEMORY = 2 * 10**9
-
-
-def row(what: str, figure: str, against: str, met: bool) -> None:
-    print(f"{what:44} {figure:>20}   {against:38} {'met' if met else 'NOT MET'}", flush=True)
 
 
 def damaged_inputs(data: Path, scratch: Path) -> dict[str, Path]:
@@ -85,7 +82,7 @@ def damage(data: Path, scratch: Path) -> None:
         began, ended = children_time(), case()
         seconds, lines = children_time() - began, ended.stderr.splitlines()
         met = ended.returncode == 2 and len(lines) == 1 and out.read_bytes() == earlier and seconds < 10
-        row(name, f"{len(lines)} line, {seconds:.1f} s", "status 2, 1 line, 10 s, output intact", met)
+        show(name, f"{len(lines)} line, {seconds:.1f} s", "status 2, 1 line, 10 s, output intact", met)
         print("   ", "".join(lines[-1:]).replace(f"{scratch}/", ""))
 
 
@@ -115,7 +112,7 @@ def speed(data: Path, scratch: Path) -> None:
     ours = best(lambda: kc.read(ct))
     theirs = best(lambda: np.asarray(nib.load(ct).dataobj)), best(lambda: sitk.GetArrayFromImage(sitk.ReadImage(ct)))
     against = "nibabel {:.2f} s, SimpleITK {:.2f} s"
-    row("read a 512 x 512 x 119 CT", f"{ours:.2f} s", against.format(*theirs), ours <= 1.1 * min(theirs))
+    show("read a 512 x 512 x 119 CT", f"{ours:.2f} s", against.format(*theirs), ours <= 1.1 * min(theirs))
     liver, cells = kc.load(truth), crowd()
     jobs = [("a liver", liver, suffix, 0.5) for suffix in (".nii.gz", ".seg.nrrd", ".ome.tif")]
     jobs += [("10,000 cells", cells, suffix, 2) for suffix in (".seg.nrrd", ".ome.tif", ".json")]
@@ -123,9 +120,9 @@ def speed(data: Path, scratch: Path) -> None:
     for name, result, suffix, target in jobs:
         seconds = best(partial(result.save, path := scratch / f"{name}{suffix}", overwrite=True))
         figure = f"{seconds:.2f} s, {path.stat().st_size / 1e6:.2f} MB"
-        row(f"write {name} as {suffix}", figure, f"under {target} s", seconds < target)
+        show(f"write {name} as {suffix}", figure, f"under {target} s", seconds < target)
     seconds = best(lambda: kc.load(scratch / "10,000 cells.seg.nrrd"))
-    row("load 10,000 cells from .seg.nrrd", f"{seconds:.2f} s", "under 2 s", seconds < 2)
+    show("load 10,000 cells from .seg.nrrd", f"{seconds:.2f} s", "under 2 s", seconds < 2)
 
 
 if __name__ == "__main__":

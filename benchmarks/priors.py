@@ -5,13 +5,13 @@
 FOLDER holds `liver`, with btcv0002_image.nii.gz and its `_seeds`, `_background` and `_truth`. Only `speed` reads it.
 """
 
-import argparse
 import resource
 import sys
 import time
 from pathlib import Path
 
 import numpy as np
+from report import run, show
 
 import napari_kconvex as kc
 from napari_kconvex.io.labels import read_labels
@@ -19,10 +19,6 @@ from napari_kconvex.io.labels import read_labels
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from solver.geometry import GRIDS, hedgehog_errors, hull_shortfall, star_error
 from solver.scenes import dice
-
-
-def show(what: str, figure: str, target: str = "", met: bool | None = None) -> None:
-    print(f"{what:46} {figure:34} {target:16} {'' if met is None else 'met' if met else 'NOT MET'}", flush=True)
 
 
 def timed(repeats: int, *arguments: object, **options: object) -> tuple[float, kc.Segmentation]:
@@ -88,10 +84,4 @@ def convex(data: Path) -> None:
 
 
 if __name__ == "__main__":
-    sections = {"convex": convex, "speed": speed, "grid": grid}
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--only", nargs="+", choices=sections, default=list(sections))
-    arguments = parser.parse_args()
-    for section in arguments.only:
-        sections[section](arguments.data)
+    run(__doc__, convex, speed, grid)

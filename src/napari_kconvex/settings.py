@@ -85,7 +85,10 @@ class Settings(BaseModel):
         default="grid", **_about("The minimum-cut solver. Both give the same result; grid is faster.")
     )
     exact: bool = Field(
-        default=False, **_about("Make every cut over the whole image at full resolution. Slower, and rarely different.")
+        default=False,
+        **_about(
+            "No coarse-to-fine: cut at full resolution wherever a part could reach. Slower, and rarely different."
+        ),
     )
     parts: dict[int, PartSettings] = Field(default={}, **_about("What differs for single parts, by part id."))
 

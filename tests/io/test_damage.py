@@ -38,7 +38,7 @@ WRITERS = {
 }
 
 
-def assert_one_line(read, path, capfd, cause=""):
+def assert_one_line(read, path, capfd, cause=None):
     with pytest.raises(kc.InputError, match=cause) as refusal:
         read(path)
     assert "\n" not in str(refusal.value) and path.name in str(refusal.value)

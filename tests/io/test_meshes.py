@@ -1,6 +1,6 @@
+import meshio
 import numpy as np
 import pytest
-from vispy.io import read_mesh
 
 from napari_kconvex.errors import InputError
 from napari_kconvex.io.meshes import write_meshes
@@ -19,15 +19,8 @@ def ball(flip=1, name="liver"):
 
 
 def triangles(path):
-    if path.suffix == ".stl":
-        return np.frombuffer(path.read_bytes(), [("v", "<f4", (4, 3)), ("spare", "u2")], offset=84)["v"][:, 1:]
-    if path.suffix == ".obj":
-        vertices, faces, _, _ = read_mesh(str(path))
-        return vertices[faces]
-    header, body = path.read_bytes().split(b"end_header\n")
-    count = int(header.split(b"element vertex")[1].split()[0])
-    faces = np.frombuffer(body, [("n", "u1"), ("at", "<i4", 3)], offset=12 * count)["at"]
-    return np.frombuffer(body, "<f4", 3 * count).reshape(-1, 3)[faces]
+    mesh = meshio.read(path)
+    return mesh.points[mesh.cells_dict["triangle"]]
 
 
 def volume(corners):

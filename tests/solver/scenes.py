@@ -11,8 +11,9 @@ from napari_kconvex.solver.grids import Grid, resample
 from napari_kconvex.solver.intensity.contrast import Contrast
 from napari_kconvex.solver.moves.energy import UnionEnergy
 from napari_kconvex.solver.moves.layout import lay_out
-from napari_kconvex.solver.moves.levels import Task, solve
+from napari_kconvex.solver.moves.levels import solve
 from napari_kconvex.solver.moves.support import Support
+from napari_kconvex.solver.moves.task import Task
 from napari_kconvex.solver.priors.constraints import Constraints
 from napari_kconvex.solver.priors.prior import Prior
 from napari_kconvex.solver.stencil import neighbour_steps, surface_weights

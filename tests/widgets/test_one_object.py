@@ -19,7 +19,7 @@ from napari_kconvex.widgets import demo, dialogs
 from napari_kconvex.widgets.one_object import ObjectWidget
 from napari_kconvex.widgets.placement import about
 from napari_kconvex.widgets.scans import scan_layers
-from napari_kconvex.workflows.one_object import ObjectEditor
+from napari_kconvex.workflows.object_editor import ObjectEditor
 from napari_kconvex.workflows.phantom import ct_phantom
 
 Y, X = np.mgrid[:80, :130]

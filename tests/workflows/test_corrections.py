@@ -3,7 +3,7 @@ import pytest
 
 import napari_kconvex as kc
 from napari_kconvex.workflows.inputs import as_scan, as_seeds
-from napari_kconvex.workflows.one_object import ObjectEditor
+from napari_kconvex.workflows.object_editor import ObjectEditor
 
 Y, X = np.indices((120, 200))
 MODELS = ["k-convexity", "k-regions", "k-disjoint"]

@@ -75,25 +75,19 @@ def check(result: Segmentation) -> Check:
     return Check(tuple(fault for fault in faults if len(fault.pixels)), checked, unchecked)
 
 
-def _covers(part: Part, points: np.ndarray) -> np.ndarray:
-    covered = boxes.holds(part.box, points)
-    covered[covered] = part.patch[tuple((points[covered] - boxes.corner(part.box)).T)]
-    return covered
-
-
 def _pixels(mask: np.ndarray, box: Box) -> np.ndarray:
     return np.argwhere(mask) + boxes.corner(box)
 
 
 def _union(parts: Sequence[Part], box: Box) -> np.ndarray:
-    return np.any([boxes.reframed(part.patch, part.box, box) for part in parts], axis=0)
+    return boxes.painted(((part.box, part.patch) for part in parts), box)
 
 
 def _seed_faults(result: Segmentation, part: Part) -> Iterator[Fault]:
     if len(part.seeds):
-        yield Fault(part.id, "lacks seeds of its own", part.seeds[~_covers(part, part.seeds)])
+        yield Fault(part.id, "lacks seeds of its own", part.seeds[~part.covers(part.seeds)])
     if result.background is not None and len(result.background):
-        yield Fault(part.id, "covers background seeds", result.background[_covers(part, result.background)])
+        yield Fault(part.id, "covers background seeds", result.background[part.covers(result.background)])
 
 
 def _shape_faults(result: Segmentation, part: Part, siblings: Sequence[Part]) -> Iterator[Fault]:

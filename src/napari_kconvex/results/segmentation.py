@@ -54,6 +54,12 @@ class Part:
     def title(self) -> str:
         return self.name or f"{self.object} ({self.id})"
 
+    def covers(self, points: np.ndarray) -> np.ndarray:
+        """Return which of the (n, ndim) pixels lie in the part."""
+        covered = boxes.holds(self.box, points)
+        covered[covered] = self.patch[*(points[covered] - boxes.corner(self.box)).T]
+        return covered
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Segmentation:

@@ -7,7 +7,8 @@ from napari_kconvex.widgets.editing import EditingWidget
 from napari_kconvex.widgets.forms import choice, column, row
 from napari_kconvex.widgets.objects_panel import ObjectsPanel
 from napari_kconvex.widgets.orientation import Orientation
-from napari_kconvex.workflows.one_object import DEFAULT_SMOOTHNESS, DEFAULT_THETA, PAPER_THETA, warm_up
+from napari_kconvex.workflows.object_editor import DEFAULT_SMOOTHNESS, DEFAULT_THETA, PAPER_THETA
+from napari_kconvex.workflows.one_object import warm_up
 from napari_kconvex.workflows.session import Session
 
 CT_WINDOWS = {"Abdomen": (400, 50), "Liver": (150, 90), "Lung": (1500, -600), "Bone": (1800, 400), "Brain": (80, 40)}

@@ -20,6 +20,7 @@ from napari_kconvex.solver.cells.outlines import Task, outline
 from napari_kconvex.solver.grids import Grid
 from napari_kconvex.solver.priors.prior import Prior, solid
 from napari_kconvex.workflows.inputs import Seeds, as_field, require_finite, seeds_of
+from napari_kconvex.workflows.marks import among
 
 THETA = {"tuned": 55.0, "paper": 5.0}
 """A hedgehog's default angle under each energy."""
@@ -96,7 +97,7 @@ class CellEditor:
         """Return one seed pixel for each cell that the image shows, by id, in raster order."""
         points = detect(self._read(Seeds({}, background), settings).density, progress)
         points = np.unique(np.clip(points, 0, np.array(self.grid.shape) - 1), axis=0)[:, -len(self.scan.shape) :]
-        return dict(enumerate(points[~self._among(points, background), None], 1))
+        return dict(enumerate(points[~among(points, background), None], 1))
 
     def solve(
         self,
@@ -114,7 +115,7 @@ class CellEditor:
         locks = {i: part for i, part in old.items() if i in locked}
         if not seeds.parts:
             found = self.find(seeds.background, settings, within(progress, 0.1, 0.5))
-            fresh = [point for point in found.values() if not any(_holds(part, point).any() for part in locks.values())]
+            fresh = [point for point in found.values() if not any(part.covers(point).any() for part in locks.values())]
             seeds = replace(seeds, parts=dict(enumerate(fresh, max(locks, default=0) + 1)))
             return self._solve(seeds, settings, self._recall(seeds, settings), locks, {}, within(progress, 0.5, 1))
         if previous is None:
@@ -145,14 +146,14 @@ class CellEditor:
         old = {cell.id: cell for cell in result.parts}
         if part is None:
             near = [i for i in _meeting(old.values(), [boxes.around_points(points)]) if i not in locked]
-            held = {i: int(_holds(old[i], points).sum()) for i in near if len(points) > 1}
+            held = {i: int(old[i].covers(points).sum()) for i in near if len(points) > 1}
             part = max(held, key=held.__getitem__) if any(held.values()) else new_id or max(old, default=0) + 1
         if part in locked:
             raise InputError(f"Cell {part} is locked; unlock it to change it.")
         seeds = self._seeds(result)
         own = seeds.parts.get(part, points[:0])
-        parts = {**seeds.parts, part: np.concatenate([own, points[~self._among(points, own)]])}
-        seeds = Seeds(dict(sorted(parts.items())), seeds.background[~self._among(seeds.background, points)])
+        parts = {**seeds.parts, part: np.concatenate([own, points[~among(points, own)]])}
+        seeds = Seeds(dict(sorted(parts.items())), seeds.background[~among(seeds.background, points)])
         reading = self._recall(seeds, result.settings)
         stirred = {part} if part in old else set(_meeting(old.values(), [self._around(points, reading)])) - locked
         kept = {i: cell for i, cell in old.items() if i not in stirred}
@@ -170,11 +171,11 @@ class CellEditor:
         if not len(points):
             return result
         old = {cell.id: cell for cell in result.parts}
-        hit = {i for i in _meeting(old.values(), [boxes.around_points(points)]) if _holds(old[i], points).any()}
+        hit = {i for i in _meeting(old.values(), [boxes.around_points(points)]) if old[i].covers(points).any()}
         for i in hit & locked:
-            points = points[~_holds(old[i], points)]
-        seeds, hit = self._seeds(result), {i for i in hit if _holds(old[i], points).any()}
-        parts = {i: own[~self._among(own, points)] if i in hit else own for i, own in seeds.parts.items()}
+            points = points[~old[i].covers(points)]
+        seeds, hit = self._seeds(result), {i for i in hit if old[i].covers(points).any()}
+        parts = {i: own[~among(own, points)] if i in hit else own for i, own in seeds.parts.items()}
         lost = [i for i, own in parts.items() if not len(own)]
         seeds = Seeds({i: own for i, own in parts.items() if len(own)}, np.concatenate([seeds.background, points]))
         kept = {i: cell for i, cell in old.items() if i not in hit}
@@ -190,7 +191,7 @@ class CellEditor:
         places = [part.box for part in previous.parts if part.id in changed]
         places += [self._around(seeds.parts[i], reading) for i in changed if i in seeds.parts]
         for a, b in ((before.background, seeds.background), (seeds.background, before.background)):
-            if len(moved := a[~self._among(a, b)]):
+            if len(moved := a[~among(a, b)]):
                 places.append(boxes.grown(boxes.around_points(moved), 1, self.scan.shape))
         return {*changed, *_meeting(previous.parts, places)}
 
@@ -201,9 +202,6 @@ class CellEditor:
             if not len(part.seeds) and len(pixels := np.argwhere(part.patch) + boxes.corner(part.box)):
                 seeds.parts[part.id] = _middle(pixels)[None]
         return seeds
-
-    def _among(self, points: np.ndarray, others: np.ndarray) -> np.ndarray:
-        return np.isin(*(np.ravel_multi_index(tuple(each.T), self.scan.shape) for each in (points, others)))
 
     def _around(self, points: np.ndarray, reading: _Reading, radii: float = 1) -> Box:
         reach = np.ceil(radii * reading.calibration.diameter / 2 / np.array(self.scan.spacing))
@@ -292,12 +290,6 @@ def _reset(a: Settings, b: Settings) -> list[int]:
 
 def _middle(points: np.ndarray) -> np.ndarray:
     return points[np.argmin(np.square(points - points.mean(axis=0)).sum(axis=1)) if len(points) > 1 else 0]
-
-
-def _holds(part: Part, points: np.ndarray) -> np.ndarray:
-    held = boxes.holds(part.box, points)
-    held[held] = part.patch[tuple((points[held] - boxes.corner(part.box)).T)]
-    return held
 
 
 def _meeting(parts: Collection[Part], places: Iterable[Box]) -> list[int]:

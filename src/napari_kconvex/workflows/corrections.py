@@ -26,7 +26,7 @@ def solid_patch(part: Part) -> Patch:
 
 def flat_patch(patch: Patch, ndim: int) -> Patch:
     """Undo `solid_patch`."""
-    return patch[0][-ndim:], patch[1] if ndim == 3 else patch[1][0]
+    return patch[0][-ndim:], patch[1].reshape(patch[1].shape[-ndim:])
 
 
 def union_over(parts: Iterable[Part], box: Box) -> np.ndarray:

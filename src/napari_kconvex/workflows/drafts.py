@@ -7,7 +7,6 @@ import numpy as np
 from napari_kconvex.progress import Progress, within
 from napari_kconvex.results.segmentation import Part, Segmentation
 from napari_kconvex.settings import Settings
-from napari_kconvex.solver import boxes
 from napari_kconvex.workflows.cells import CellEditor
 from napari_kconvex.workflows.inputs import Seeds, as_seeds
 from napari_kconvex.workflows.marks import (
@@ -21,7 +20,7 @@ from napari_kconvex.workflows.marks import (
     same_groups,
     without,
 )
-from napari_kconvex.workflows.one_object import ObjectEditor
+from napari_kconvex.workflows.object_editor import ObjectEditor
 
 Editor = ObjectEditor | CellEditor
 
@@ -186,11 +185,9 @@ def covering(parts: tuple[Part, ...], points: np.ndarray) -> dict[int, np.ndarra
     low, high = points.min(axis=0).tolist(), points.max(axis=0).tolist()
     found = {}
     for part in parts:
-        if all(s.start <= b and a < s.stop for s, a, b in zip(part.box, low, high, strict=True)):
-            covered = boxes.holds(part.box, points)
-            covered[covered] = part.patch[tuple((points[covered] - boxes.corner(part.box)).T)]
-            if covered.any():
-                found[part.id] = covered
+        near = all(s.start <= b and a < s.stop for s, a, b in zip(part.box, low, high, strict=True))
+        if near and (covered := part.covers(points)).any():
+            found[part.id] = covered
     return found
 
 

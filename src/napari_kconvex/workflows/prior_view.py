@@ -20,7 +20,7 @@ from napari_kconvex.solver.priors.convexity import hull_points
 from napari_kconvex.solver.priors.prior import Prior, solid
 from napari_kconvex.solver.stencil import neighbour_steps
 from napari_kconvex.workflows.inputs import Seeds, as_points
-from napari_kconvex.workflows.one_object import ObjectEditor
+from napari_kconvex.workflows.object_editor import ObjectEditor
 
 
 class PriorView:

@@ -19,7 +19,7 @@ from napari_kconvex.workflows.drafts import Draft, Editor
 from napari_kconvex.workflows.history import History
 from napari_kconvex.workflows.inputs import Seeds, as_points, as_scan, as_seeds, as_settings
 from napari_kconvex.workflows.marks import ANY_PART, OUTSIDE, Marks
-from napari_kconvex.workflows.one_object import ObjectEditor
+from napari_kconvex.workflows.object_editor import ObjectEditor
 from napari_kconvex.workflows.states import State
 
 AnySettings = Settings | Mapping[str, Any] | None

@@ -19,7 +19,7 @@ from napari_kconvex.settings import Settings
 from napari_kconvex.solver import boxes
 from napari_kconvex.solver.moves.connection import pieces
 from napari_kconvex.workflows.inputs import as_scan, as_seeds, as_settings
-from napari_kconvex.workflows.one_object import ObjectEditor
+from napari_kconvex.workflows.object_editor import ObjectEditor
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -51,14 +51,11 @@ def error_evidence(
 
     along, apart = distance(cells), nearest_point(cells, boxes.whole(grid.shape), grid.spacing)[0]
     # The object's evidence says where else it was unsure. At the mark it is overruled, however sure it was.
-    against = resample(evidence.gain(), evidence.grid, grid) * np.float32(-1.1 if include else 1.1)
+    against = resample(evidence.gain(), evidence.grid, grid) * np.float32(-0.7 if include else 0.7)
     against = np.maximum(against - max(np.median(against[*cells.T]) - 4, 0), 0)
-    gain = 10 - against - 2 * np.log1p(apart / np.float32(depth)) - 3 * np.log1p(along)
-    if include:
-        # What was missed is often unlike the object, such as a vessel; a leak is like it, and spreads too easily.
-        gain += 0.7 * np.minimum(np.sqrt(np.square(calm).sum(axis=0)), 6) * (along < 8)
-    else:
-        gain -= 1.5
+    gain = 8 - against - 2 * np.log1p(apart / np.float32(depth)) - 3 * np.log1p(along)
+    # An error is often unlike the object, such as a vessel, and a leak into what is like it has no clear end.
+    gain += (0.7 if include else 0.3) * np.minimum(np.sqrt(np.square(calm).sum(axis=0)), 6) * (along < 8)
     if len(rivals := grid.cells(opposed)):
         gain = np.where(distance(rivals) < along, np.minimum(gain, -3), gain)
     frame = picture.grid(grid.box, 10 * max(grid.spacing)).box

@@ -1,15 +1,13 @@
 """Solving one object, from a coarse grid to the image's own."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 
-from napari_kconvex.errors import InputError, require_memory
+from napari_kconvex.errors import require_memory
 from napari_kconvex.progress import Progress, ticking, within
 from napari_kconvex.solver import boxes
-from napari_kconvex.solver.boxes import Box, Patch
+from napari_kconvex.solver.boxes import Box
 from napari_kconvex.solver.cut.engines import Cutter, cutter
 from napari_kconvex.solver.grids import Grid, dilated, eroded, regridded
 from napari_kconvex.solver.moves.connection import bridge, pieces
@@ -20,83 +18,12 @@ from napari_kconvex.solver.moves.expand_contract import Overlapping
 from napari_kconvex.solver.moves.layout import Layout, lay_out
 from napari_kconvex.solver.moves.regions import Regions
 from napari_kconvex.solver.moves.support import Support
+from napari_kconvex.solver.moves.task import Outcome, Task
 from napari_kconvex.solver.priors.convexity import filled, trimmed
-from napari_kconvex.solver.priors.prior import Prior, where
 from napari_kconvex.solver.threads import in_parallel, side_by_side
 
 SLACK = 0.003
 """A finer level is done once a part's unsettled outline is less than this share of its first band."""
-
-
-class Outcome(NamedTuple):
-    """Each part as a box of `grid` and a mask over it, their energy, and what the user should know."""
-
-    grid: Grid
-    parts: list[Patch]
-    energy: float
-    notes: tuple[str, ...] = ()
-
-    def mask(self, part: int) -> np.ndarray:
-        box, patch = self.parts[part]
-        return boxes.reframed(patch, box, boxes.whole(self.grid.shape))
-
-    def union(self) -> np.ndarray:
-        return boxes.painted(self.parts, boxes.whole(self.grid.shape))
-
-    def patches(self) -> list[Patch]:
-        """Return the parts in the image, if the grid is the image's own."""
-        return [(boxes.shifted(box, self.grid.box), patch) for box, patch in self.parts]
-
-
-@dataclass(frozen=True, eq=False)
-class Task:
-    """One object to solve in an image of `shape`.
-
-    Attributes
-    ----------
-    models
-        Each part's intensity model in the energy.
-    energy_on
-        Returns the energy on a grid.
-    connected
-        Whether the union must be one piece.
-    ids, ndim
-        The parts' ids and the number of axes in the user's image, for messages. By default 1, 2, ..., and 2 if the
-        image has one slice.
-    """
-
-    shape: tuple[int, ...]
-    priors: Sequence[Prior]
-    models: Sequence[int]
-    background: np.ndarray
-    energy_on: Callable[[Grid], UnionEnergy]
-    model: str = "k-convexity"
-    engine: str = "grid"
-    connected: bool = False
-    ids: Sequence[int] = ()
-    ndim: int = 0
-
-    @property
-    def axes(self) -> int:
-        return self.ndim or (3 if self.shape[0] > 1 else 2)
-
-    def require_reconcilable(self) -> None:
-        """Refuse seeds that no parts of this model and these priors can satisfy."""
-        ids = self.ids or range(1, len(self.priors) + 1)
-        for part_id, prior in zip(ids, self.priors, strict=True):
-            prior.require_clear_of(self.background, f"Part {part_id}", self.axes)
-        if self.model == "k-convexity":
-            return
-        seeds = [np.unique(np.ravel_multi_index(tuple(prior.seeds.T), self.shape)) for prior in self.priors]
-        pixels, counts = np.unique(np.concatenate(seeds), return_counts=True)
-        if counts.max() > 1:
-            pixel = pixels[counts.argmax()]
-            first, second, *_ = (part_id for part_id, own in zip(ids, seeds, strict=True) if pixel in own)
-            raise InputError(
-                f"Parts {first} and {second} both have a seed at "
-                f"{where(np.array([np.unravel_index(pixel, self.shape)]), self.axes)}, but {self.model} parts cannot "
-                "overlap; erase one of the marks, or use k-convexity."
-            )
 
 
 def solve(task: Task, grids: Sequence[Grid], progress: Progress) -> Outcome:
