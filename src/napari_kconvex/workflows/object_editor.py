@@ -64,7 +64,7 @@ class ObjectEditor:
         priors, models = self.priors(seeds, settings), dict(zip(seeds.parts, _models(seeds, settings), strict=True))
         moving = [part_id for part_id in priors if part_id not in {part.id for part in kept}]
         plain = settings.energy == "paper"
-        grids = ladder(evidence, solid(np.concatenate(list(seeds.parts.values()))), whole=plain)
+        grids = ladder(evidence, solid(np.concatenate(list(seeds.parts.values()))), plain, settings.exact)
         if kept:
             evidence = replace(evidence, covered=(grids[0].box, union_over(kept, grids[0].box)))
         parts, energy, notes = list(kept), previous.energy if previous else None, tuple[str, ...]()
@@ -81,7 +81,7 @@ class ObjectEditor:
                 moving,
                 self._ndim,
             )
-            outcome = solve(task, grids[-1:] if settings.exact else grids, within(progress, 0.2, 1))
+            outcome = solve(task, grids, within(progress, 0.2, 1))
             energy, notes = outcome.energy, outcome.notes
             for part_id, patch in zip(moving, outcome.patches(), strict=True):
                 part = Part(part_id, *flat_patch(patch, self._ndim), seeds.parts[part_id], name, prior=priors[part_id])

@@ -57,8 +57,8 @@ def survey(
     return evidence
 
 
-def ladder(evidence: Evidence, seeds: np.ndarray, whole: bool = False) -> list[Grid]:
-    """Return the grids to solve on, from cells twice the evidence's down to pixels.
+def ladder(evidence: Evidence, seeds: np.ndarray, whole: bool = False, exact: bool = False) -> list[Grid]:
+    """Return the grids to solve on, from cells twice the evidence's down to pixels, or if `exact` only the pixels.
 
     They cover the seeds, all that can gain anything (or the `whole` window), and a margin.
     """
@@ -66,6 +66,8 @@ def ladder(evidence: Evidence, seeds: np.ndarray, whole: bool = False) -> list[G
     if not whole:
         box = boxes.enclosing([_extent(evidence.gain() > 0, evidence.grid), boxes.around_points(seeds)])
     size = min(step for step, n in zip(evidence.grid.spacing, evidence.grid.shape, strict=True) if n > 1 or ndim == 1)
+    if exact:
+        return [evidence.picture.grid(box, (2 if ndim == 3 else 5) * size)]
     # The parts cannot take the outermost cell of the coarsest grid, or in 2D the outermost three.
     native = evidence.picture.grid(box, (4 if ndim == 3 else 9) * size)
     grids = [native.coarsened(2 * size), native.coarsened(size)]

@@ -47,6 +47,9 @@ def test_the_engines_agree(shape, wide):
     rng = np.random.default_rng(2)
     for scale in (3, 10, 1000):
         problem, _ = random_problem(rng, shape, wide, scale)
+        if scale == 10:
+            # Mostly losses, as when a part may take a whole image.
+            problem.gain[len(problem.gain) // 4 :] -= 40
         expected = cutter("pymaxflow")(problem)
         assert 0 < expected.sum() < len(expected)
         assert np.array_equal(cutter("grid")(problem), expected)

@@ -29,6 +29,8 @@ class Flow(NamedTuple):
         `UNREACHED` if it can reach none, and 0 where there is no node.
     outward, inward
         Bit k is set if the edge to, or from, neighbour k has room.
+    queue, passed
+        The nodes in the order that a search found them, and the excess that it passed on its way to each.
     """
 
     residual: np.ndarray
@@ -37,40 +39,48 @@ class Flow(NamedTuple):
     outward: np.ndarray
     inward: np.ndarray
     queue: np.ndarray
+    passed: np.ndarray
 
 
 def solve(problem: CutProblem, pause: Callable[[], None]) -> np.ndarray:
     """Return which nodes are in. `pause` is called between rounds, and may raise to cancel."""
-    chosen = _drain(problem, problem.capacity.copy(), pause)
-    if _fills_hard_edge(problem, chosen):
-        chosen = _drain(problem, np.where(problem.capacity == HARD, np.int64(2**61), problem.capacity), pause)
-    return chosen
+    gains, losses = problem.gain.clip(min=0).sum(), -problem.gain.clip(max=0).sum()
+    horizon = np.inf
+    if losses > 4 * gains:
+        # Most of the excess is far from any deficit and will never be needed, so it is left alone at first.
+        some = problem.capacity[::17]
+        horizon = 1 + 0.1 * float(some.sum(axis=1, where=some < HARD).max())
+    flow = _drain(problem, problem.capacity.copy(), horizon, pause)
+    if min(gains, losses) >= HARD and _fills_hard_edge(problem.capacity, flow.residual):
+        flow = _drain(problem, np.where(problem.capacity == HARD, np.int64(2**61), problem.capacity), horizon, pause)
+    return flow.depth[problem.places] > UNREACHED
 
 
 @kernel
 def smallest_cut(problem: CutProblem) -> np.ndarray:
     """`solve` for use inside a kernel. The gains or the losses must add up to less than `HARD`."""
     flow = _no_flow(problem, problem.capacity.copy(), np.zeros_like(problem.index))
-    while _advance(problem, flow):
+    while _advance(problem, flow, np.inf):
         pass
     return flow.depth[problem.places] > UNREACHED
 
 
-def _drain(problem: CutProblem, residual: np.ndarray, pause: Callable[[], None]) -> np.ndarray:
+def _drain(problem: CutProblem, residual: np.ndarray, horizon: float, pause: Callable[[], None]) -> Flow:
     flow = _no_flow(problem, residual, np.zeros(len(problem.index), np.int32))
-    while _advance(problem, flow):
+    while _advance(problem, flow, horizon):
+        horizon *= 1.5
         pause()
-    return flow.depth[problem.places] > UNREACHED
+    return flow
 
 
-def _fills_hard_edge(problem: CutProblem, chosen: np.ndarray) -> bool:
-    """Whether 32 bits were too few: so much flow wanted one hard edge that the cut went through it."""
-    if min(problem.gain.clip(min=0).sum(), -problem.gain.clip(max=0).sum()) < HARD:
-        return False
-    index, places, offsets, capacity, _ = problem
-    out = np.flatnonzero(~chosen)
-    nodes, steps = np.nonzero(capacity[out] == HARD)
-    return bool(chosen[index[places[out[nodes]] + offsets[steps]] - 1].any())
+@kernel
+def _fills_hard_edge(capacity: np.ndarray, residual: np.ndarray) -> bool:
+    """Whether 32 bits were too few: so much flow wanted one hard edge that it is full."""
+    full = False
+    for v in range(len(capacity)):
+        for k in range(capacity.shape[1]):
+            full |= (capacity[v, k] == HARD) & (residual[v, k] == 0)
+    return full
 
 
 @kernel
@@ -86,39 +96,44 @@ def _no_flow(problem: CutProblem, residual: np.ndarray, depth: np.ndarray) -> Fl
             edges |= room << k
             inward[np.uint64(index[np.uint64(places[v] + offsets[k])])] |= room << (k ^ 1)
         outward[v], excess[v] = edges, -gain[v]
-    return Flow(residual, excess, depth, outward, inward[1:], np.empty(count + 1, np.int32))
+    return Flow(
+        residual, excess, depth, outward, inward[1:], np.empty(count + 1, np.int32), np.empty(count + 1, np.float32)
+    )
 
 
 @kernel
-def _advance(problem: CutProblem, flow: Flow) -> bool:
+def _advance(problem: CutProblem, flow: Flow, horizon: float) -> bool:
     """Do one round. Return False, with exact depths, once no excess can reach a deficit."""
-    if not _measure_depths(problem, flow):
-        return False
+    reached = _measure_depths(problem, flow, horizon)
     # Depths are worth measuring again after about two discharges a node. Passing a node by costs a little too.
     count = len(flow.excess)
-    budget, forward = 2 * count, False
+    budget, forward = 2 * (count if horizon == np.inf and reached else reached), False
     while budget > 0:
         work = _sweep(problem, flow, forward)
         budget, forward = (budget - work - count // 64) * (work > 0), not forward
-    return True
+    return reached > 0
 
 
 @kernel
-def _measure_depths(problem: CutProblem, flow: Flow) -> bool:
-    """Search outward from the deficits. Return whether any excess can reach one."""
+def _measure_depths(problem: CutProblem, flow: Flow, horizon: float) -> int:
+    """Search outward from the deficits, each path until it has passed more excess than `horizon`.
+
+    Returns the number of nodes found, or 0 if none has excess; then no path was cut short, and the depths are exact.
+    """
     index, places, offsets, _, _ = problem
-    _, excess, depth, _, inward, queue = flow
+    _, excess, depth, _, inward, queue, passed = flow
     end = 0
     for v in range(len(excess)):
         depth[np.uint64(places[v])] = DEFICIT if excess[v] < 0 else UNREACHED
-        queue[end] = v
+        queue[end], passed[end] = v, 0
         end += excess[v] < 0
     done, active = 0, False
     while done < end:
         v = np.uint64(queue[done])
+        so_far = passed[done] + max(excess[v], 0)
         done += 1
         active |= excess[v] > 0
-        place, edges, found = places[v], inward[v], 0
+        place, edges, found = places[v], inward[v] * (so_far <= horizon), 0
         while edges:
             k = lowest_bit(edges)
             edges &= edges - 1
@@ -127,9 +142,9 @@ def _measure_depths(problem: CutProblem, flow: Flow) -> bool:
             there = np.uint64(place + offsets[np.uint64(lowest_bit(found))])
             found &= found - 1
             depth[there] = depth[np.uint64(place)] - 1
-            queue[end] = index[there] - 1
+            queue[end], passed[end] = index[there] - 1, so_far
             end += 1
-    return active
+    return end * active
 
 
 @kernel
@@ -139,7 +154,7 @@ def _sweep(problem: CutProblem, flow: Flow, forward: bool) -> int:
     Returns the number of discharges. Invariant: an edge with room never leads more than one deeper.
     """
     index, places, offsets, _, _ = problem
-    residual, excess, depth, outward, inward, _ = flow
+    residual, excess, depth, outward, inward, _, _ = flow
     work = 0
     for i in range(len(excess)):
         v = np.uint64(i if forward else len(excess) - 1 - i)

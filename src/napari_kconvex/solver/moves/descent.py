@@ -30,7 +30,7 @@ def descend(parts: Overlapping, order: Sequence[int], region: np.ndarray | None 
 def descend_in_bands(
     parts: Overlapping, bands: Sequence[np.ndarray], reach: np.ndarray, region: np.ndarray | None = None, slack: int = 0
 ) -> None:
-    """Move each part within `reach` cells of where its outline is unsettled, until at most `slack` cells are.
+    """Move each part within about `reach` cells of where its outline is unsettled, until at most `slack` cells are.
 
     An outline is settled where a move of the part, such as the last one over its mask in `bands`, was free on both
     sides of it, and no other part has changed since. So a band widens wherever a cut touches its edge. Nothing changes
@@ -48,7 +48,7 @@ def descend_in_bands(
         _mark_unsettled(support.mask, before, tried[part], unsettled)
         if np.count_nonzero(unsettled) <= slack:
             continue
-        free = dilated(unsettled, 2 * reach)
+        free = dilated(unsettled, reach + 1)
         if support.constraints.convex:
             # A convex outline cannot move in one place only, so it is also free where other parts hide it.
             free |= before > eroded(support.mask, 2 * reach)

@@ -22,7 +22,7 @@ from napari_kconvex.solver.moves.task import Outcome, Task
 from napari_kconvex.solver.priors.convexity import filled, trimmed
 from napari_kconvex.solver.threads import in_parallel, side_by_side
 
-SLACK = 0.003
+SLACK = 0.01
 """A finer level is done once a part's unsettled outline is less than this share of its first band."""
 
 
