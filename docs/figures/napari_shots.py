@@ -4,20 +4,15 @@ xvfb-run -s "-screen 0 1600x1000x24" python docs/figures/napari_shots.py
 """
 
 import time
-from dataclasses import replace
 from pathlib import Path
 
 import napari
 import numpy as np
-from napari.layers import Layer
 from PIL import Image
 from qtpy.QtWidgets import QApplication
 from scipy import ndimage
 
-from napari_kconvex.results.meshes import surfaces
 from napari_kconvex.widgets.editing import EditingWidget
-from napari_kconvex.widgets.lighting import light, surface_layer
-from napari_kconvex.widgets.styles import object_colour
 from napari_kconvex.workflows.phantom import ct_phantom
 
 IMAGES = Path(__file__).parents[1] / "images"
@@ -90,7 +85,6 @@ def liver() -> None:
     save(picture(widget), "napari-surface.jpg")
     widget.undo()
     settle(widget)
-    parts_in_3d(widget, seeded)
     viewer.close()
 
 
@@ -109,23 +103,6 @@ def corrected(widget: EditingWidget, truth: np.ndarray, index: int) -> None:
     save(Image.fromarray(np.hstack([before, after])[middle]), "napari-correction.jpg")
     for _ in range(3):
         widget.undo()
-
-
-def parts_in_3d(widget: EditingWidget, index: int) -> None:
-    """Show each part in its own colour, on a slice of the image."""
-    viewer, source, result = widget.viewer, widget.live.require().source, widget.session.result
-    for layer in viewer.layers:
-        layer.visible = layer == source.layer
-    source.layer.plane.position = (index + 3, 0, 0)
-    viewer.scene.camera.set_view_direction((1, -0.45, -0.3), up_direction=(0, -1, 0))
-    for part in result.parts:
-        (mesh,) = surfaces(replace(result, parts=(part,))).values()
-        light(
-            viewer.add_layer(Layer.create(*surface_layer(mesh, source, part.title, object_colour(part.id - 1)))), viewer
-        )
-    viewer.fit_to_view()
-    shot = picture(widget, canvas_only=True)
-    shot.crop(shot.getbbox()).save(IMAGES / "phantom-3d.png", optimize=True)
 
 
 def cells() -> None:

@@ -19,9 +19,9 @@ _NUMBER = BeforeValidator(_not_a_switch)
 Theta = Annotated[float, Field(ge=0, le=90), _NUMBER]
 
 
-def _about(text: str, *, units: str = "", only: Literal["object", "cells", ""] = "") -> dict[str, Any]:
-    """Return a field's help, its units, and the one workflow that reads it, if not both do."""
-    return {"description": text, "json_schema_extra": {"units": units, "only": only}}
+def _setting(default: Any, text: str, *, units: str = "", only: Literal["object", "cells", ""] = "") -> Any:
+    """Return a field with its help, its units, and the one workflow that reads it, if not both do."""
+    return Field(default=default, description=text, json_schema_extra={"units": units, "only": only})
 
 
 class PartSettings(BaseModel):
@@ -29,16 +29,15 @@ class PartSettings(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    prior: PriorName | None = Field(default=None, **_about("This part's shape prior."))
-    theta: Theta | None = Field(default=None, **_about("This part's hedgehog angle.", units="degrees"))
-    own_intensity: bool = Field(
-        default=False, **_about("Fit an intensity model to this part's seeds alone.", only="object")
-    )
+    prior: PriorName | None = _setting(None, "This part's shape prior.")
+    theta: Theta | None = _setting(None, "This part's hedgehog angle.", units="degrees")
+    own_intensity: bool = _setting(False, "Fit an intensity model to this part's seeds alone.", only="object")
     field: Any = Field(
         default=None,
         exclude=True,
         repr=False,
-        **_about("The hedgehog's outward vectors, an array of shape (ndim, *image shape). Python only; not saved."),
+        description="The hedgehog's outward vectors, an array of shape (ndim, *image shape). Python only; not saved.",
+        json_schema_extra={"units": "", "only": ""},
     )
 
 
@@ -53,44 +52,36 @@ class Settings(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    prior: PriorName = Field(default="hedgehog", **_about("The shape that each part must have."))
-    model: Literal["k-convexity", "k-regions", "k-disjoint"] = Field(
-        default="k-convexity",
-        **_about("Whether parts may overlap, keep to their seed's side, or exclude each other.", only="object"),
+    prior: PriorName = _setting("hedgehog", "The shape that each part must have.")
+    model: Literal["k-convexity", "k-regions", "k-disjoint"] = _setting(
+        "k-convexity", "Whether parts may overlap, keep to their seed's side, or exclude each other.", only="object"
     )
-    theta: Theta | None = Field(
-        default=None,
-        **_about(
-            "How far a hedgehog's outline may turn from its seed's shape: 0 is tight, 90 a star.", units="degrees"
-        ),
+    theta: Theta | None = _setting(
+        None, "How far a hedgehog's outline may turn from its seed's shape: 0 is tight, 90 a star.", units="degrees"
     )
-    smoothness: Annotated[float, Field(ge=0, le=1000), _NUMBER] | None = Field(
-        default=None, **_about("The cost of outline (lambda). Higher is smoother. It scales with the object.")
+    smoothness: Annotated[float, Field(ge=0, le=1000), _NUMBER] | None = _setting(
+        None, "The cost of outline (lambda). Higher is smoother. It scales with the object."
     )
-    energy: Literal["tuned", "paper"] = Field(
-        default="tuned", **_about("The measured best energy, or the plain one of the k-convexity paper.")
+    energy: Literal["tuned", "paper"] = _setting(
+        "tuned", "The measured best energy, or the plain one of the k-convexity paper."
     )
-    connected: bool = Field(default=False, **_about("Make the object one connected piece.", only="object"))
-    polarity: Literal["auto", "bright", "dark"] = Field(
-        default="auto", **_about("Whether cells are brighter or darker than the background.", only="cells")
+    connected: bool = _setting(False, "Make the object one connected piece.", only="object")
+    polarity: Literal["auto", "bright", "dark"] = _setting(
+        "auto", "Whether cells are brighter or darker than the background.", only="cells"
     )
-    appearance: Literal["auto", "solid", "nucleated"] = Field(
-        default="auto",
-        **_about("Whether cells are solid bodies, or pale sheets round a dense nucleus, as in a smear.", only="cells"),
+    appearance: Literal["auto", "solid", "nucleated"] = _setting(
+        "auto", "Whether cells are solid bodies, or pale sheets round a dense nucleus, as in a smear.", only="cells"
     )
-    diameter: Annotated[float, Field(gt=0), _NUMBER] | None = Field(
-        default=None, **_about("A typical cell's diameter.", units="the image's units", only="cells")
+    diameter: Annotated[float, Field(gt=0), _NUMBER] | None = _setting(
+        None, "A typical cell's diameter.", units="the image's units", only="cells"
     )
-    engine: Literal["grid", "pymaxflow"] = Field(
-        default="grid", **_about("The minimum-cut solver. Both give the same result; grid is faster.")
+    engine: Literal["grid", "pymaxflow"] = _setting(
+        "grid", "The minimum-cut solver. Both give the same result; grid is faster."
     )
-    exact: bool = Field(
-        default=False,
-        **_about(
-            "No coarse-to-fine: cut at full resolution wherever a part could reach. Slower, and rarely different."
-        ),
+    exact: bool = _setting(
+        False, "No coarse-to-fine: cut at full resolution wherever a part could reach. Slower, and rarely different."
     )
-    parts: dict[int, PartSettings] = Field(default={}, **_about("What differs for single parts, by part id."))
+    parts: dict[int, PartSettings] = _setting({}, "What differs for single parts, by part id.")
 
     def __init__(self, **values: Any) -> None:
         try:

@@ -8,7 +8,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-lowest_bit: Callable[[Any], int] = trailing_zeros
+lowest_bit = cast(Callable[[Any], int], trailing_zeros)
 """Inside a kernel, the position of an integer's lowest set bit."""
 
 

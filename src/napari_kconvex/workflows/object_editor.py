@@ -116,13 +116,13 @@ class ObjectEditor:
         evidence = self._evidence(old, settings, within(progress, 0, 0.3), or_earlier=True)
         new_id, name = new_id or max(result.ids) + 1, result.parts[0].object
         missed = mark[~_covered(result.parts, mark)]
-        if not len(missed):
-            fresh, addition = None, (boxes.around_points(mark), boxes.marked(mark, boxes.around_points(mark)))
-        else:
+        fresh: Part | None = None
+        addition = pinned = boxes.around_points(mark), boxes.marked(mark, boxes.around_points(mark))
+        if len(missed):
             if np.linalg.norm(np.ptp(mark, axis=0) * self._picture.pixel) > LONG_STROKE * evidence.radius:
                 seeds, stage = Seeds({**old.parts, new_id: points}, background), within(progress, 0.3, 1)
-                fresh = self.solve(seeds, settings, stage, name=name, previous=result, locked=frozenset(result.ids))
-                fresh = fresh.part(new_id)
+                solved = self.solve(seeds, settings, stage, name=name, previous=result, locked=frozenset(result.ids))
+                fresh = solved.part(new_id)
             else:
                 prior = replace(self._prior(new_id, points, settings), guide=(evidence.grid, evidence.posterior()))
                 patch = self._mended(evidence, result, prior, missed, solid(background), True, progress)
@@ -135,7 +135,6 @@ class ObjectEditor:
             changed = corrections.grown_by(target, addition, points)
             parts = [changed if own is target else own for own in result.parts]
             if settings.model != "k-convexity":
-                pinned = boxes.around_points(mark), boxes.marked(mark, boxes.around_points(mark))
                 parts = [own if own is changed else corrections.shrunk_by(own, pinned, points) for own in parts]
         else:
             parts = [*result.parts, *([self._beside(fresh, result.parts, settings)] if fresh else [])]
@@ -180,8 +179,9 @@ class ObjectEditor:
         elif isinstance(self.scan.data, np.ndarray):
             require_finite(self.scan.data)
         strokes, pause = [solid(points) for points in seeds.parts.values()], ticking(progress, "Measuring the object")
-        self._last = seeds, models, survey(self._picture, strokes, models, solid(seeds.background), pause)
-        return self._last[2]
+        evidence = survey(self._picture, strokes, models, solid(seeds.background), pause)
+        self._last = seeds, models, evidence
+        return evidence
 
     def _prior(self, part_id: int, points: np.ndarray, settings: Settings) -> Prior:
         own = settings.of_part(part_id)

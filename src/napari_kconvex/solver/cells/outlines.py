@@ -71,7 +71,8 @@ def outline(task: Task, progress: Progress) -> tuple[list[Outline], float]:
     layers, groups = lay_out(task, sketches, priors, lambda: progress(0.5, "Outlining the cells"))
     descend(layers)
     sheets = [sheet for layer in layers for sheet in layer]
-    cells, energy = {}, 0.0
+    cells: dict[int, Outline] = {}
+    energy = 0.0
     for group, (patches, total) in zip(groups, in_parallel(lambda s: (s.patches(), s.total()), sheets), strict=True):
         cells |= {i: Outline(*patch, priors[i], sketches.level[i]) for i, patch in zip(group, patches, strict=True)}
         energy += total

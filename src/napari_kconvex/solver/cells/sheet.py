@@ -61,7 +61,9 @@ class Sheet:
         self.stage, self.frames, self.levels = stage, frames, sketches.level
         self.corners = np.array([[side.start for side in frame] for frame in frames])
         self.extents = np.array([boxes.extent(frame) for frame in frames])
-        self.slots = [(i, *boxes.whole(extent)) for i, extent in enumerate(self.extents.tolist())]
+        self.slots: list[tuple[int | slice, ...]] = [
+            (i, *boxes.whole(extent)) for i, extent in enumerate(self.extents.tolist())
+        ]
         self.shape = shape = (len(frames), *self.extents.max(axis=0).tolist())
         self.values, self.own = np.zeros(shape, np.float32), np.zeros(shape, np.int16)
         self.covered: np.ndarray | None = None
@@ -151,7 +153,7 @@ class Sheet:
     def patches(self) -> list[tuple[Box, np.ndarray]]:
         """Return each cell's smallest box in the image, and its mask there."""
         masks = self.masks
-        used = [masks.any(axis=others) for others in ((2, 3), (1, 3), (1, 2))]
+        used = [masks.max(axis=others) for others in ((2, 3), (1, 3), (1, 2))]
         low = np.stack([line.argmax(axis=1) for line in used], axis=1)
         high = np.stack([line.shape[1] - line[:, ::-1].argmax(axis=1) for line in used], axis=1)
         bounds = np.stack([low, high, low + self.corners, high + self.corners], axis=1).tolist()

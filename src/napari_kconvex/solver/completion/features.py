@@ -32,7 +32,7 @@ def form_features(whole: Whole) -> dict[str, float]:
         whole.model.misfit,
         radii[0] / radii[-1],
     )
-    return {name: float(value) for name, value in zip(FORM, values, strict=True)}
+    return dict(zip(FORM, np.array(values, float).tolist(), strict=True))
 
 
 def intensity_features(mask: np.ndarray, grey: np.ndarray) -> dict[str, float]:

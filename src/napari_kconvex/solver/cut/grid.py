@@ -25,7 +25,7 @@ class Flow(NamedTuple):
     Attributes
     ----------
     depth
-        Laid out like the problem's `index`: `DEFICIT` less a lower bound on the node's distance from a deficit,
+        Laid out like the problem's `numbers`: `DEFICIT` less a lower bound on the node's distance from a deficit,
         `UNREACHED` if it can reach none, and 0 where there is no node.
     outward, inward
         Bit k is set if the edge to, or from, neighbour k has room.
@@ -59,14 +59,14 @@ def solve(problem: CutProblem, pause: Callable[[], None]) -> np.ndarray:
 @kernel
 def smallest_cut(problem: CutProblem) -> np.ndarray:
     """`solve` for use inside a kernel. The gains or the losses must add up to less than `HARD`."""
-    flow = _no_flow(problem, problem.capacity.copy(), np.zeros_like(problem.index))
+    flow = _no_flow(problem, problem.capacity.copy(), np.zeros_like(problem.numbers))
     while _advance(problem, flow, np.inf):
         pass
     return flow.depth[problem.places] > UNREACHED
 
 
 def _drain(problem: CutProblem, residual: np.ndarray, horizon: float, pause: Callable[[], None]) -> Flow:
-    flow = _no_flow(problem, residual, np.zeros(len(problem.index), np.int32))
+    flow = _no_flow(problem, residual, np.zeros(len(problem.numbers), np.int32))
     while _advance(problem, flow, horizon):
         horizon *= 1.5
         pause()
@@ -90,7 +90,7 @@ def _no_flow(problem: CutProblem, residual: np.ndarray, depth: np.ndarray) -> Fl
     excess, outward, inward = np.empty(count, np.int64), np.empty(count, np.int64), np.empty(count + 1, np.int64)
     inward[:] = 0
     for v in range(count):
-        edges = 0
+        edges = np.int64(0)
         for k in range(len(offsets)):
             room = np.int64(residual[v, k] > 0)
             edges |= room << k
@@ -123,17 +123,17 @@ def _measure_depths(problem: CutProblem, flow: Flow, horizon: float) -> int:
     index, places, offsets, _, _ = problem
     _, excess, depth, _, inward, queue, passed = flow
     end = 0
-    for v in range(len(excess)):
-        depth[np.uint64(places[v])] = DEFICIT if excess[v] < 0 else UNREACHED
-        queue[end], passed[end] = v, 0
-        end += excess[v] < 0
+    for i in range(len(excess)):
+        depth[np.uint64(places[i])] = DEFICIT if excess[i] < 0 else UNREACHED
+        queue[end], passed[end] = i, 0
+        end += excess[i] < 0
     done, active = 0, False
     while done < end:
         v = np.uint64(queue[done])
         so_far = passed[done] + max(excess[v], 0)
         done += 1
         active |= excess[v] > 0
-        place, edges, found = places[v], inward[v] * (so_far <= horizon), 0
+        place, edges, found = places[v], inward[v] * (so_far <= horizon), np.int64(0)
         while edges:
             k = lowest_bit(edges)
             edges &= edges - 1
@@ -165,7 +165,7 @@ def _sweep(problem: CutProblem, flow: Flow, forward: bool) -> int:
         level, stop = np.int64(depth[np.uint64(place)]), work + 2
         while left and level > UNREACHED and work < stop:
             work += 1
-            unseen, deeper, best = edges, 0, 0
+            unseen, deeper, best = edges, np.int64(0), np.int64(0)
             while unseen:
                 k = lowest_bit(unseen)
                 unseen &= unseen - 1
@@ -188,6 +188,6 @@ def _sweep(problem: CutProblem, flow: Flow, forward: bool) -> int:
                 excess[u] += sent
                 left -= sent
             if left:
-                level = max(best - 1, UNREACHED)
+                level = max(best - 1, np.int64(UNREACHED))
         excess[v], outward[v], depth[np.uint64(place)] = left, edges, level
     return work

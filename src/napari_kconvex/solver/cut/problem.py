@@ -21,8 +21,8 @@ class CutProblem(NamedTuple):
 
     Attributes
     ----------
-    index, places, offsets
-        The implicit grid: node v's neighbour k is node `index[places[v] + offsets[k]] - 1`, and -1 means none.
+    numbers, places, offsets
+        The implicit grid: node v's neighbour k is node `numbers[places[v] + offsets[k]] - 1`, and -1 means none.
         Offset `k ^ 1` undoes offset `k`.
     capacity
         int32, shape (nodes, offsets), from 0 to `HARD`; 0 wherever there is no neighbour.
@@ -30,7 +30,7 @@ class CutProblem(NamedTuple):
         int64, one a node.
     """
 
-    index: np.ndarray
+    numbers: np.ndarray
     places: np.ndarray
     offsets: np.ndarray
     capacity: np.ndarray

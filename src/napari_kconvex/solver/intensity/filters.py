@@ -54,7 +54,7 @@ def _lines(values: np.ndarray, axis: int) -> np.ndarray:
 
 
 @kernel
-def _conduct(guide: np.ndarray, rate: float, time: float, links: np.ndarray) -> None:
+def _conduct(guide: np.ndarray, rate: np.float32, time: np.float32, links: np.ndarray) -> None:
     """`links[a, i, b]` joins cells i and i + 1 of a line."""
     one = np.float32(1)
     for a in range(links.shape[0]):

@@ -45,7 +45,7 @@ class UnionEnergy:
         under = others[:, pixels]
         earned = np.where(under, gains, np.iinfo(np.int32).min).max(axis=0)
         gain = np.where(under.any(axis=0), np.maximum(gains[model] - earned, 0), gains[model])
-        covered = others[0] if len(others) == 1 else others.any(axis=0)
+        covered = others[0] if len(others) == 1 else others.max(axis=0)
         _free_inner_borders(pixels, covered, flat_offsets(self.contrast.steps, support.mask.shape), gain, weights)
         return Terms(gain, weights, weights)
 
@@ -53,7 +53,7 @@ class UnionEnergy:
         """Return the energy, relative to an empty object, where parts of each model cover the masks `cover`."""
         if self.covered is not None:
             cover = cover | self.covered
-        union = cover.any(axis=0)
+        union = cover.max(axis=0)
         best = self.gains[0] if len(cover) == 1 else np.where(cover, self.gains, np.iinfo(np.int32).min).max(axis=0)
         pixels = np.flatnonzero(dilated(union) > union)
         weights = self.contrast.at(np.stack(np.unravel_index(pixels, union.shape), axis=1).astype(np.int32))

@@ -45,7 +45,7 @@ class Overlapping:
             self.cover[model][support.box] += support.mask
 
     def union(self, box: Box = (slice(None),) * 3) -> np.ndarray:
-        return self.cover[:, *box].any(axis=0) if len(self.cover) > 1 else self.cover[0][box] > 0
+        return (self.cover[:, *box].max(axis=0) if len(self.cover) > 1 else self.cover[0][box]) > 0
 
     def total(self) -> int:
         return self.energy.total(self.cover > 0)

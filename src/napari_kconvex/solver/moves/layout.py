@@ -55,7 +55,8 @@ class Layout:
             return filled(share, edges) if edges.convex and not loosen else edges.closure(share)
 
         numbers = range(len(self.supports))
-        candidates, shares = in_parallel(reachable, numbers), {}
+        candidates = in_parallel(reachable, numbers)
+        shares: dict[int, np.ndarray] = {}
         for model in set(parts.models):
             nearest = self.nearest([mask & (parts.models[part] == model) for part, mask in enumerate(candidates)])
             shares |= {part: nearest[part] for part in numbers if parts.models[part] == model}
