@@ -1,5 +1,6 @@
 """Solving and correcting objects in one scan."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -17,7 +18,7 @@ from napari_kconvex.solver.intensity.evidence import Evidence
 from napari_kconvex.solver.intensity.mending import SMOOTHNESS, error_evidence
 from napari_kconvex.solver.intensity.picture import Picture
 from napari_kconvex.solver.moves.levels import solve
-from napari_kconvex.solver.moves.task import Task
+from napari_kconvex.solver.moves.task import Outcome, Task
 from napari_kconvex.solver.priors.prior import Prior, solid
 from napari_kconvex.workflows import corrections
 from napari_kconvex.workflows.corrections import flat_patch, union_over
@@ -82,7 +83,7 @@ class ObjectEditor:
                 self._ndim,
             )
             outcome = solve(task, grids, within(progress, 0.2, 1))
-            energy, notes = outcome.energy, outcome.notes
+            energy, notes = outcome.energy, (*outcome.notes, *_doubts(outcome, task, alone=not kept))
             for part_id, patch in zip(moving, outcome.patches(), strict=True):
                 part = Part(part_id, *flat_patch(patch, self._ndim), seeds.parts[part_id], name, prior=priors[part_id])
                 parts.append(self._beside(part, kept, settings))
@@ -231,6 +232,16 @@ class ObjectEditor:
             energy += (terms.total(after) - terms.total(before)) * terms.unit
         left = tuple(part for part in parts if part.patch.any())
         return replace(result, parts=left, background=background, energy=energy)
+
+
+def _doubts(outcome: Outcome, task: Task, alone: bool) -> list[str]:
+    """Say why a result is next to nothing, or next to everything."""
+    size = np.count_nonzero(outcome.union())
+    if alone and size < 2 * sum(len(prior.seeds) for prior in task.priors):
+        return ["The object is hardly larger than its seeds; draw longer strokes, lower smoothness or raise theta."]
+    if size > 0.98 * math.prod(task.shape):
+        return ["No outline was found, so the object fills the image; mark some background."]
+    return []
 
 
 def _smoothness(settings: Settings) -> float:
