@@ -22,6 +22,8 @@ from napari_kconvex.solver.moves.task import Outcome, Task
 from napari_kconvex.solver.priors.convexity import filled, trimmed
 from napari_kconvex.solver.threads import in_parallel, side_by_side
 
+WORTH_THREADS = 20_000
+"""Bands of more cells than this, all parts together, are first moved side by side."""
 SLACK = 0.01
 """A finer level is done once a part's unsettled outline is less than this share of its first band."""
 
@@ -110,12 +112,13 @@ def refine(task: Task, coarse: Outcome, grid: Grid, cut: Cutter) -> Outcome:
             core = support.constraints.largest_within((core > parts.union(support.box)) | support.mask)
             band &= ~core
         parts.assign(part, core)
-    if task.model == "k-convexity":
+    size = sum(np.count_nonzero(band) for band in bands)
+    if task.model == "k-convexity" and size > WORTH_THREADS:
         parts.move_together(bands, expected)
     else:
         for part, band in enumerate(bands):
             parts.move(part, band)
-    descend_in_bands(parts, bands, reach, slack=int(SLACK * np.mean([np.count_nonzero(band) for band in bands])))
+    descend_in_bands(parts, bands, reach, slack=int(SLACK * size / len(bands)))
     return _outcome(layout, parts)
 
 
