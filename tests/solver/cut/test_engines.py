@@ -5,7 +5,6 @@ import pytest
 
 from napari_kconvex.errors import Cancelled
 from napari_kconvex.solver.cut.engines import cutter
-from napari_kconvex.solver.cut.grid import smallest_cut
 from napari_kconvex.solver.cut.problem import HARD, blank_problem, cost_change
 from napari_kconvex.solver.stencil import flat_offsets, neighbour_steps
 
@@ -53,7 +52,6 @@ def test_the_engines_agree(shape, wide):
         expected = cutter("pymaxflow")(problem)
         assert 0 < expected.sum() < len(expected)
         assert np.array_equal(cutter("grid")(problem), expected)
-        assert np.array_equal(smallest_cut(problem), expected)
 
 
 @pytest.mark.parametrize("engine", ["grid", "pymaxflow"])

@@ -56,15 +56,6 @@ def solve(problem: CutProblem, pause: Callable[[], None]) -> np.ndarray:
     return flow.depth[problem.places] > UNREACHED
 
 
-@kernel
-def smallest_cut(problem: CutProblem) -> np.ndarray:
-    """`solve` for use inside a kernel. The gains or the losses must add up to less than `HARD`."""
-    flow = _no_flow(problem, problem.capacity.copy(), np.zeros_like(problem.numbers))
-    while _advance(problem, flow, np.inf):
-        pass
-    return flow.depth[problem.places] > UNREACHED
-
-
 def _drain(problem: CutProblem, residual: np.ndarray, horizon: float, pause: Callable[[], None]) -> Flow:
     flow = _no_flow(problem, residual, np.zeros(len(problem.numbers), np.int32))
     while _advance(problem, flow, horizon):
