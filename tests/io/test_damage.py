@@ -39,7 +39,7 @@ WRITERS = {
 
 
 def assert_one_line(read, path, capfd, cause=None):
-    with pytest.raises(kc.InputError, match=cause) as refusal:
+    with pytest.raises(kc.InputError, match=cause or None) as refusal:
         read(path)
     assert "\n" not in str(refusal.value) and path.name in str(refusal.value)
     assert capfd.readouterr() == ("", "")
