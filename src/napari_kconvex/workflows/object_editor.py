@@ -116,7 +116,7 @@ class ObjectEditor:
         background = without(old.background, points)
         evidence = self._evidence(old, settings, within(progress, 0, 0.3), or_earlier=True)
         new_id, name = new_id or max(result.ids) + 1, result.parts[0].object
-        missed = mark[~_covered(result.parts, mark)]
+        missed = mark[~_covered(result.parts, points)]
         fresh: Part | None = None
         addition = pinned = boxes.around_points(mark), boxes.marked(mark, boxes.around_points(mark))
         if len(missed):
@@ -125,7 +125,9 @@ class ObjectEditor:
                 solved = self.solve(seeds, settings, stage, name=name, previous=result, locked=frozenset(result.ids))
                 fresh = solved.part(new_id)
             else:
-                prior = replace(self._prior(new_id, points, settings), guide=(evidence.grid, evidence.posterior()))
+                prior = self._prior(new_id, points, settings)
+                if prior.name == "geodesic":
+                    prior = replace(prior, guide=(evidence.grid, evidence.posterior()))
                 patch = self._mended(evidence, result, prior, missed, solid(background), True, progress)
                 fresh = Part(new_id, *flat_patch(patch, self._ndim), points, name, prior=prior)
             box, mask = corrections.solid_patch(fresh)
@@ -152,8 +154,8 @@ class ObjectEditor:
         """Return `result` without `points` and the leak round them. Locked parts stay whole."""
         old, mark = seeds_of(result), solid(points)
         held = [part for part in result.parts if part.id in locked]
-        background = joined(old.background, points[~_covered(held, mark)])
-        leaked = mark[_covered([part for part in result.parts if part.id not in locked], mark)]
+        background = joined(old.background, points[~_covered(held, points)])
+        leaked = mark[_covered([part for part in result.parts if part.id not in locked], points)]
         if not len(leaked):
             return replace(result, background=background)
         if not old.parts:
@@ -260,6 +262,8 @@ def _among(some: Seeds, seeds: Seeds) -> bool:
     return not any(len(without(few, many)) for few, many in (*groups, (some.background, seeds.background)))
 
 
-def _covered(parts: Sequence[Part], mark: np.ndarray) -> np.ndarray:
-    box = boxes.around_points(mark)
-    return union_over(parts, box)[*(mark - boxes.corner(box)).T]
+def _covered(parts: Sequence[Part], points: np.ndarray) -> np.ndarray:
+    covered = np.zeros(len(points), bool)
+    for part in parts:
+        covered |= part.covers(points)
+    return covered
