@@ -29,8 +29,8 @@ from skimage.io import imread
 from skimage.segmentation import watershed
 
 import napari_kconvex as kc
+from napari_kconvex.imageops import boxes
 from napari_kconvex.results.scores import instance_scores
-from napari_kconvex.solver import boxes
 from napari_kconvex.workflows.cells import CellEditor, warm_up
 from napari_kconvex.workflows.inputs import as_scan, as_seeds
 

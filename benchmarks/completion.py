@@ -15,8 +15,8 @@ from sklearn.tree import DecisionTreeClassifier
 from tableware import KINDS, disc_over, draw
 
 import napari_kconvex as kc
-from napari_kconvex.solver.boxes import around_mask
-from napari_kconvex.solver.completion.measures import SHAPE
+from napari_kconvex.imageops.boxes import around_mask
+from napari_kconvex.models.completion.measures import SHAPE
 
 # Visible share: the target, and the IoU of a direct least-squares ellipse fit under a disc.
 NUCLEI = {0.3: (0.72, 0.619), 0.54: (0.88, 0.807), 0.7: (0.92, 0.873)}

@@ -20,8 +20,8 @@ from scipy import sparse
 from scipy.sparse.linalg import cg
 
 import napari_kconvex as kc
-from napari_kconvex.solver import boxes
-from napari_kconvex.solver.grids import Grid, resample
+from napari_kconvex.imageops import boxes
+from napari_kconvex.imageops.grids import Grid, resample
 
 DABS = 10
 Method = Callable[[np.ndarray, np.ndarray], np.ndarray]

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import ndimage as ndi
 
 import napari_kconvex as kc
-from napari_kconvex.solver import boxes
+from napari_kconvex.imageops import boxes
 
 
 class Liver(NamedTuple):

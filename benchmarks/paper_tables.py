@@ -16,9 +16,9 @@ import pandas as pd
 from tqdm import tqdm
 
 import napari_kconvex as kc
+from napari_kconvex.imageops import boxes
+from napari_kconvex.imageops.grids import Grid, resample
 from napari_kconvex.io.labels import read_labels
-from napari_kconvex.solver import boxes
-from napari_kconvex.solver.grids import Grid, resample
 
 MODELS = ("k-regions", "k-disjoint", "k-convexity")
 THETAS = (5, 20, 45, 60, 80)

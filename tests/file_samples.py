@@ -6,10 +6,10 @@ import SimpleITK as sitk
 from pydicom.uid import CTImageStorage, ExplicitVRLittleEndian, generate_uid
 from scipy.spatial.transform import Rotation
 
+from napari_kconvex.imageops import boxes
 from napari_kconvex.results.segmentation import Part, Segmentation
 from napari_kconvex.scan import Geometry
 from napari_kconvex.settings import Settings
-from napari_kconvex.solver import boxes
 
 DIRECTIONS = {
     "plain": np.eye(3),

@@ -14,7 +14,7 @@ import pandas as pd
 from skimage import data
 
 import napari_kconvex as kc
-from napari_kconvex.solver import boxes
+from napari_kconvex.imageops import boxes
 
 sys.path.insert(0, str(Path(__file__).parents[2] / "benchmarks"))
 from photographs import blood_cells, coffee_objects, coin_labels

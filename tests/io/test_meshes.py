@@ -3,11 +3,11 @@ import numpy as np
 import pytest
 
 from napari_kconvex.errors import InputError
+from napari_kconvex.imageops import boxes
 from napari_kconvex.io.meshes import write_meshes
 from napari_kconvex.results import meshes
 from napari_kconvex.results.segmentation import Part, Segmentation
 from napari_kconvex.scan import Geometry
-from napari_kconvex.solver import boxes
 
 
 def ball(flip=1, name="liver"):

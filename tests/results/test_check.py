@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import napari_kconvex as kc
-from napari_kconvex.solver import boxes
+from napari_kconvex.imageops import boxes
 from napari_kconvex.workflows.phantom import cell_phantom
 
 Y, X = np.indices((70, 100))

@@ -5,9 +5,9 @@ import pytest
 from skimage.measure import regionprops
 
 import napari_kconvex as kc
+from napari_kconvex.imageops import boxes
 from napari_kconvex.results.segmentation import Part, Segmentation
 from napari_kconvex.scan import Geometry
-from napari_kconvex.solver import boxes
 
 
 def result_of(masks, spacing, units, kind):

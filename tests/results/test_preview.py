@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from napari_kconvex import InputError, Scan, Segmentation
+from napari_kconvex.imageops import boxes
 from napari_kconvex.results.blocks import label_blocks
 from napari_kconvex.results.preview import preview
 from napari_kconvex.results.segmentation import Part
 from napari_kconvex.results.summary import summary
 from napari_kconvex.scan import Geometry
-from napari_kconvex.solver import boxes
 from napari_kconvex.workflows.phantom import cell_phantom
 
 

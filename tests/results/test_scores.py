@@ -5,10 +5,10 @@ import pytest
 from scipy import ndimage
 
 from napari_kconvex.errors import InputError
+from napari_kconvex.imageops import boxes
 from napari_kconvex.results.scores import image_scores, instance_scores, mask_scores, match_instances, partition_scores
 from napari_kconvex.results.segmentation import Part, Segmentation
 from napari_kconvex.scan import Geometry
-from napari_kconvex.solver import boxes
 
 
 def test_mask_scores_match_a_case_worked_on_paper():

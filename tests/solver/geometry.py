@@ -4,9 +4,9 @@ import numpy as np
 from scipy.spatial import ConvexHull
 from solver.scenes import ball, native
 
-from napari_kconvex.solver.priors.convexity import filled
+from napari_kconvex.imageops.neighbours import neighbour_steps
+from napari_kconvex.solver.priors.convex import filled
 from napari_kconvex.solver.priors.prior import Prior
-from napari_kconvex.solver.stencil import neighbour_steps
 
 GRIDS = {
     "2D": ((1, 131, 131), (1.0, 1.0, 1.0)),

@@ -5,18 +5,18 @@ import itertools
 import numpy as np
 from scipy import ndimage
 
+from napari_kconvex.imageops import boxes
+from napari_kconvex.imageops.grids import Grid, resample
+from napari_kconvex.imageops.neighbours import neighbour_steps, surface_weights
 from napari_kconvex.progress import silent
-from napari_kconvex.solver import boxes
-from napari_kconvex.solver.grids import Grid, resample
-from napari_kconvex.solver.intensity.contrast import Contrast
+from napari_kconvex.solver.moves.coarse_to_fine import solve
+from napari_kconvex.solver.moves.contrast import Contrast
 from napari_kconvex.solver.moves.energy import UnionEnergy
-from napari_kconvex.solver.moves.layout import lay_out
-from napari_kconvex.solver.moves.levels import solve
-from napari_kconvex.solver.moves.support import Support
+from napari_kconvex.solver.moves.initialise import lay_out
+from napari_kconvex.solver.moves.part import Support
 from napari_kconvex.solver.moves.task import Task
 from napari_kconvex.solver.priors.constraints import Constraints
 from napari_kconvex.solver.priors.prior import Prior
-from napari_kconvex.solver.stencil import neighbour_steps, surface_weights
 
 NOWHERE = np.empty((0, 3), int)
 

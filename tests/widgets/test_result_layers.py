@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from napari.components import ViewerModel
 
+from napari_kconvex.imageops import boxes
 from napari_kconvex.results.segmentation import Part, Segmentation
-from napari_kconvex.solver import boxes
 from napari_kconvex.widgets.placement import about
 from napari_kconvex.widgets.result_layers import ResultLayers
 from napari_kconvex.widgets.scans import source_of

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import napari_kconvex as kc
-from napari_kconvex.solver import boxes
+from napari_kconvex.imageops import boxes
 from napari_kconvex.workflows.inputs import as_scan
 from napari_kconvex.workflows.phantom import cell_phantom
 from napari_kconvex.workflows.prior_view import PriorView

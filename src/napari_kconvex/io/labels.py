@@ -8,12 +8,12 @@ from typing import Protocol
 import numpy as np
 
 from napari_kconvex.errors import InputError
+from napari_kconvex.imageops import boxes
 from napari_kconvex.io import images
 from napari_kconvex.io.failures import PathLike, as_path
 from napari_kconvex.io.formats.stored import Stored, require_room, size_text
 from napari_kconvex.io.space import affine_of, factor, transformed, versions
 from napari_kconvex.scan import Geometry, Scan
-from napari_kconvex.solver import boxes
 
 MAX_COLOURS = 4096
 

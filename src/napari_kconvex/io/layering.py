@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from napari_kconvex.imageops import boxes
+from napari_kconvex.imageops.boxes import Box
 from napari_kconvex.results.segmentation import Part
-from napari_kconvex.solver import boxes
-from napari_kconvex.solver.boxes import Box
 
 Masks = dict[int, tuple[Box, np.ndarray]]
 """For each label, a box and the boolean mask over it."""

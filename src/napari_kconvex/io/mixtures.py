@@ -10,9 +10,9 @@ from napari_kconvex.errors import InputError
 from napari_kconvex.io.failures import PathLike, reading
 from napari_kconvex.io.names import ending
 from napari_kconvex.io.outputs import atomic, check_output
-from napari_kconvex.solver.intensity.laplace import MAX_R
-from napari_kconvex.solver.intensity.mixture import Mixture
-from napari_kconvex.solver.intensity.model import MAX_CLASSES, MAX_SMOOTHNESS, ClassModel, Space
+from napari_kconvex.models.mixture.laplace import MAX_R
+from napari_kconvex.models.mixture.mixture import Mixture
+from napari_kconvex.models.mixture.model import MAX_CLASSES, MAX_SMOOTHNESS, ClassModel, Space
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

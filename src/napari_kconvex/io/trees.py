@@ -11,9 +11,9 @@ from napari_kconvex.errors import InputError
 from napari_kconvex.io.failures import PathLike, reading
 from napari_kconvex.io.outputs import atomic, check_output
 from napari_kconvex.io.tables import read_table
-from napari_kconvex.solver.completion.features import FORM, INTENSITY
-from napari_kconvex.solver.completion.measures import SHAPE, size_names
-from napari_kconvex.solver.completion.tree import Leaf, Tree, nodes_of
+from napari_kconvex.models.completion.features import FORM, INTENSITY
+from napari_kconvex.models.completion.measures import SHAPE, size_names
+from napari_kconvex.models.completion.tree import Leaf, Tree, nodes_of
 
 FORMAT, VERSION = "napari-kconvex decision tree", 1
 _LARGEST_FILE = 2 * 10**7

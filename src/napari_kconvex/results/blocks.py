@@ -7,9 +7,9 @@ from itertools import product
 
 import numpy as np
 
+from napari_kconvex.imageops import boxes
+from napari_kconvex.imageops.boxes import Box
 from napari_kconvex.results.segmentation import Part, Segmentation
-from napari_kconvex.solver import boxes
-from napari_kconvex.solver.boxes import Box
 
 
 def label_type(result: Segmentation) -> np.dtype:

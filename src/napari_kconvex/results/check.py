@@ -6,11 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from napari_kconvex.imageops import boxes
+from napari_kconvex.imageops.boxes import Box
+from napari_kconvex.imageops.morphology import pieces
+from napari_kconvex.imageops.points import where
 from napari_kconvex.results.segmentation import Part, Segmentation, union_over
-from napari_kconvex.solver import boxes
-from napari_kconvex.solver.boxes import Box
-from napari_kconvex.solver.moves.connection import pieces
-from napari_kconvex.solver.priors.prior import Prior, where
+from napari_kconvex.solver.priors.prior import Prior
 
 SHOWN = 10
 """The most faults, or ids, that the text of a report lists."""

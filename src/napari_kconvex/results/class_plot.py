@@ -7,9 +7,9 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
-from napari_kconvex.solver.intensity.histogram import tabulate
-from napari_kconvex.solver.intensity.mixture import Mixture
-from napari_kconvex.solver.intensity.model import ClassModel
+from napari_kconvex.models.mixture.histogram import tabulate
+from napari_kconvex.models.mixture.mixture import Mixture
+from napari_kconvex.models.mixture.model import ClassModel
 
 _BARS = 128
 _PANELS = 8

@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.ndimage import find_objects
 
+from napari_kconvex.imageops import boxes
+from napari_kconvex.imageops.boxes import Box
+from napari_kconvex.models.completion.complete import Status, Whole, complete_objects
+from napari_kconvex.models.completion.ellipse import Ellipse
+from napari_kconvex.models.completion.inpaint import rebuilt_pixels
+from napari_kconvex.models.completion.measures import SHAPE, size_names
+from napari_kconvex.models.completion.symmetry import Mirror, axes_of
+from napari_kconvex.models.completion.window import BORDER, MARGIN, OCCLUDER, Scene, View, padded
 from napari_kconvex.results.segmentation import Part, Segmentation
 from napari_kconvex.scan import Scan
-from napari_kconvex.solver import boxes
-from napari_kconvex.solver.boxes import Box
-from napari_kconvex.solver.completion.ellipse import Ellipse
-from napari_kconvex.solver.completion.measures import SHAPE, size_names
-from napari_kconvex.solver.completion.pixels import rebuilt_pixels
-from napari_kconvex.solver.completion.symmetry import Mirror, axes_of
-from napari_kconvex.solver.completion.view import BORDER, MARGIN, OCCLUDER, Scene, View, padded
-from napari_kconvex.solver.completion.whole import Status, Whole, complete_objects
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from napari_kconvex.errors import InputError
+from napari_kconvex.imageops import boxes
+from napari_kconvex.imageops.contacts import meeting_boxes
 from napari_kconvex.results.segmentation import Part, Segmentation
 from napari_kconvex.scan import Scan
-from napari_kconvex.solver import boxes
-from napari_kconvex.solver.cells.contacts import meeting_boxes
 
 _STATISTICS: dict[str, Any] = {"mean": np.mean, "std": np.std, "min": np.min, "max": np.max, "sum": np.sum}
 

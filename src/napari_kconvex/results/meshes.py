@@ -8,9 +8,9 @@ from scipy import ndimage
 from skimage.measure import marching_cubes
 
 from napari_kconvex.errors import InputError
+from napari_kconvex.imageops import boxes
 from napari_kconvex.progress import Progress, silent
 from napari_kconvex.results.segmentation import Part, Segmentation, union_over
-from napari_kconvex.solver import boxes
 
 _MOST_CELLS = 3e6
 """A larger object is averaged down first: more triangles would only be slower to draw."""

@@ -8,11 +8,11 @@ from PIL import Image
 from scipy import ndimage
 
 from napari_kconvex.errors import InputError
+from napari_kconvex.imageops import boxes
+from napari_kconvex.imageops.boxes import Box
 from napari_kconvex.results.colours import colour_bytes
 from napari_kconvex.results.segmentation import Part, Segmentation, union_over
 from napari_kconvex.scan import Scan
-from napari_kconvex.solver import boxes
-from napari_kconvex.solver.boxes import Box
 
 _GAP = 6
 _SMALLEST_OUTLINE = 4

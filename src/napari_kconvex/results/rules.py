@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from napari_kconvex.solver.cells.field import EllipseHedgehog
-from napari_kconvex.solver.priors.prior import Prior, Rule, solid
+from napari_kconvex.imageops.points import solid
+from napari_kconvex.solver.priors.elliptical import EllipseHedgehog
+from napari_kconvex.solver.priors.prior import Prior, Rule
 
 
 def describe_rule(rule: Rule | None, seeds: np.ndarray) -> dict[str, Any] | None:

@@ -11,8 +11,8 @@ from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 from scipy.spatial import KDTree
 
 from napari_kconvex.errors import InputError
+from napari_kconvex.imageops import boxes
 from napari_kconvex.results.segmentation import Segmentation
-from napari_kconvex.solver import boxes
 
 Instances = Segmentation | np.ndarray
 """A result, a label image, or a stack with one mask a plane. A stack has an axis more than what it is compared with,

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from napari_kconvex.errors import InputError
+from napari_kconvex.imageops import boxes
+from napari_kconvex.imageops.boxes import Box, Patch
+from napari_kconvex.imageops.distance import nearest_point, nearest_shares
 from napari_kconvex.scan import Geometry, Scan
 from napari_kconvex.settings import Settings
-from napari_kconvex.solver import boxes
-from napari_kconvex.solver.boxes import Box, Patch
-from napari_kconvex.solver.distance import nearest_point, nearest_shares
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from napari_kconvex.imageops import boxes
 from napari_kconvex.results.segmentation import Segmentation, union_over
-from napari_kconvex.solver import boxes
 
 
 def summary(result: Segmentation) -> str:

@@ -1,1 +1,1 @@
-"""The three methods, on plain arrays."""
+"""k-convexity: shape priors, the moves that keep to them, and the cut that makes a move."""

@@ -5,10 +5,10 @@ from itertools import count
 
 import numpy as np
 
+from napari_kconvex.imageops import boxes
+from napari_kconvex.imageops.boxes import Box
+from napari_kconvex.imageops.contacts import meeting_boxes
 from napari_kconvex.results.segmentation import Part, Segmentation
-from napari_kconvex.solver import boxes
-from napari_kconvex.solver.boxes import Box
-from napari_kconvex.solver.cells.contacts import meeting_boxes
 
 MOST_LAYERS = 10
 """Up to this many parts get a layer each. napari takes long to add more, so more parts share layers."""

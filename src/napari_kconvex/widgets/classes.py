@@ -11,10 +11,10 @@ from napari.layers import Labels, Shapes
 
 from napari_kconvex.errors import InputError
 from napari_kconvex.io.mixtures import write_plot
+from napari_kconvex.models.mixture.laplace import MAX_R
+from napari_kconvex.models.mixture.model import MAX_CLASSES, MAX_SMOOTHNESS
 from napari_kconvex.progress import Progress, within
 from napari_kconvex.results.class_plot import class_colours
-from napari_kconvex.solver.intensity.laplace import MAX_R
-from napari_kconvex.solver.intensity.model import MAX_CLASSES, MAX_SMOOTHNESS
 from napari_kconvex.widgets import dialogs
 from napari_kconvex.widgets.class_plot import PlotView
 from napari_kconvex.widgets.drawings import drawn_mask

@@ -8,8 +8,8 @@ from napari.layers import Labels, Layer, Points, Shapes
 from skimage.draw import line_nd, polygon
 
 from napari_kconvex.errors import InputError, require_memory
+from napari_kconvex.imageops import boxes
 from napari_kconvex.scan import Geometry
-from napari_kconvex.solver import boxes
 from napari_kconvex.widgets.placement import about, header_matrix, matrix_of, place_of, restricted, unit_ratio, units_of
 from napari_kconvex.widgets.scans import Source
 from napari_kconvex.workflows.inputs import as_seeds

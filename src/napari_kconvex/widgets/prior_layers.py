@@ -6,8 +6,8 @@ import numpy as np
 from magicgui.widgets import CheckBox
 from numpy.typing import ArrayLike
 
+from napari_kconvex.imageops import boxes
 from napari_kconvex.progress import Progress
-from napari_kconvex.solver import boxes
 from napari_kconvex.widgets.jobs import JobBar
 from napari_kconvex.widgets.live import Live
 from napari_kconvex.widgets.outputs import OutputLayers

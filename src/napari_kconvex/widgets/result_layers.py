@@ -8,9 +8,9 @@ import numpy as np
 from napari.components import ViewerModel
 from napari.layers import Labels
 
+from napari_kconvex.imageops import boxes
+from napari_kconvex.imageops.boxes import Box
 from napari_kconvex.results.segmentation import Segmentation
-from napari_kconvex.solver import boxes
-from napari_kconvex.solver.boxes import Box
 from napari_kconvex.widgets.arrangement import MOST_LAYERS, Content, arranged, difference, stamped, union_of
 from napari_kconvex.widgets.outputs import add_quietly, set_aside
 from napari_kconvex.widgets.placement import about, move, noted

@@ -10,10 +10,10 @@ from napari.layers import Image
 from scipy import ndimage
 
 from napari_kconvex.errors import InputError, require_memory
+from napari_kconvex.imageops import boxes
 from napari_kconvex.io.layering import masks_of
 from napari_kconvex.results.segmentation import Part, Segmentation
 from napari_kconvex.scan import Geometry
-from napari_kconvex.solver import boxes
 from napari_kconvex.widgets.arrangement import MOST_LAYERS, Content, arranged, objects_of, stamped, union_of
 from napari_kconvex.widgets.placement import LayerData, Meta, about, geometry_of, matrix_of, noted, place_of, placed
 from napari_kconvex.widgets.scans import Source

@@ -4,8 +4,8 @@ import numpy as np
 from napari.layers import Points
 from psygnal import Signal
 
+from napari_kconvex.imageops import boxes
 from napari_kconvex.results.segmentation import Part, covering
-from napari_kconvex.solver import boxes
 from napari_kconvex.widgets.clicks import on_click, only_looking
 from napari_kconvex.widgets.drawings import Link, mapped, nearest
 from napari_kconvex.widgets.live import Live

@@ -8,19 +8,20 @@ from itertools import compress
 import numpy as np
 
 from napari_kconvex.errors import InputError, require_memory
+from napari_kconvex.imageops import boxes
+from napari_kconvex.imageops.boxes import Box
+from napari_kconvex.imageops.contacts import bounds_of
+from napari_kconvex.imageops.grids import Grid
+from napari_kconvex.imageops.points import solid
+from napari_kconvex.models.cells.calibration.calibrate import estimate
+from napari_kconvex.models.cells.detection.detect import detect
+from napari_kconvex.models.cells.normalise import Calibration, Density, density_of, grey_image, working_grid
+from napari_kconvex.models.cells.outlines import Task, outline
 from napari_kconvex.progress import Progress, silent, within
 from napari_kconvex.results.segmentation import Part, Segmentation, covering, solid_patch, under
 from napari_kconvex.scan import Scan
 from napari_kconvex.settings import Settings
-from napari_kconvex.solver import boxes
-from napari_kconvex.solver.boxes import Box
-from napari_kconvex.solver.cells.calibration import estimate
-from napari_kconvex.solver.cells.contacts import bounds_of
-from napari_kconvex.solver.cells.density import Calibration, Density, density_of, grey_image, working_grid
-from napari_kconvex.solver.cells.detection import detect
-from napari_kconvex.solver.cells.outlines import Task, outline
-from napari_kconvex.solver.grids import Grid
-from napari_kconvex.solver.priors.prior import Prior, solid
+from napari_kconvex.solver.priors.prior import Prior
 from napari_kconvex.workflows.inputs import Seeds, as_field, require_finite, seeds_of
 from napari_kconvex.workflows.marks import joined, without
 

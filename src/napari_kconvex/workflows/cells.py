@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from napari_kconvex.errors import InputError
+from napari_kconvex.imageops.morphology import dilated, eroded
+from napari_kconvex.models.cells.normalise import Calibration
 from napari_kconvex.progress import Progress, silent, within
 from napari_kconvex.results.segmentation import Segmentation
 from napari_kconvex.scan import Scan
 from napari_kconvex.settings import Settings
-from napari_kconvex.solver.cells.density import Calibration
-from napari_kconvex.solver.grids import dilated, eroded
 from napari_kconvex.workflows.cell_editor import CellEditor
 from napari_kconvex.workflows.inputs import Seeds, as_scan, as_seeds, as_settings
 

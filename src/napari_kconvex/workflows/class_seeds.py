@@ -7,8 +7,8 @@ import numpy as np
 from scipy import ndimage
 
 from napari_kconvex.errors import InputError, require_memory
-from napari_kconvex.solver import boxes
-from napari_kconvex.solver.grids import eroded
+from napari_kconvex.imageops import boxes
+from napari_kconvex.imageops.morphology import eroded
 from napari_kconvex.workflows.inputs import as_spacing
 
 _MARGIN = 2

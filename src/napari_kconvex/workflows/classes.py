@@ -6,15 +6,14 @@ from typing import Any, get_args
 import numpy as np
 
 from napari_kconvex.errors import InputError
+from napari_kconvex.imageops import boxes
+from napari_kconvex.imageops.grids import Grid, resample
+from napari_kconvex.models.mixture.histogram import Histogram, tabulate
+from napari_kconvex.models.mixture.laplace import MAX_R
+from napari_kconvex.models.mixture.mixture import Mixture, Start, fit_histogram
+from napari_kconvex.models.mixture.model import MAX_CLASSES, Space, features, require_whole, unit_rgb
+from napari_kconvex.models.mixture.n_classes import MAX_PEAKS, count_peaks, variety
 from napari_kconvex.progress import Progress, silent, within
-from napari_kconvex.solver import boxes
-from napari_kconvex.solver.grids import Grid, resample
-from napari_kconvex.solver.intensity.histogram import Histogram, tabulate
-from napari_kconvex.solver.intensity.laplace import MAX_R
-from napari_kconvex.solver.intensity.mixture import Mixture, Start, fit_histogram
-from napari_kconvex.solver.intensity.model import MAX_CLASSES, Space, features, require_whole, unit_rgb
-from napari_kconvex.solver.intensity.peaks import MAX_PEAKS, count_peaks
-from napari_kconvex.solver.intensity.variety import variety
 from napari_kconvex.workflows.image_mixture import ImageMixture
 from napari_kconvex.workflows.inputs import as_scan
 from napari_kconvex.workflows.pixels import Pixels, looks_coloured

@@ -9,14 +9,14 @@ import numpy as np
 from scipy import ndimage
 
 from napari_kconvex.errors import InputError, require_memory
+from napari_kconvex.imageops import boxes
+from napari_kconvex.imageops.morphology import pieces
+from napari_kconvex.models.completion.complete import complete_objects
+from napari_kconvex.models.completion.window import OCCLUDER, Scene
 from napari_kconvex.progress import Progress, silent
 from napari_kconvex.results.completion import Completion, Completions, Stage
 from napari_kconvex.results.segmentation import Segmentation
 from napari_kconvex.scan import Geometry, Scan
-from napari_kconvex.solver import boxes
-from napari_kconvex.solver.completion.view import OCCLUDER, Scene
-from napari_kconvex.solver.completion.whole import complete_objects
-from napari_kconvex.solver.moves.connection import pieces
 from napari_kconvex.workflows.inputs import as_scan, require_finite
 from napari_kconvex.workflows.pixels import looks_coloured
 

@@ -7,23 +7,24 @@ from typing import NamedTuple
 
 import numpy as np
 
+from napari_kconvex.imageops import boxes
+from napari_kconvex.imageops.boxes import Box, Patch
+from napari_kconvex.imageops.morphology import dilated
+from napari_kconvex.imageops.points import solid
+from napari_kconvex.imageops.sampler import Picture
+from napari_kconvex.models.objects.correction_energy import SMOOTHNESS, error_evidence, meant
+from napari_kconvex.models.objects.energy import Evidence
+from napari_kconvex.models.objects.roi import ladder
 from napari_kconvex.progress import Progress, silent, within
 from napari_kconvex.results.segmentation import Part, Segmentation, solid_patch, under, union_over
-from napari_kconvex.solver import boxes
-from napari_kconvex.solver.boxes import Box, Patch
-from napari_kconvex.solver.grids import dilated
-from napari_kconvex.solver.intensity.evidence import Evidence
-from napari_kconvex.solver.intensity.mending import SMOOTHNESS, error_evidence, meant
-from napari_kconvex.solver.intensity.picture import Picture
-from napari_kconvex.solver.moves.levels import solve
+from napari_kconvex.solver.moves.coarse_to_fine import solve
 from napari_kconvex.solver.moves.task import Task
-from napari_kconvex.solver.priors.prior import Prior, solid
+from napari_kconvex.solver.priors.prior import Prior
 from napari_kconvex.workflows import patching
 from napari_kconvex.workflows.inputs import Seeds, seeds_of
 from napari_kconvex.workflows.marks import joined, without
 from napari_kconvex.workflows.object_editor import ObjectEditor, smoothness_of
 from napari_kconvex.workflows.patching import flat_patch
-from napari_kconvex.workflows.survey import ladder
 
 LONG_STROKE = 0.35
 """An included stroke longer than this share of the object's radius marks a lobe, not an error in the outline."""

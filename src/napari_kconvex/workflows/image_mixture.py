@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 import numpy as np
 
 from napari_kconvex.errors import InputError, require_memory
+from napari_kconvex.imageops import boxes
+from napari_kconvex.models.mixture.model import MAX_SMOOTHNESS, ClassModel, features, require_whole
+from napari_kconvex.models.mixture.potts import cheapest
 from napari_kconvex.progress import Progress, silent
 from napari_kconvex.scan import Geometry, Scan
-from napari_kconvex.solver import boxes
-from napari_kconvex.solver.intensity.model import MAX_SMOOTHNESS, ClassModel, features, require_whole
-from napari_kconvex.solver.intensity.smoothing import cheapest
 from napari_kconvex.workflows.inputs import as_scan
 from napari_kconvex.workflows.labelling import judged, smoothed
 from napari_kconvex.workflows.pixels import Pixels, looks_coloured

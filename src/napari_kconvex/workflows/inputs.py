@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from napari_kconvex.errors import InputError
+from napari_kconvex.imageops import boxes
 from napari_kconvex.results.segmentation import Segmentation
 from napari_kconvex.scan import Geometry, Scan
 from napari_kconvex.settings import Settings
-from napari_kconvex.solver import boxes
 
 MAX_ANISOTROPY = 1e3
 

@@ -6,12 +6,12 @@ from collections.abc import Callable
 import numpy as np
 
 from napari_kconvex.errors import require_memory
+from napari_kconvex.imageops import boxes
+from napari_kconvex.imageops.boxes import Box
+from napari_kconvex.models.mixture.model import ClassModel, features
+from napari_kconvex.models.mixture.potts import cheapest, smooth
 from napari_kconvex.progress import Progress
-from napari_kconvex.solver import boxes
-from napari_kconvex.solver.boxes import Box
 from napari_kconvex.solver.cut.engines import cutter
-from napari_kconvex.solver.intensity.model import ClassModel, features
-from napari_kconvex.solver.intensity.smoothing import cheapest, smooth
 from napari_kconvex.workflows.pixels import Pixels, over
 
 Judge = Callable[[np.ndarray], np.ndarray]

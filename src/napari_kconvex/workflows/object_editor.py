@@ -8,20 +8,21 @@ from functools import partial
 import numpy as np
 
 from napari_kconvex.errors import InputError
+from napari_kconvex.imageops.boxes import Box
+from napari_kconvex.imageops.points import solid
+from napari_kconvex.imageops.sampler import Picture
+from napari_kconvex.models.objects.energy import Evidence
+from napari_kconvex.models.objects.roi import ladder, survey
 from napari_kconvex.progress import Progress, silent, ticking, within
 from napari_kconvex.results.segmentation import Part, Segmentation, union_over
 from napari_kconvex.scan import Scan
 from napari_kconvex.settings import Settings
-from napari_kconvex.solver.boxes import Box
-from napari_kconvex.solver.intensity.evidence import Evidence
-from napari_kconvex.solver.intensity.picture import Picture
-from napari_kconvex.solver.moves.levels import solve
+from napari_kconvex.solver.moves.coarse_to_fine import solve
 from napari_kconvex.solver.moves.task import Outcome, Task
-from napari_kconvex.solver.priors.prior import Prior, solid
+from napari_kconvex.solver.priors.prior import Prior
 from napari_kconvex.workflows.inputs import Seeds, as_field, require_finite
 from napari_kconvex.workflows.marks import same
 from napari_kconvex.workflows.patching import beside, flat_patch
-from napari_kconvex.workflows.survey import ladder, survey
 
 DEFAULT_THETA, DEFAULT_SMOOTHNESS = 70.0, 1.0
 PAPER_THETA = 20.0

@@ -5,14 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from napari_kconvex.imageops import boxes
+from napari_kconvex.imageops.boxes import Patch
+from napari_kconvex.imageops.morphology import dilated, pieces
+from napari_kconvex.imageops.points import solid
 from napari_kconvex.results.segmentation import Part, Segmentation, solid_patch, under, union_over
 from napari_kconvex.settings import Settings
-from napari_kconvex.solver import boxes
-from napari_kconvex.solver.boxes import Patch
-from napari_kconvex.solver.grids import dilated
-from napari_kconvex.solver.moves.connection import pieces
-from napari_kconvex.solver.priors.loosened import Loosened
-from napari_kconvex.solver.priors.prior import Prior, Rule, solid
+from napari_kconvex.solver.priors.prior import Prior, Rule
+from napari_kconvex.solver.priors.relaxed import Loosened
 from napari_kconvex.workflows.marks import joined, without
 
 OWN_PART = 0.25

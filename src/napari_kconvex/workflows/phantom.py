@@ -6,9 +6,9 @@ import numpy as np
 from scipy import ndimage
 
 from napari_kconvex.errors import InputError
+from napari_kconvex.imageops import boxes
 from napari_kconvex.results.segmentation import Part, Segmentation
 from napari_kconvex.scan import Geometry, Scan
-from napari_kconvex.solver import boxes
 
 Triple = tuple[float, float, float]
 

@@ -10,10 +10,10 @@ from typing import Any, TypeVar
 import numpy as np
 
 from napari_kconvex.errors import InputError
+from napari_kconvex.imageops.boxes import Box
+from napari_kconvex.imageops.threads import in_parallel
 from napari_kconvex.progress import Progress, silent
 from napari_kconvex.scan import Scan
-from napari_kconvex.solver.boxes import Box
-from napari_kconvex.solver.threads import in_parallel
 
 Result = TypeVar("Result")
 

@@ -8,17 +8,18 @@ from numpy.typing import ArrayLike
 from scipy.spatial import KDTree
 
 from napari_kconvex.errors import InputError, require_memory
+from napari_kconvex.imageops import boxes
+from napari_kconvex.imageops.boxes import Box
+from napari_kconvex.imageops.grids import Grid
+from napari_kconvex.imageops.neighbours import neighbour_steps
+from napari_kconvex.imageops.points import solid
 from napari_kconvex.results.segmentation import Segmentation
 from napari_kconvex.scan import Scan
 from napari_kconvex.settings import Settings
-from napari_kconvex.solver import boxes
-from napari_kconvex.solver.boxes import Box
-from napari_kconvex.solver.cells.field import EllipseHedgehog
-from napari_kconvex.solver.grids import Grid
 from napari_kconvex.solver.priors.constraints import Constraints
-from napari_kconvex.solver.priors.convexity import hull_points
-from napari_kconvex.solver.priors.prior import Prior, solid
-from napari_kconvex.solver.stencil import neighbour_steps
+from napari_kconvex.solver.priors.convex import hull_points
+from napari_kconvex.solver.priors.elliptical import EllipseHedgehog
+from napari_kconvex.solver.priors.prior import Prior
 from napari_kconvex.workflows.inputs import Seeds, as_points
 from napari_kconvex.workflows.object_editor import ObjectEditor
 

@@ -9,11 +9,11 @@ import numpy as np
 from napari_kconvex.errors import InputError
 from napari_kconvex.io import trees
 from napari_kconvex.io.failures import PathLike
+from napari_kconvex.models.completion.features import FORM, INTENSITY, form_features, intensity_features
+from napari_kconvex.models.completion.measures import SHAPE, size_names
+from napari_kconvex.models.completion.tree import MAX_DEPTH, Leaf, Tree, grow, leaf_of, nodes_of, rules_of
 from napari_kconvex.progress import Progress, silent
 from napari_kconvex.results.completion import Completion, Completions
-from napari_kconvex.solver.completion.features import FORM, INTENSITY, form_features, intensity_features
-from napari_kconvex.solver.completion.measures import SHAPE, size_names
-from napari_kconvex.solver.completion.tree import MAX_DEPTH, Leaf, Tree, grow, leaf_of, nodes_of, rules_of
 from napari_kconvex.workflows.completion import complete
 
 if TYPE_CHECKING:

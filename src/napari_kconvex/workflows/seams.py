@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from napari_kconvex.imageops import boxes
+from napari_kconvex.imageops.contacts import meeting_boxes
 from napari_kconvex.results.segmentation import Part
-from napari_kconvex.solver import boxes
-from napari_kconvex.solver.cells.contacts import meeting_boxes
 
 SAME_IOU = 0.5
 RIVAL_SHARE = 1 / 3

@@ -13,12 +13,12 @@ from typing import Any
 import numpy as np
 
 from napari_kconvex.errors import InputError
+from napari_kconvex.imageops import boxes
 from napari_kconvex.io import records
 from napari_kconvex.io.failures import PathLike, reading
 from napari_kconvex.io.outputs import atomic
 from napari_kconvex.scan import Scan
 from napari_kconvex.settings import Settings
-from napari_kconvex.solver import boxes
 from napari_kconvex.workflows.drafts import Draft, alike
 from napari_kconvex.workflows.inputs import as_points, as_scan
 from napari_kconvex.workflows.marks import Correction, Marks

@@ -10,14 +10,14 @@ import numpy as np
 import pandas as pd
 
 from napari_kconvex.errors import InputError
+from napari_kconvex.imageops import boxes
+from napari_kconvex.imageops.morphology import pieces
 from napari_kconvex.io.outputs import atomic, check_output
 from napari_kconvex.progress import Progress, silent, within
 from napari_kconvex.results.scores import instance_scores
 from napari_kconvex.results.segmentation import Segmentation
 from napari_kconvex.scan import Scan
 from napari_kconvex.settings import Settings
-from napari_kconvex.solver import boxes
-from napari_kconvex.solver.moves.connection import pieces
 from napari_kconvex.workflows.inputs import as_scan, as_seeds, as_settings
 from napari_kconvex.workflows.object_editor import ObjectEditor
 

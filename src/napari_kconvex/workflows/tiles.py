@@ -15,13 +15,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from napari_kconvex.errors import InputError
+from napari_kconvex.imageops import boxes
+from napari_kconvex.imageops.boxes import Box
+from napari_kconvex.models.cells.normalise import aligned, period
 from napari_kconvex.progress import Progress, silent
 from napari_kconvex.results.segmentation import Part, Segmentation
 from napari_kconvex.scan import Scan
 from napari_kconvex.settings import Settings
-from napari_kconvex.solver import boxes
-from napari_kconvex.solver.boxes import Box
-from napari_kconvex.solver.cells.density import aligned, period
 from napari_kconvex.workflows.cells import Calibration, calibrate, segment_cells, warm_up
 from napari_kconvex.workflows.cluster import Cluster
 from napari_kconvex.workflows.inputs import Seeds, as_scan, as_seeds, as_settings, require_finite

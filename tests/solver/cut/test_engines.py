@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from napari_kconvex.errors import Cancelled
+from napari_kconvex.imageops.neighbours import flat_offsets, neighbour_steps
 from napari_kconvex.solver.cut.engines import cutter
 from napari_kconvex.solver.cut.problem import HARD, blank_problem, cost_change
-from napari_kconvex.solver.stencil import flat_offsets, neighbour_steps
 
 
 def random_problem(rng, shape, wide=False, scale=6):

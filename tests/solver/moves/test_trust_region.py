@@ -5,7 +5,7 @@ from solver.scenes import ball, count_triples, dice, energy_of, laid, points, ra
 from napari_kconvex.errors import InputError
 from napari_kconvex.solver.cut.engines import cutter
 from napari_kconvex.solver.moves.expand_contract import Overlapping
-from napari_kconvex.solver.priors.convexity import is_convex
+from napari_kconvex.solver.priors.convex import is_convex
 from napari_kconvex.solver.priors.prior import Prior
 
 

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import numpy as np
 
+from napari_kconvex.imageops import boxes
 from napari_kconvex.io import records
 from napari_kconvex.io.images import IMAGE_SUFFIXES
 from napari_kconvex.io.names import ending, stem
 from napari_kconvex.results.segmentation import Part, Segmentation
-from napari_kconvex.solver import boxes
 
 
 def write(path: Path, result: Segmentation) -> None:

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from napari_kconvex.imageops import boxes
 from napari_kconvex.io import records
 from napari_kconvex.io.formats.nrrd import RECORD_KEY, read_header, stored_type, unescaped, write_slabs
 from napari_kconvex.io.formats.stored import require_room
@@ -20,7 +21,6 @@ from napari_kconvex.io.space import geometry_from
 from napari_kconvex.results.colours import colour_of
 from napari_kconvex.results.segmentation import Part, Segmentation
 from napari_kconvex.scan import Geometry
-from napari_kconvex.solver import boxes
 
 PIECE = 1 << 22
 _TO_LPS = {"right-anterior-superior": (-1, -1, 1), "ras": (-1, -1, 1), "left-anterior-superior": (1, -1, 1)}

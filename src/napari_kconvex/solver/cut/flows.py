@@ -6,9 +6,9 @@ cannot change the result, and if little else has changed it leaves little to do.
 
 import numpy as np
 
+from napari_kconvex.imageops.kernels import kernel
+from napari_kconvex.imageops.threads import in_runs
 from napari_kconvex.solver.cut.problem import CutProblem
-from napari_kconvex.solver.kernels import kernel
-from napari_kconvex.solver.threads import in_runs
 
 MOST_BYTES = 1e9
 

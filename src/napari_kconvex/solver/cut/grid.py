@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from napari_kconvex.imageops.kernels import kernel, lowest_bit, zeros_above
+from napari_kconvex.imageops.threads import in_runs
 from napari_kconvex.solver.cut.flows import Flows
 from napari_kconvex.solver.cut.problem import HARD, CutProblem
-from napari_kconvex.solver.kernels import kernel, lowest_bit, zeros_above
-from napari_kconvex.solver.threads import in_runs
 
 UNREACHED = 1
 DEFICIT = 2**31 - 1

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_kconvex.solver.kernels import kernel
+from napari_kconvex.imageops.kernels import kernel
 
 HARD = 2**30 - 1
 """The capacity that stands for a hard constraint. Twice it fits 32 bits, so a residual cannot overflow."""

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from napari_kconvex.solver import boxes
-from napari_kconvex.solver.grids import dilated, eroded
-from napari_kconvex.solver.kernels import kernel
+from napari_kconvex.imageops import boxes
+from napari_kconvex.imageops.kernels import kernel
+from napari_kconvex.imageops.morphology import dilated, eroded
 from napari_kconvex.solver.moves.expand_contract import Overlapping
 
 CREEP = 3

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from napari_kconvex.solver import boxes
+from napari_kconvex.imageops import boxes
+from napari_kconvex.imageops.kernels import kernel
 from napari_kconvex.solver.cut.engines import Cutter
-from napari_kconvex.solver.kernels import kernel
 from napari_kconvex.solver.moves.energy import UnionEnergy
 from napari_kconvex.solver.moves.expand_contract import Overlapping, best_support
+from napari_kconvex.solver.moves.part import Support
 from napari_kconvex.solver.moves.regions import by_territory, joined
-from napari_kconvex.solver.moves.support import Support
 
 
 class Disjoint(Overlapping):

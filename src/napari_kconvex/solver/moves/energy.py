@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from napari_kconvex.solver.grids import dilated
-from napari_kconvex.solver.intensity.contrast import Contrast
-from napari_kconvex.solver.kernels import kernel
-from napari_kconvex.solver.moves.support import Support, Terms
-from napari_kconvex.solver.stencil import flat_offsets
-from napari_kconvex.solver.threads import in_runs
+from napari_kconvex.imageops.kernels import kernel
+from napari_kconvex.imageops.morphology import dilated
+from napari_kconvex.imageops.neighbours import flat_offsets
+from napari_kconvex.imageops.threads import in_runs
+from napari_kconvex.solver.moves.contrast import Contrast
+from napari_kconvex.solver.moves.part import Support, Terms
 
 
 @dataclass(frozen=True, eq=False)

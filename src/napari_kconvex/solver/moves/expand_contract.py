@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from napari_kconvex.errors import require_memory
-from napari_kconvex.solver.boxes import Box
+from napari_kconvex.imageops.boxes import Box
+from napari_kconvex.imageops.threads import in_parallel
 from napari_kconvex.solver.cut.engines import Cutter
 from napari_kconvex.solver.cut.problem import cost_change
 from napari_kconvex.solver.moves.energy import UnionEnergy
-from napari_kconvex.solver.moves.support import Support, Terms
+from napari_kconvex.solver.moves.part import Support, Terms
 from napari_kconvex.solver.moves.trust_region import convex_support
-from napari_kconvex.solver.threads import in_parallel
 
 
 def best_support(support: Support, pixels: np.ndarray, terms: Terms, cut: Cutter) -> np.ndarray:

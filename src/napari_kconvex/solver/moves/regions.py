@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from napari_kconvex.solver import boxes
+from napari_kconvex.imageops import boxes
 from napari_kconvex.solver.cut.engines import Cutter
 from napari_kconvex.solver.moves.energy import UnionEnergy
 from napari_kconvex.solver.moves.expand_contract import Overlapping
-from napari_kconvex.solver.moves.layout import Layout
-from napari_kconvex.solver.moves.support import Support
+from napari_kconvex.solver.moves.initialise import Layout
+from napari_kconvex.solver.moves.part import Support
 from napari_kconvex.solver.priors.constraints import Constraints
 
 

@@ -7,11 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_kconvex.errors import InputError
-from napari_kconvex.solver import boxes
-from napari_kconvex.solver.boxes import Patch
-from napari_kconvex.solver.grids import Grid
+from napari_kconvex.imageops import boxes
+from napari_kconvex.imageops.boxes import Patch
+from napari_kconvex.imageops.grids import Grid
+from napari_kconvex.imageops.points import where
 from napari_kconvex.solver.moves.energy import UnionEnergy
-from napari_kconvex.solver.priors.prior import Prior, where
+from napari_kconvex.solver.priors.prior import Prior
 
 
 class Outcome(NamedTuple):

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from napari_kconvex.solver import boxes
+from napari_kconvex.imageops import boxes
+from napari_kconvex.imageops.morphology import dilated, eroded
 from napari_kconvex.solver.cut.engines import Cutter
 from napari_kconvex.solver.cut.problem import cost_change
-from napari_kconvex.solver.grids import dilated, eroded
-from napari_kconvex.solver.moves.support import Support, Terms
-from napari_kconvex.solver.priors.convexity import filled, is_convex, trimmed, triples
+from napari_kconvex.solver.moves.part import Support, Terms
+from napari_kconvex.solver.priors.convex import filled, is_convex, trimmed, triples
 
 ANNEALING = 4
 """The factor by which the weight of a triple rises from one stage to the next."""

@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from napari_kconvex.solver.kernels import kernel
-from napari_kconvex.solver.stencil import flat_offsets
+from napari_kconvex.imageops.kernels import kernel
+from napari_kconvex.imageops.neighbours import flat_offsets
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_kconvex.solver import boxes
-from napari_kconvex.solver.geodesic import FAR, geodesic_distance
-from napari_kconvex.solver.grids import Grid
-from napari_kconvex.solver.kernels import kernel
+from napari_kconvex.imageops import boxes
+from napari_kconvex.imageops.geodesic import FAR, geodesic_distance
+from napari_kconvex.imageops.grids import Grid
+from napari_kconvex.imageops.kernels import kernel
 from napari_kconvex.solver.priors.constraints import Constraints
 
 GUIDANCE = 0.3

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from napari_kconvex.solver.kernels import kernel
+from napari_kconvex.imageops.kernels import kernel
 from napari_kconvex.solver.priors.constraints import Constraints
 
 

@@ -7,17 +7,18 @@ from typing import Protocol
 import numpy as np
 
 from napari_kconvex.errors import InputError
+from napari_kconvex.imageops import boxes
+from napari_kconvex.imageops.boxes import Box
+from napari_kconvex.imageops.distance import nearest_point
+from napari_kconvex.imageops.grids import Grid, resample
+from napari_kconvex.imageops.neighbours import neighbour_steps
+from napari_kconvex.imageops.points import where
 from napari_kconvex.settings import PriorName
-from napari_kconvex.solver import boxes
-from napari_kconvex.solver.boxes import Box
-from napari_kconvex.solver.distance import nearest_point
-from napari_kconvex.solver.grids import Grid, resample
 from napari_kconvex.solver.priors import geodesic_star
 from napari_kconvex.solver.priors.constraints import Constraints
-from napari_kconvex.solver.priors.convexity import gaps, hull_points
+from napari_kconvex.solver.priors.convex import gaps, hull_points
 from napari_kconvex.solver.priors.hedgehog import add_cones, along_field
 from napari_kconvex.solver.priors.star import star
-from napari_kconvex.solver.stencil import neighbour_steps
 
 TIGHT = 15
 """In 3D, hedgehogs tighter than this many degrees use the wide neighbourhood. In 2D all do."""
@@ -133,14 +134,3 @@ def resample_over(box: Box, grid: Grid, source: Grid, values: np.ndarray) -> np.
     if (source.stride == 1).all() and boxes.shared(wanted, source.box) == wanted:
         return np.ascontiguousarray(values[leading + boxes.inside(wanted, source.box)], np.float32)
     return resample(values, source, Grid.native(wanted, grid.pixel))
-
-
-def solid(points: np.ndarray) -> np.ndarray:
-    """Return 2D or 3D points as (z, y, x); `where` goes the other way."""
-    return np.pad(points, ((0, 0), (3 - points.shape[1], 0)))
-
-
-def where(pixels: np.ndarray, ndim: int) -> str:
-    """Name the one of `pixels` that is nearest their middle, in the coordinates of an image with `ndim` axes."""
-    middle = pixels[np.argmin(np.square(pixels - pixels.mean(axis=0)).sum(axis=1))]
-    return f"({', '.join('zyx'[-ndim:])}) = {tuple(middle[-ndim:].tolist())}"

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from napari_kconvex.solver import boxes
-from napari_kconvex.solver.boxes import Box
-from napari_kconvex.solver.kernels import kernel
+from napari_kconvex.imageops import boxes
+from napari_kconvex.imageops.boxes import Box
+from napari_kconvex.imageops.kernels import kernel
 from napari_kconvex.solver.priors.constraints import Constraints
 
 

@@ -1,0 +1,89 @@
+"""Euclidean distance to a set of points, over a box."""
+
+import math
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from napari_kconvex.imageops import boxes
+from napari_kconvex.imageops.boxes import Box, Patch
+from napari_kconvex.imageops.kernels import kernel
+
+
+def nearest_point(points: np.ndarray, box: Box, spacing: Sequence[float]) -> tuple[np.ndarray, np.ndarray]:
+    """Return, for each pixel of `box`, the distance to the nearest of the points and that point's row.
+
+    The points may lie outside the box. Each axis starts with only the coordinates that points have and the sparsest
+    axis is filled last, so a stroke in one slice costs little more than writing the result.
+    """
+    used, ranks = zip(*(np.unique(column, return_inverse=True) for column in points.T), strict=True)
+    squared = np.full([len(at) for at in used], np.inf, np.float32)
+    rows = np.zeros(squared.shape, np.int32)
+    squared[ranks], rows[ranks] = 0, np.arange(len(points))
+    unit = min(spacing)
+    # The order decides between equally near points, so it must not depend on the box.
+    for axis in sorted(range(len(box)), key=lambda a: -len(used[a])):
+        before, after = squared.shape[:axis], squared.shape[axis + 1 :]
+        lines = (math.prod(before), len(used[axis]), math.prod(after))
+        shape = (lines[0], box[axis].stop - box[axis].start, lines[2])
+        filled, sources = np.empty(shape, np.float32), np.empty(shape, np.int32)
+        at = (used[axis] - box[axis].start).astype(float)
+        _lower_envelope(squared.reshape(lines), rows.reshape(lines), at, (spacing[axis] / unit) ** 2, filled, sources)
+        squared, rows = filled.reshape(*before, shape[1], *after), sources.reshape(*before, shape[1], *after)
+    np.sqrt(squared, out=squared)
+    squared *= np.float32(unit)
+    return squared, rows
+
+
+def nearest_shares(patches: Sequence[Patch], distances: Iterable[np.ndarray]) -> list[np.ndarray]:
+    """Return, of each patch, the pixels where no other that covers them is nearer. Of equals the first wins."""
+    frame = boxes.enclosing(box for box, _ in patches)
+    least = np.full(boxes.extent(frame), np.inf, np.float32)
+    owner = np.zeros(least.shape, np.min_scalar_type(len(patches)))
+    places = [boxes.inside(box, frame) for box, _ in patches]
+    for number, ((_, mask), place, distance) in enumerate(zip(patches, places, distances, strict=True), 1):
+        wins = mask & (distance < least[place])
+        np.copyto(least[place], distance, where=wins)
+        np.copyto(owner[place], number, where=wins)
+    return [owner[place] == number for number, place in enumerate(places, 1)]
+
+
+@kernel
+def _lower_envelope(
+    cost: np.ndarray, rows: np.ndarray, at: np.ndarray, stretch: float, filled: np.ndarray, sources: np.ndarray
+) -> None:
+    """Along the middle axis, `filled[i]` is the least `cost[j] + stretch (i - at[j])^2`; `sources` is its row."""
+    if len(at) == 1:
+        for a in range(cost.shape[0]):
+            for i in range(filled.shape[1]):
+                rise = np.float32(stretch * (i - at[0]) ** 2)
+                for b in range(cost.shape[2]):
+                    filled[a, i, b] = cost[a, 0, b] + rise
+                    sources[a, i, b] = rows[a, 0, b]
+        return
+    hull = np.empty(len(at), np.int64)
+    start = np.empty(len(at))
+    for a in range(cost.shape[0]):
+        for b in range(cost.shape[2]):
+            top = -1
+            for j in range(len(at)):
+                if cost[a, j, b] == np.inf:
+                    continue
+                cross = -np.inf
+                while top >= 0:
+                    h = hull[top]
+                    cross = ((cost[a, j, b] - cost[a, h, b]) / (stretch * (at[j] - at[h])) + at[j] + at[h]) / 2
+                    if cross > start[top]:
+                        break
+                    top -= 1
+                top += 1
+                hull[top], start[top] = j, cross
+            if top < 0:
+                top, hull[0] = 0, 0
+            piece = 0
+            for i in range(filled.shape[1]):
+                while piece < top and start[piece + 1] < i:
+                    piece += 1
+                j = hull[piece]
+                filled[a, i, b] = cost[a, j, b] + stretch * (i - at[j]) ** 2
+                sources[a, i, b] = rows[a, j, b]

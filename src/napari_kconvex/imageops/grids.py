@@ -1,0 +1,156 @@
+"""Regular grids laid over a box of the image, and resampling between them."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from napari_kconvex.imageops import boxes
+from napari_kconvex.imageops.boxes import Box
+from napari_kconvex.imageops.kernels import kernel
+
+
+@dataclass(frozen=True)
+class Grid:
+    """`shape` equal cells that tile `box` of an image whose pixels measure `pixel`.
+
+    A cell need not be a whole number of pixels, so a flipped image gets the flipped grid.
+    """
+
+    box: Box
+    shape: tuple[int, ...]
+    pixel: tuple[float, ...]
+
+    @classmethod
+    def native(cls, box: Box, pixel: tuple[float, ...]) -> "Grid":
+        return cls(box, boxes.extent(box), pixel)
+
+    def coarsened(self, size: float) -> "Grid":
+        """Return the grid over the same box whose cells measure about `size`, and are no finer than a pixel."""
+        extent = np.array(boxes.extent(self.box))
+        stretch = size / np.array(self.pixel)
+        cells = np.where(stretch < 1.2, extent, np.maximum(np.round(extent / stretch), np.minimum(extent, 3)))
+        return Grid(self.box, tuple(map(int, cells)), self.pixel)
+
+    @cached_property
+    def stride(self) -> np.ndarray:
+        """The size of a cell in pixels."""
+        return np.divide(boxes.extent(self.box), self.shape)
+
+    @cached_property
+    def spacing(self) -> tuple[float, ...]:
+        return tuple((self.stride * self.pixel).tolist())
+
+    @property
+    def finest(self) -> float:
+        """The shortest step along the axes that the grid spans."""
+        return min((step for step, n in zip(self.spacing, self.shape, strict=True) if n > 1), default=min(self.spacing))
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def ndim(self) -> int:
+        return max(1, sum(n > 1 for n in self.shape))
+
+    @property
+    def cell_volume(self) -> float:
+        return math.prod(step for step, n in zip(self.spacing, self.shape, strict=True) if n > 1)
+
+    def cells(self, points: np.ndarray) -> np.ndarray:
+        """Return the distinct cells that hold the image pixels `points`; those outside the box are left out."""
+        found = ((points[boxes.holds(self.box, points)] - boxes.corner(self.box) + 0.5) / self.stride).astype(np.int64)
+        return np.stack(np.unravel_index(np.unique(np.ravel_multi_index(tuple(found.T), self.shape)), self.shape), 1)
+
+    def pixels(self, cells: Box) -> Box:
+        """Return the box of the image that a box of `cells` covers."""
+        start = boxes.corner(self.box) + boxes.corner(cells) * self.stride
+        return boxes.between(np.floor(start + 1e-6), np.ceil(start + boxes.extent(cells) * self.stride - 1e-6))
+
+    def centres(self, axis: int, other: "Grid") -> np.ndarray:
+        """Return where the cell centres along `axis` lie in the cell coordinates of `other`."""
+        pixels = self.box[axis].start - other.box[axis].start + (np.arange(self.shape[axis]) + 0.5) * self.stride[axis]
+        return pixels / other.stride[axis] - 0.5
+
+
+def resample(values: np.ndarray, source: Grid, target: Grid, blur: float = 0) -> np.ndarray:
+    """Return `values`, whose last three axes lie on `source`, on `target`, as float32.
+
+    Larger cells average and smaller ones interpolate linearly; `blur` adds a Gaussian of that physical width. Beyond
+    the source the nearest value holds.
+    """
+    values = np.ascontiguousarray(values, np.float32)
+    # Shrink first and grow last; the last axis, which is slowest to filter, goes where the array is smallest.
+    for axis in sorted(range(3), key=lambda a: (1, -a) if target.shape[a] > source.shape[a] else (0, a)):
+        if source.shape[axis] == target.shape[axis] == 1:
+            continue
+        width = max(1.0, target.stride[axis] / source.stride[axis])
+        starts, taps = _taps(target.centres(axis, source), source.shape[axis], width, blur / source.spacing[axis])
+        if taps.shape == (source.shape[axis], 1) and np.array_equal(starts, np.arange(len(starts))):
+            continue
+        before, after = values.shape[: values.ndim - 3 + axis], values.shape[values.ndim - 2 + axis :]
+        lines = values.reshape(math.prod(before), -1, math.prod(after))
+        filtered = np.empty((lines.shape[0], len(starts), lines.shape[2]), np.float32)
+        if lines.shape[2] > 1:
+            _filter_lines(lines, starts, taps, filtered)
+        else:
+            _filter_rows(lines[..., 0], starts, taps.T.copy(), filtered[..., 0])
+        values = filtered.reshape(*before, len(starts), *after)
+    return values
+
+
+def regridded(mask: np.ndarray, source: Grid, target: Grid, box: Box) -> np.ndarray:
+    """Return `box` of the grid `target`, each cell taking the value of the `source` cell that its centre is in."""
+    for axis in (2, 1, 0):
+        nearest = np.floor(target.centres(axis, source)[box[axis]] + 0.5).astype(np.intp)
+        mask = mask.take(nearest, axis, mode="clip")
+    return mask
+
+
+def _taps(centres: np.ndarray, length: int, width: float, sigma: float) -> tuple[np.ndarray, np.ndarray]:
+    """Return each output's first input and its weights: the overlap of a cell of `width` with each input, blurred."""
+    reach = math.ceil(2.5 * sigma) if sigma > 0.3 else 0
+    shifts = np.arange(-reach, reach + 1)
+    bell = np.exp(-0.5 * (shifts / max(sigma, 0.3)) ** 2)
+    centres = np.clip(centres, 0, length - 1)
+    count = min(length, 2 * reach + (1 if width == 1 and not (centres % 1).any() else math.ceil(width) + 1))
+    starts = np.clip(np.floor(centres - width / 2 + 0.5).astype(np.int64) - reach, 0, length - count)
+    gaps = starts[:, None, None] + np.arange(count)[:, None] - centres[:, None, None] + shifts
+    taps = np.clip(width / 2 + 0.5 - np.abs(gaps), 0, 1) @ bell
+    return starts, (taps / taps.sum(axis=1, keepdims=True)).astype(np.float32)
+
+
+@kernel
+def _filter_lines(lines: np.ndarray, starts: np.ndarray, taps: np.ndarray, filtered: np.ndarray) -> None:
+    """Along the middle axis, `filtered[i]` is the sum of `taps[i, t] * lines[starts[i] + t]`."""
+    for a in range(lines.shape[0]):
+        for i in range(len(starts)):
+            out = filtered[a, i]
+            out[:] = 0
+            for t in range(taps.shape[1]):
+                line, weight = lines[a, starts[i] + t], taps[i, t]
+                for b in range(len(out)):
+                    out[b] += weight * line[b]
+
+
+@kernel
+def _filter_rows(rows: np.ndarray, starts: np.ndarray, taps: np.ndarray, filtered: np.ndarray) -> None:
+    """Likewise along the last axis, with `taps[t, i]`. Where the starts rise by one, the loop is vectorised."""
+    low = high = len(starts) // 2
+    while low > 0 and starts[low - 1] == starts[low] - 1:
+        low -= 1
+    while high < len(starts) and starts[high] == starts[low] + high - low:
+        high += 1
+    for a in range(len(rows)):
+        row, out = rows[a], filtered[a]
+        out[:] = 0
+        for t in range(len(taps)):
+            for i in range(low):
+                out[i] += taps[t, i] * row[np.uint64(starts[i] + t)]
+            run, weights, source = out[low:high], taps[t, low:high], row[starts[low] + t :]
+            for i in range(high - low):
+                run[i] += weights[i] * source[i]
+            for i in range(high, len(starts)):
+                out[np.uint64(i)] += taps[t, np.uint64(i)] * row[np.uint64(starts[np.uint64(i)] + t)]

@@ -1,0 +1,30 @@
+"""Dilation, erosion and connected components of masks."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import ndimage
+
+
+def dilated(mask: np.ndarray, reach: ArrayLike = 1) -> np.ndarray:
+    """Return `mask` dilated by a box that reaches this many cells, along all axes or along each."""
+    grown = mask.copy()
+    for axis, cells in enumerate(np.broadcast_to(reach, mask.ndim)):
+        line = np.moveaxis(grown, axis, 0)
+        done = 0
+        while done < min(cells, len(line) - 1):
+            step = min(done + 1, cells - done)
+            before = line.copy(order="K")
+            line[step:] |= before[:-step]
+            line[:-step] |= before[step:]
+            done += step
+    return grown
+
+
+def eroded(mask: np.ndarray, reach: ArrayLike = 1) -> np.ndarray:
+    """Return `mask` eroded likewise. The edge of the array does not erode it."""
+    return ~dilated(~mask, reach)
+
+
+def pieces(mask: np.ndarray) -> tuple[np.ndarray, int]:
+    """Label the connected pieces of `mask`, and count them. Pixels that touch at a corner are connected."""
+    return ndimage.label(mask, np.ones((3,) * mask.ndim))

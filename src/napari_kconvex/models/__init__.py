@@ -1,0 +1,1 @@
+"""What the image says: the energies that the solver lowers, the mixture, and completion."""

@@ -1,0 +1,1 @@
+"""Overlapping cells: a star-convex polygon for each, then its outline by EC-moves."""

@@ -1,0 +1,244 @@
+"""Cells that cannot touch, laid side by side in one array, so that one cut makes the EC-move of them all.
+
+Python's share of a move is then paid once a sheet, not once a cell.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from napari_kconvex.errors import require_memory
+from napari_kconvex.imageops import boxes
+from napari_kconvex.imageops.boxes import Box
+from napari_kconvex.imageops.grids import Grid
+from napari_kconvex.imageops.kernels import kernel
+from napari_kconvex.imageops.morphology import eroded
+from napari_kconvex.imageops.points import mapped
+from napari_kconvex.models.cells.energy import CellEnergy, fill_terms, shared_gain
+from napari_kconvex.models.cells.normalise import Density, read
+from napari_kconvex.models.cells.polygons.polygon import Sketches, rays_of
+from napari_kconvex.models.cells.polygons.rays import nearest_ray
+from napari_kconvex.solver.cut.engines import Cutter
+from napari_kconvex.solver.moves.expand_contract import best_support
+from napari_kconvex.solver.moves.part import Support, Terms
+from napari_kconvex.solver.priors.constraints import Constraints
+from napari_kconvex.solver.priors.elliptical import EllipseHedgehog, mark_ellipses
+from napari_kconvex.solver.priors.prior import Prior
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """What all sheets of one job share.
+
+    Attributes
+    ----------
+    grid
+        The image's own.
+    cover, forbidden
+        Over the image: the number of cells on each pixel, and the background seeds, if there are any.
+    band
+        How far an outline may move from its sketch, in radii of the cell.
+    """
+
+    grid: Grid
+    density: Density
+    energy: CellEnergy
+    steps: np.ndarray
+    cover: np.ndarray
+    forbidden: np.ndarray | None
+    band: float
+    cut: Cutter
+
+
+class Sheet:
+    """Cell i fills the corner of slot i of arrays of shape (cells, z, y, x); `support` holds all the slots.
+
+    `frames[i]` is the start and the stop of a cell's box, whose rim it may not take, except at the image's edge.
+    """
+
+    def __init__(
+        self, stage: Stage, sketches: Sketches, priors: Sequence[Prior | EllipseHedgehog], frames: np.ndarray
+    ) -> None:
+        self.stage, self.levels = stage, sketches.level
+        self.corners, self.extents = frames[:, 0].copy(), frames[:, 1] - frames[:, 0]
+        self.shape = shape = (len(frames), *self.extents.max(axis=0).tolist())
+        self.values, self.own = np.zeros(shape, np.float32), np.zeros(shape, np.int16)
+        self.covered: np.ndarray | None = None
+        sketched, band, allowed, seeds = np.zeros((4, *shape), bool)
+        rim = np.abs(stage.steps).max(axis=0, initial=0)
+        low, high = rim * (self.corners > 0), self.extents - rim * (self.corners + self.extents < stage.grid.shape)
+        bounds, rays = np.stack([self.corners, self.extents, low, high], axis=1), rays_of(stage.density)
+        # However small the cell, its outline may move by a pixel.
+        pixel = stage.density.pixel[rays.directions.any(axis=0)].min()
+        widths = np.maximum(stage.band, 1.2 * pixel / sketches.radii(rays))
+        outputs = self.values, self.own, sketched, band, allowed
+        _lay(stage.density, sketches, rays.table, stage.energy.guidance, widths, bounds, *outputs)
+        edges = self._edges(priors, seeds)
+        if stage.forbidden is not None:
+            for slot, (start, stop) in zip(allowed, frames.tolist(), strict=True):
+                shut = stage.forbidden[boxes.between(start, stop)]
+                slot[boxes.whole(shut.shape)] &= ~shut
+        sketched, band, allowed, seeds = (mask.reshape(edges.forces.shape) for mask in (sketched, band, allowed, seeds))
+        room = edges.largest_within(allowed | seeds)
+        if (stranded := seeds > room).any():
+            # A seed that would force a background seed is held without what it forces.
+            edges.forces[stranded] = 0
+            room = edges.largest_within(allowed | seeds)
+        mask = edges.closure(sketched & room | seeds)
+        movable = (band | (mask != sketched) | edges.convex) & allowed & ~seeds
+        self.support = Support(boxes.whole(mask.shape), mask, movable, edges)
+
+    def _edges(self, priors: Sequence[Prior | EllipseHedgehog], seeds: np.ndarray) -> Constraints:
+        """Return the hard edges over all the slots, and mark in `seeds` what each cell must hold."""
+        stage, (cells, depth, *plane) = self.stage, self.shape
+        edges = Constraints.none((cells * depth, *plane), stage.steps)
+        forces = edges.forces.reshape(self.shape)
+        mark_ellipses(priors, self.corners, self.extents, stage.steps, forces)
+        held = [prior.seeds for prior in priors]
+        for i, prior in enumerate(priors):
+            if isinstance(prior, Prior):
+                frame = boxes.between(self.corners[i], self.corners[i] + self.extents[i])
+                own, held[i] = prior.lay(stage.grid, frame, stage.steps)[0], prior.held(stage.grid)
+                forces[i][boxes.whole(own.forces.shape)] = own.forces
+                edges = replace(edges, convex=own.convex)
+        owners = np.repeat(np.arange(cells), [len(points) for points in held])
+        seeds[owners, *(np.concatenate(held) - self.corners[owners]).T] = True
+        return edges
+
+    @property
+    def masks(self) -> np.ndarray:
+        return self.support.mask.reshape(self.shape)
+
+    def count(self, sign: int) -> None:
+        """Add the cells to the stage's cover, or with a `sign` of -1 take them out of it."""
+        _count(self.masks, self.corners, self.extents, sign, self.stage.cover)
+
+    def move(self) -> bool:
+        """Give its best support to each cell whose surroundings have changed. Return whether any mask changed."""
+        before, self.covered = self.covered, np.zeros(self.shape, bool)
+        _look_round(self.masks, self.corners, self.extents, self.stage.cover, self.covered)
+        support = self.support
+        free = support.movable
+        if before is not None:
+            movable = free.reshape(self.shape)
+            stirred = ((before != self.covered) & movable).any(axis=(1, 2, 3), keepdims=True)
+            if not stirred.any():
+                return False
+            free = (movable & stirred).reshape(free.shape)
+        pixels = support.open_pixels(free)
+        size = len(pixels) * (14 * len(self.stage.steps) + 100)
+        require_memory(size, f"A cut over {len(pixels):,} pixels", "turn `exact` off, or downsample the image")
+        mask = best_support(support, pixels, self.terms(pixels), self.stage.cut)
+        if mask is support.mask:
+            return False
+        self.count(-1)
+        support.mask = mask
+        self.count(1)
+        return True
+
+    def terms(self, pixels: np.ndarray) -> Terms:
+        energy = self.stage.energy
+        leave, enter = np.empty((2, len(pixels), len(energy.steps)), np.int32)
+        terms = Terms(np.empty(len(pixels), np.int64), leave, enter)
+        assert self.covered is not None
+        fill_terms(energy, pixels, self.extents, self.levels, self.values, self.own, self.covered, *terms)
+        return terms
+
+    def total(self) -> float:
+        """Return these cells' part of the energy. A shared gain is divided among the cells on its pixel."""
+        masks, energy = self.masks, self.stage.energy
+        pixels = np.flatnonzero(masks > eroded(masks, (0, 1, 1, 1)))
+        beyond = pixels[:, None] + self.support.constraints.offsets[: len(energy.steps)]
+        outline = self.terms(pixels).leave.sum(where=~masks.ravel().take(beyond, mode="clip"), dtype=np.int64)
+        return outline - _gains(masks, self.corners, self.values, self.own, energy.shared, self.stage.cover)
+
+    def patches(self) -> list[tuple[Box, np.ndarray]]:
+        """Return each cell's smallest box in the image, and its mask there."""
+        masks = self.masks
+        rows = np.asarray(masks.any(axis=3))
+        used = rows.max(axis=2), rows.max(axis=1), masks.max(axis=(1, 2))
+        low = np.stack([line.argmax(axis=1) for line in used], axis=1)
+        high = np.stack([line.shape[1] - line[:, ::-1].argmax(axis=1) for line in used], axis=1)
+        bounds = np.stack([low, high, low + self.corners, high + self.corners], axis=1).tolist()
+        return [
+            (tuple(map(slice, start, stop)), mask[tuple(map(slice, a, b))].copy())
+            for mask, (a, b, start, stop) in zip(masks, bounds, strict=True)
+        ]
+
+
+@kernel
+def _lay(
+    density: Density,
+    sketches: Sketches,
+    table: np.ndarray,
+    guidance: tuple[float, float],
+    widths: np.ndarray,
+    bounds: np.ndarray,
+    values: np.ndarray,
+    own: np.ndarray,
+    mask: np.ndarray,
+    movable: np.ndarray,
+    allowed: np.ndarray,
+) -> None:
+    """Fill in each cell's density, its own gains, and masks of its sketch, the band round that, and all but the rim.
+
+    `bounds[i]` is the corner and the extent of the cell's box, then the start and the stop of what is not rim.
+    """
+    pixel, scale, shift, samples = density.pixel, density.scale, density.shift, density.values
+    pull, matter = guidance
+    for i in range(len(bounds)):
+        corner, extent, low, high = bounds[i, 0], bounds[i, 1], bounds[i, 2], bounds[i, 3]
+        centre, inverse, reach, doubt = sketches.centre[i], sketches.inverse[i], sketches.reach[i], sketches.doubt[i]
+        cutoff, width = 0.25 * sketches.level[i], widths[i]
+        sharp = 1 / (0.3 * cutoff + density.noise)
+        for a in range(extent[0]):
+            for b in range(extent[1]):
+                for c in range(extent[2]):
+                    z, y, x = (a + corner[0]) * pixel[0], (b + corner[1]) * pixel[1], (c + corner[2]) * pixel[2]
+                    f = read(samples, z * scale[0] + shift[0], y * scale[1] + shift[1], x * scale[2] + shift[2])[0]
+                    z, y, x = mapped(inverse, z - centre[0], y - centre[1], x - centre[2])
+                    ray = nearest_ray(table, z, y, x)
+                    depth = reach[ray] - np.sqrt(z * z + y * y + x * x)
+                    within = low[0] <= a < high[0] and low[1] <= b < high[1] and low[2] <= c < high[2]
+                    gain = pull * min(max(depth / (doubt[ray] + 0.05), -3.0), 3.0)
+                    gain += matter * min(max((f - cutoff) * sharp, -1.0), 0.0)
+                    values[i, a, b, c], own[i, a, b, c] = f, gain
+                    mask[i, a, b, c], movable[i, a, b, c], allowed[i, a, b, c] = depth > 0, abs(depth) < width, within
+
+
+@kernel
+def _count(masks: np.ndarray, corners: np.ndarray, extents: np.ndarray, sign: int, cover: np.ndarray) -> None:
+    for i in range(len(masks)):
+        for a in range(extents[i, 0]):
+            for b in range(extents[i, 1]):
+                row, mask = cover[corners[i, 0] + a, corners[i, 1] + b, corners[i, 2] :], masks[i, a, b]
+                for c in range(extents[i, 2]):
+                    row[c] += sign * mask[c]
+
+
+@kernel
+def _look_round(
+    masks: np.ndarray, corners: np.ndarray, extents: np.ndarray, cover: np.ndarray, covered: np.ndarray
+) -> None:
+    for i in range(len(masks)):
+        for a in range(extents[i, 0]):
+            for b in range(extents[i, 1]):
+                row, mask = cover[corners[i, 0] + a, corners[i, 1] + b, corners[i, 2] :], masks[i, a, b]
+                for c in range(extents[i, 2]):
+                    covered[i, a, b, c] = row[c] > mask[c]
+
+
+@kernel
+def _gains(
+    masks: np.ndarray, corners: np.ndarray, values: np.ndarray, own: np.ndarray, shared: np.ndarray, cover: np.ndarray
+) -> float:
+    total = 0.0
+    for i in range(len(masks)):
+        for a in range(masks.shape[1]):
+            for b in range(masks.shape[2]):
+                for c in range(masks.shape[3]):
+                    if masks[i, a, b, c]:
+                        sharers = cover[corners[i, 0] + a, corners[i, 1] + b, corners[i, 2] + c]
+                        total += own[i, a, b, c] + shared_gain(shared, values[i, a, b, c]) / sharers
+    return total

@@ -1,0 +1,1 @@
+"""Estimating the polarity, size and contrast of an image's cells."""

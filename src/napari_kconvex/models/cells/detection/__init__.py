@@ -1,0 +1,1 @@
+"""Finding cells without clicks."""

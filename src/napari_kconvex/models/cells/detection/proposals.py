@@ -1,0 +1,77 @@
+"""Places where a cell may be, each with a radius: far more than there are cells."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from scipy import ndimage
+
+from napari_kconvex.imageops import boxes
+from napari_kconvex.imageops.grids import Grid, resample
+from napari_kconvex.imageops.threads import in_parallel
+from napari_kconvex.models.cells.calibration.threshold import without_holes
+from napari_kconvex.models.cells.normalise import Density, sampled
+
+Balls = tuple[np.ndarray, np.ndarray]
+"""Places and radii."""
+RADII = (0.35, 0.55, 0.85, 1.3)
+"""The sizes at which blobs are looked for, in typical radii."""
+
+
+def proposals(density: Density) -> Balls:
+    """Return the places and radii of the widest balls inside the density's foreground, and of its blobs."""
+    grid, values = _coarse(density)
+    # The root lets a dim cell show beside a bright one.
+    tamed = np.sqrt(np.maximum(values, 0) + 0.1)
+
+    def blobs(radius: float) -> Balls:
+        width = radius / np.sqrt(max(grid.ndim, 2))
+        response = resample(tamed, grid, grid, 0.75 * width) - resample(tamed, grid, grid, 1.25 * width)
+        peaks = _peaks(response, 0.015 + 0.15 * density.noise / radius)
+        return _places(peaks, grid, density), np.full(len(peaks), radius)
+
+    return _joined([_balls(density, grid, values, 0.3), *_each(blobs, RADII, grid)])
+
+
+def widest_balls(density: Density, least: float) -> Balls:
+    """Return the places and radii, from `least` up, of the locally widest balls in the foreground and in its core."""
+    return _balls(density, *_coarse(density), least)
+
+
+def _balls(density: Density, grid: Grid, values: np.ndarray, least: float) -> Balls:
+    spacing = np.array(grid.spacing)[np.array(grid.shape) > 1]
+
+    def inside(height: float) -> Balls:
+        mask = values > height
+        if mask.all() or not mask.any():
+            return np.empty((0, 3)), np.empty(0)
+        depth = ndimage.distance_transform_edt(without_holes(mask.squeeze(), 2 / grid.cell_volume), spacing)
+        depth = resample(depth.reshape(grid.shape), grid, grid, 0.1)
+        peaks = _peaks(depth, least)
+        return _places(peaks, grid, density), np.minimum(depth[tuple(peaks.T)], 2.5).astype(float)
+
+    return _joined(_each(inside, (0.4, 0.8), grid))
+
+
+def _each(search: Callable[[float], Balls], values: Sequence[float], grid: Grid) -> list[Balls]:
+    """On the small grid of one edit, threads would only wait for each other."""
+    return in_parallel(search, values) if grid.size > 20_000 else [search(value) for value in values]
+
+
+def _joined(found: list[Balls]) -> Balls:
+    places, radii = map(np.concatenate, zip(*found, strict=True))
+    return places, radii
+
+
+def _coarse(density: Density) -> tuple[Grid, np.ndarray]:
+    grid = density.coarse_grid()
+    return grid, sampled(density.values[..., 0], grid)
+
+
+def _places(cells: np.ndarray, grid: Grid, density: Density) -> np.ndarray:
+    return density.places((cells + 0.5) * grid.stride + boxes.corner(grid.box) - 0.5)
+
+
+def _peaks(values: np.ndarray, least: float) -> np.ndarray:
+    """Return the peaks, highest first: of two candidates that come to the same, the first is kept."""
+    peaks = (values > least) & (values == ndimage.maximum_filter(values, np.where(np.array(values.shape) > 1, 3, 1)))
+    return np.argwhere(peaks)[np.argsort(-values[peaks], kind="stable")]

@@ -1,0 +1,61 @@
+"""Choosing, among candidates that each have a worth and that clash in pairs, a set of high total worth."""
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from napari_kconvex.imageops.kernels import kernel
+
+
+def select(worth: np.ndarray, pairs: np.ndarray, clashes: np.ndarray) -> np.ndarray:
+    """Return which candidates to keep. Keeping both of `pairs[n]` costs `clashes[n]`."""
+    a, b = pairs.T
+    costs = csr_array((np.r_[clashes, clashes], (np.r_[a, b], np.r_[b, a])), shape=(len(worth),) * 2)
+    chosen = np.zeros(len(worth), bool)
+    starts, rivals = costs.indptr.astype(np.int64), costs.indices.astype(np.int64)
+    _search(np.argsort(-worth, kind="stable"), starts, rivals, costs.data.astype(float), worth.astype(float), chosen)
+    return chosen
+
+
+@kernel
+def _search(
+    order: np.ndarray, starts: np.ndarray, rivals: np.ndarray, costs: np.ndarray, margin: np.ndarray, chosen: np.ndarray
+) -> None:
+    """Force each candidate in or out, let its rivals reply, best first, and keep the outcome if it is a gain.
+
+    With no reply the move adds or deletes a cell. Forcing one in over two merges them, and forcing one out for two
+    splits it. Invariant: `margin[i]` is i's worth less its clashes with the chosen.
+    """
+    flipped = np.empty(8, np.int64)
+    improved = True
+    while improved:
+        improved = False
+        for forced in order:
+            count, total, best = 0, 0.0, forced
+            while best >= 0 and count < len(flipped):
+                total += _flip(best, starts, rivals, costs, margin, chosen)
+                flipped[count] = best
+                count += 1
+                best, most = -1, 1e-9
+                for n in range(count):
+                    for row in range(starts[flipped[n]], starts[flipped[n] + 1]):
+                        rival = rivals[row]
+                        gain = -margin[rival] if chosen[rival] else margin[rival]
+                        if gain > most and rival != forced:
+                            best, most = rival, gain
+            if total > 1e-9:
+                improved = True
+                continue
+            for n in range(count):
+                _flip(flipped[n], starts, rivals, costs, margin, chosen)
+
+
+@kernel
+def _flip(
+    i: int, starts: np.ndarray, rivals: np.ndarray, costs: np.ndarray, margin: np.ndarray, chosen: np.ndarray
+) -> float:
+    """Return what is gained."""
+    sign = -1.0 if chosen[i] else 1.0
+    chosen[i] = not chosen[i]
+    for row in range(starts[i], starts[i + 1]):
+        margin[rivals[row]] -= sign * costs[row]
+    return sign * margin[i]

@@ -1,0 +1,1 @@
+"""Star-convex polygons, fitted along rays."""

@@ -1,0 +1,1 @@
+"""The DTGLMM-K mixture, and the classes that it gives an image."""

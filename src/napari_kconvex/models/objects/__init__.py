@@ -1,0 +1,1 @@
+"""The energy of one object and of its corrections."""

@@ -1,1 +1,0 @@
-"""Intensity models, data terms and edge weights."""

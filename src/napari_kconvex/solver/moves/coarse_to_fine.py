@@ -1,0 +1,227 @@
+"""Solving one object, from a coarse grid to the image's own."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from napari_kconvex.errors import require_memory
+from napari_kconvex.imageops import boxes
+from napari_kconvex.imageops.boxes import Box, Patch
+from napari_kconvex.imageops.grids import Grid, regridded
+from napari_kconvex.imageops.morphology import dilated, pieces
+from napari_kconvex.imageops.threads import ahead, in_parallel, side_by_side
+from napari_kconvex.progress import Progress, ticking, within
+from napari_kconvex.solver.cut.engines import Cutter, cutter
+from napari_kconvex.solver.moves.connectivity import bridge
+from napari_kconvex.solver.moves.descent import descend, descend_in_bands
+from napari_kconvex.solver.moves.disjoint import Disjoint
+from napari_kconvex.solver.moves.energy import UnionEnergy
+from napari_kconvex.solver.moves.expand_contract import Overlapping
+from napari_kconvex.solver.moves.initialise import Layout, lay_out
+from napari_kconvex.solver.moves.part import Support
+from napari_kconvex.solver.moves.regions import Regions
+from napari_kconvex.solver.moves.task import Outcome, Task
+from napari_kconvex.solver.priors.convex import filled, trimmed
+
+WORTH_THREADS = 20_000
+"""Bands of more cells than this, all parts together, are first moved side by side."""
+
+
+class Band(NamedTuple):
+    """A band of cells on both sides of an outline.
+
+    Attributes
+    ----------
+    reach
+        The size of a coarse cell, in fine ones along each axis.
+    arms
+        The band reaches as far as any of these boxes does.
+    slack
+        The level is done once a part's unsettled outline is less than this share of its first band.
+    """
+
+    reach: np.ndarray
+    arms: list[np.ndarray]
+    slack: float
+
+    @classmethod
+    def of(cls, coarse: Grid, fine: Grid, levels_before_last: int) -> "Band":
+        """Return a band of one coarse cell, or a thinner one for the last level of a volume.
+
+        That level is most of the work, and the more levels came before it, the less its outline moves.
+        """
+        reach = np.maximum(np.round(coarse.stride / fine.stride), 1).astype(int)
+        if fine.ndim < 3 or levels_before_last < 2:
+            return cls(reach, [reach], 0.01)
+        refined, far = reach > 1, reach if levels_before_last == 2 else np.maximum(reach // 2, 1)
+        return cls(reach, [far * refined, far * ~refined], 0.1)
+
+    def around(self, mask: np.ndarray) -> np.ndarray:
+        """Return `mask` and the band outside it."""
+        grown, *others = (dilated(mask, arm) for arm in self.arms)
+        for other in others:
+            grown |= other
+        return grown
+
+
+def solve(task: Task, grids: Sequence[Grid], progress: Progress) -> Outcome:
+    """Solve over the whole of the first grid, then on each further one in a band round the last outline."""
+    task.require_reconcilable()
+    _require_room(grids[-1], [])
+    shares = np.cumsum([0, *(grid.size**0.5 for grid in grids)]) / sum(grid.size**0.5 for grid in grids)
+    outcome = None
+    # The coarse levels leave a core idle, on which the finer levels' energies are prepared.
+    with ahead(task.energy_on, grids) as energies:
+        prepared = replace(task, energy_on=lambda grid: next(energies))
+        for level, grid in enumerate(grids):
+            last = level + 1 == len(grids)
+            step = "Cutting" if last else "Cutting a coarse copy"
+            pause = ticking(within(progress, *shares[level : level + 2]), step)
+            pause()
+            cut = cutter(task.engine, pause, repeating=len(grids) == 1 and len(task.priors) > 1)
+            if outcome is None:
+                outcome = solve_whole(prepared, grid, cut, not last)
+            else:
+                outcome = refine(prepared, outcome, grid, cut, Band.of(outcome.grid, grid, level if last else 0))
+    assert outcome is not None
+    return connected(task, outcome) if task.connected else outcome
+
+
+def solve_whole(task: Task, grid: Grid, cut: Cutter, rough: bool = False) -> Outcome:
+    """Solve with every part free over the whole grid.
+
+    k-disjoint starts from the bare seeds and expands the parts in their order. k-convexity starts from k-regions.
+    A `rough` solve, which finer ones will finish, stops after one round of moves near what can gain anything.
+    """
+    layout, energy = _prepare(task, grid, [boxes.whole(grid.shape)] * len(task.priors))
+    order = range(len(task.priors))
+    if task.model == "k-disjoint":
+        rivals = Disjoint(energy, layout.supports, task.models, cut)
+        descend(rivals, order)
+        while rivals.expand_background():
+            descend(rivals, order)
+        return _outcome(layout, rivals)
+    regions = Regions(energy, layout, task.models, cut)
+    regions.move(0, regions.supports[0].movable)
+    if task.model == "k-regions":
+        return _outcome(layout, regions)
+    parts = Overlapping(energy, layout.supports, task.models, cut)
+    layout.share_out(parts, np.broadcast_to(regions.union(), parts.cover.shape), loosen=True)
+    if any(support.constraints.convex for support in parts.supports):
+        # A part would rather fill a bay than give up cells, although its neighbour could take them for nothing.
+        descend(parts, order, regions.union())
+        rough = False
+    if rough:
+        region = dilated(regions.union() | (energy.gains > 0).any(axis=0))
+        for part in order:
+            parts.move(part, region)
+    else:
+        descend(parts, order)
+    return _outcome(layout, parts)
+
+
+def refine(task: Task, coarse: Outcome, grid: Grid, cut: Cutter, width: Band) -> Outcome:
+    """Solve on a finer grid, starting just inside the `coarse` outline and free to move across it."""
+    reach = width.reach
+    frames = [_frame(coarse.grid, box, grid, 3 * reach) for box, _ in coarse.parts]
+    if task.model == "k-regions":
+        # Which seed is nearest can be told only where every part has its distances.
+        frames = [boxes.enclosing(frames)] * len(frames)
+    layout, energy = _prepare(task, grid, frames)
+    parts, outline = _parts(task, layout, energy, cut), coarse.union()
+
+    def spread(mask: np.ndarray, support: Support) -> np.ndarray:
+        return regridded(mask, coarse.grid, grid, support.box)
+
+    def start(part: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return a part's core, its band, and what the others should come to cover beyond that."""
+        support = parts.supports[part]
+        union = spread(outline, support)
+        own = union if task.model == "k-regions" else spread(coarse.mask(part), support)
+        territory = width.around(own)
+        if task.model == "k-disjoint":
+            territory = (territory > union) | own
+        core = territory > width.around(~union)
+        core = support.constraints.largest_within(core & support.movable | support.mask)
+        if support.constraints.convex:
+            return _convex_core(support, core), territory & width.around(~own), union > territory
+        return core, territory > core, union > territory
+
+    cores, bands, expected = zip(*in_parallel(start, range(len(parts.supports))), strict=True)
+    for part, (core, band) in enumerate(zip(cores, bands, strict=True)):
+        if task.model == "k-disjoint":
+            # Two parts can both hold a coarse cell with seeds of each.
+            support = parts.supports[part]
+            band |= core
+            core = support.constraints.largest_within((core > parts.union(support.box)) | support.mask)
+            band &= ~core
+        parts.assign(part, core)
+    size = sum(np.count_nonzero(band) for band in bands)
+    if task.model == "k-convexity" and size > WORTH_THREADS:
+        parts.move_together(bands, expected)
+    else:
+        for part, band in enumerate(bands):
+            parts.move(part, band)
+    descend_in_bands(parts, bands, reach, slack=int(width.slack * size / len(bands)))
+    return _outcome(layout, parts)
+
+
+def connected(task: Task, outcome: Outcome) -> Outcome:
+    """Return `outcome`, which is at the image's resolution, with bridges that make its union one piece."""
+    grid, union = outcome.grid, outcome.union()
+    if pieces(union[boxes.around_mask(union)])[1] < 2:
+        return outcome
+    layout, energy = _prepare(task, grid, [boxes.whole(grid.shape)] * len(task.priors))
+    parts = _parts(task, layout, energy, cutter(task.engine))
+    for part, support in enumerate(parts.supports):
+        # A geodesic star's paths can differ a little in a larger box.
+        mask = (union if task.model == "k-regions" else outcome.mask(part)) & support.movable | support.mask
+        parts.assign(part, support.constraints.largest_within(mask))
+    notes = bridge(parts, layout.distances[: len(parts.supports)], grid, task.ndim)
+    return _outcome(layout, parts)._replace(notes=(*outcome.notes, *notes))
+
+
+def _require_room(grid: Grid, frames: Sequence[Box]) -> None:
+    size = 30 * grid.size + 16 * sum(np.prod(boxes.extent(frame), dtype=float) for frame in frames)
+    job = f"Solving {f'{len(frames)} parts ' if frames else ''}over {grid.size:,} pixels"
+    require_memory(size, job, "turn `exact` off, use fewer parts, or crop or downsample the image")
+
+
+def _prepare(task: Task, grid: Grid, frames: Sequence[Box]) -> tuple[Layout, UnionEnergy]:
+    _require_room(grid, frames)
+    return lay_out(task.priors, task.background, task.shape, grid, frames), task.energy_on(grid)
+
+
+def _parts(task: Task, layout: Layout, energy: UnionEnergy, cut: Cutter) -> Overlapping:
+    """Return the parts of the task's model, at their bare seeds."""
+    if task.model == "k-regions":
+        return Regions(energy, layout, task.models, cut)
+    return (Disjoint if task.model == "k-disjoint" else Overlapping)(energy, layout.supports, task.models, cut)
+
+
+def _convex_core(support: Support, core: np.ndarray) -> np.ndarray:
+    """Return a convex start near `core` for a part that is at its seeds."""
+    hull = filled(core, support.constraints)
+    return trimmed(core, support.mask, support.constraints) if (hull > (support.movable | core)).any() else hull
+
+
+def _frame(source: Grid, box: Box, target: Grid, margin: np.ndarray) -> Box:
+    """Return the cells of `target` within `margin` of `box` of `source`."""
+    start = boxes.corner(source.box) - boxes.corner(target.box) + boxes.corner(box) * source.stride
+    stop = start + boxes.extent(box) * source.stride
+    cells = boxes.between(np.floor(start / target.stride + 1e-6), np.ceil(stop / target.stride - 1e-6))
+    return boxes.grown(cells, margin, target.shape)
+
+
+def _outcome(layout: Layout, parts: Overlapping) -> Outcome:
+    cover = parts.cover > 0
+
+    def patches() -> list[Patch]:
+        if not isinstance(parts, Regions | Disjoint):
+            layout.share_out(parts, cover)
+        masks = parts.shares() if isinstance(parts, Regions) else [support.mask for support in layout.supports]
+        return [boxes.cropped(support.box, mask) for support, mask in zip(layout.supports, masks, strict=True)]
+
+    return Outcome(layout.grid, *side_by_side(patches, lambda: parts.energy.total(cover) * parts.energy.unit))

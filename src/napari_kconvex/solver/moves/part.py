@@ -1,0 +1,108 @@
+"""One part while it is being solved, and the cut that gives it its best new support."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from napari_kconvex.imageops import boxes
+from napari_kconvex.imageops.boxes import Box
+from napari_kconvex.imageops.kernels import kernel
+from napari_kconvex.imageops.threads import in_runs
+from napari_kconvex.solver.cut.problem import HARD, CutProblem, blank_problem
+from napari_kconvex.solver.priors.constraints import Constraints, strike_forced, strike_forcing
+
+
+class Terms(NamedTuple):
+    """An energy as one moving part sees it, at n of its pixels and toward their touching neighbours.
+
+    Attributes
+    ----------
+    gain
+        int64, (n,): what taking the pixel gains.
+    leave, enter
+        int32, (n, 8 or 26): the cost if the pixel is in and that neighbour out, and the other way round. Both are 0
+        toward a neighbour outside the image.
+    """
+
+    gain: np.ndarray
+    leave: np.ndarray
+    enter: np.ndarray
+
+
+@dataclass(eq=False)
+class Support:
+    """A part over `box` of a grid. Invariant: `mask` obeys `constraints`.
+
+    Attributes
+    ----------
+    movable
+        Where `mask` may change: not at seeds of either kind, nor on a side of the box that has image beyond it.
+    """
+
+    box: Box
+    mask: np.ndarray
+    movable: np.ndarray
+    constraints: Constraints
+
+    def open_pixels(self, free: np.ndarray) -> np.ndarray:
+        """Return the flat pixels that a move confined to `free` can change.
+
+        The reduction is exact: what a fixed pixel of the part forces is in, and what would force a fixed pixel
+        outside the part is out.
+        """
+        edges = self.constraints
+        free = free & self.movable
+        held, shut = self.mask > free, free | self.mask
+        strike_forced(free.ravel(), np.flatnonzero(edges.broken(held)), edges.forces.ravel(), edges.offsets)
+        blocked = edges.broken(shut)
+        free &= ~blocked
+        strike_forcing(free.ravel(), np.flatnonzero(blocked), edges.forces.ravel(), edges.offsets)
+        return np.flatnonzero(free)
+
+    def coordinates(self, pixels: np.ndarray) -> np.ndarray:
+        """Return the grid coordinates, shape (n, 3), of flat pixels of the box."""
+        coordinates = np.empty((len(pixels), 3), np.int32)
+        _unravel(pixels, self.mask.shape[1], self.mask.shape[2], boxes.corner(self.box), coordinates)
+        return coordinates
+
+    def problem(self, pixels: np.ndarray, terms: Terms) -> CutProblem:
+        """Return the move over `open_pixels`, the rest of the part staying as it is."""
+        problem = blank_problem(pixels, self.mask.size, self.constraints.offsets, terms.gain)
+        mask, forces = self.mask.ravel(), self.constraints.forces.ravel()
+
+        def fill(run: slice) -> None:
+            rows = problem._replace(places=problem.places[run], capacity=problem.capacity[run], gain=problem.gain[run])
+            link(rows, pixels[run], mask, forces, terms.leave[run], terms.enter[run])
+
+        in_runs(fill, len(pixels))
+        return problem
+
+
+@kernel
+def _unravel(pixels: np.ndarray, ny: int, nx: int, corner: np.ndarray, coordinates: np.ndarray) -> None:
+    for v in range(len(pixels)):
+        row, x = divmod(np.uint32(pixels[v]), np.uint32(nx))
+        z, y = divmod(row, np.uint32(ny))
+        coordinates[v, 0], coordinates[v, 1], coordinates[v, 2] = z + corner[0], y + corner[1], x + corner[2]
+
+
+@kernel
+def link(
+    problem: CutProblem, pixels: np.ndarray, mask: np.ndarray, forces: np.ndarray, leave: np.ndarray, enter: np.ndarray
+) -> None:
+    """Fill in a blank problem's edges. An edge to a pixel that is not a node becomes part of the gain."""
+    index, places, offsets, capacity, gain = problem
+    last = len(mask) - 1
+    for v in range(len(pixels)):
+        p, place, total = pixels[v], places[v], gain[v]
+        for k in range(enter.shape[1]):
+            node = index[np.uint64(place + offsets[k])] > 0
+            inside = mask[np.uint64(min(max(p + offsets[k], 0), last))]
+            capacity[v, k] = enter[v, k] * node
+            total += (enter[v, k] * inside - leave[v, k] * (not inside)) * (not node)
+        gain[v] = total
+        for k in range(len(offsets)):
+            node = index[np.uint64(place + offsets[k])] > 0
+            forcing = np.int64(forces[np.uint64(p + offsets[k] * node)]) >> (k ^ 1) & node
+            capacity[v, k] |= HARD * forcing
