@@ -18,7 +18,8 @@ class Geometry:
         The unit of `spacing` and `origin`: "mm", "um", "pixel" and so on.
     origin, direction
         The header of the source file as ITK states it: the LPS position (x, y, z) of the first pixel and the
-        row-major direction matrix. None where the source has no position.
+        row-major direction matrix. None where the source has no position. An origin without a direction is a
+        position on a microscope's stage, along the image's own axes.
     """
 
     spacing: tuple[float, ...]
@@ -44,6 +45,8 @@ class Scan:
         Which axes of `data` are not spatial.
     sources
         The files it was read from. They are never stored in a result.
+    channel_names
+        The name that the file gives each channel, "" for one without. Empty if it names none.
     """
 
     data: np.ndarray
@@ -51,6 +54,7 @@ class Scan:
     channel_axis: int | None = None
     time_axis: int | None = None
     sources: tuple[Path, ...] = field(default=(), repr=False)
+    channel_names: tuple[str, ...] = ()
 
     @property
     def spacing(self) -> tuple[float, ...]:

@@ -208,7 +208,8 @@ def as_scan(stored: Stored, channel_axis: int | None = None) -> Scan:
     steps = stored.geometry.spacing
     geometry = replace(stored.geometry, spacing=(steps[-1], *steps)[-2 - ("Z" in axes) :])
     channel, time = (next((at for at, axis in enumerate(axes) if axis in kind), None) for kind in ("CS", "T"))
-    return Scan(data, geometry, channel, time, stored.sources)
+    is_named = channel is not None and len(stored.channel_names) == data.shape[channel] and any(stored.channel_names)
+    return Scan(data, geometry, channel, time, stored.sources, stored.channel_names if is_named else ())
 
 
 def pyramid(stored: Stored) -> list[Scan]:

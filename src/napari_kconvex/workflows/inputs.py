@@ -76,7 +76,10 @@ def as_scan(
     elif spacing is None:
         spacing = known.spacing
     geometry = replace(known, spacing=as_spacing(spacing, ndim), units=units or known.units)
-    return Scan(data, geometry, channel_axis, sources=getattr(image, "sources", ()))
+    if not isinstance(image, Scan):
+        return Scan(data, geometry, channel_axis)
+    names = image.channel_names if channel_axis == image.channel_axis else ()
+    return replace(image, geometry=geometry, channel_axis=channel_axis, channel_names=names)
 
 
 def as_spacing(spacing: Sequence[float] | float | None, ndim: int) -> tuple[float, ...]:

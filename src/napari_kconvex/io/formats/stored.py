@@ -23,11 +23,13 @@ class Stored:
     axes
         A letter for each axis of `data`: T, Z, Y, X, C for channels, S for colours, or Q if the file does not say.
     geometry
-        Its spacing ends in (y, x), and may have a z before that which the image lacks.
+        Its spacing is (z, y, x), even if the image is flat, or (y, x) if the file states no step between slices.
     record
         What this program stored with the pixels, if it wrote the file.
     coarser
         The further levels of a pyramid.
+    channel_names
+        The names along the C axis, or along S if there is none.
     """
 
     data: Any
@@ -36,6 +38,7 @@ class Stored:
     sources: tuple[Path, ...]
     record: Record | None = None
     coarser: tuple[Any, ...] = ()
+    channel_names: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
