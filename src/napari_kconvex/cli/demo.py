@@ -5,7 +5,6 @@ kept: where one differs from what the demo would write, the new ones get a numbe
 """
 
 import filecmp
-import tempfile
 from argparse import ArgumentParser, Namespace
 from itertools import count
 from pathlib import Path
@@ -25,7 +24,7 @@ def run(args: Namespace) -> None:
     import numpy as np
 
     from napari_kconvex.io.arrays import write_array
-    from napari_kconvex.io.outputs import check_output
+    from napari_kconvex.io.outputs import check_output, draft_folder
     from napari_kconvex.io.previews import write_preview
     from napari_kconvex.results.preview import preview
     from napari_kconvex.results.summary import summary
@@ -33,11 +32,10 @@ def run(args: Namespace) -> None:
     from napari_kconvex.workflows.phantom import ct_phantom
 
     check_output(f"{STEM}.png", overwrite=True)
-    with progress_bar(args) as progress, tempfile.TemporaryDirectory(dir=".", prefix=f".{STEM}") as folder:
+    with progress_bar(args) as progress, draft_folder(Path()) as made:
         progress(0, "Drawing the phantom")
         phantom = ct_phantom()
         result = segment(phantom.scan, phantom.seeds, phantom.background, name="organ", progress=progress)
-        made = Path(folder)
         result.save(made / f"{STEM}.seg.nrrd")
         write_preview(preview(result), made / f"{STEM}.png")
         write_array(phantom.scan.data, phantom.scan.geometry, made / f"{STEM}-phantom.nii.gz")
