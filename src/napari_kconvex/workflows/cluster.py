@@ -1,9 +1,13 @@
 """Running independent jobs on dask.distributed."""
 
 import logging
+import pickle
 import threading
+import time
+import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
+from importlib.metadata import version
 from itertools import islice
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
@@ -16,7 +20,11 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 CONNECT_SECONDS = 10
+START_SECONDS = 120
+"""How long a local cluster may be without a worker."""
 BYTES_A_WORKER = 2e9
+
+_DISTRIBUTION = "napari-kconvex"
 
 
 class Cluster:
@@ -75,7 +83,7 @@ class Cluster:
         if not self.scheduler:
             self._client.cluster.scale(max(min(self._most, len(items)), len(self._client.cluster.worker_spec)))
             warm_up()
-        yield from _on_cluster(self._client, job, items, waiting)
+        yield from _on_cluster(self._client, job, items, waiting, local=not self.scheduler)
 
     def _connect(self) -> "Client":
         from distributed import Client
@@ -92,6 +100,8 @@ class Cluster:
         from dask.system import CPU_COUNT
         from distributed import Client, LocalCluster
 
+        from napari_kconvex.workflows.local_worker import LocalWorker
+
         self._most = self.workers or max(1, min(CPU_COUNT, int(psutil.virtual_memory().available / BYTES_A_WORKER)))
         # Even without a dashboard the scheduler serves status pages, by default on a fixed port.
         private = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
@@ -99,6 +109,7 @@ class Cluster:
             n_workers=0,
             threads_per_worker=1,
             processes=True,
+            worker_class=LocalWorker,
             host="127.0.0.1",
             dashboard_address=None,
             worker_dashboard_address=None,
@@ -116,21 +127,28 @@ class Cluster:
 
 
 def _on_cluster(
-    client: "Client", job: Callable[[Any], Any], items: list[Any], waiting: Callable[[str], None]
+    client: "Client", job: Callable[[Any], Any], items: list[Any], waiting: Callable[[str], None], *, local: bool
 ) -> Iterator[tuple[Any, Any]]:
     """Submit no more jobs than there are threads: dask blames a worker's death on every job that it was given."""
+    import cloudpickle
     from distributed import KilledWorker
 
     queue = iter(items)
     running: dict[Any, Any] = {}
-    left, ended = len(items), threading.Event()
+    left, ended, staffed = len(items), threading.Event(), time.monotonic()
+    release = version(_DISTRIBUTION)
     try:
         while left:
             if client.status != "running":
                 raise InputError("The connection to the dask scheduler was lost; start it again and repeat the run.")
             threads = sum(client.nthreads().values())
+            if threads:
+                staffed = time.monotonic()
+            elif local and time.monotonic() - staffed > START_SECONDS:
+                raise InputError("No worker process could be started; pass --workers 0 (workers=0 in Python).")
             for item in islice(queue, max(0, max(threads, 1) - len(running))):
-                future = client.submit(_Call(job, item), pure=False)
+                call = cloudpickle.dumps(_Call(job, item, release))
+                future = client.submit(pickle.loads, call, key=f"kconvex-{uuid.uuid4().hex}")
                 future.add_done_callback(lambda _: ended.set())
                 running[future] = item
             waiting("" if threads else "Waiting for a worker")
@@ -142,6 +160,10 @@ def _on_cluster(
                 except KilledWorker:
                     outcome = InputError("Every worker that took this job died; most likely it needs more memory.")
                 except Exception as error:
+                    if isinstance(error, ModuleNotFoundError) and error.name == "napari_kconvex":
+                        raise InputError(
+                            f"A worker lacks {_DISTRIBUTION}; install version {release} where the workers run."
+                        ) from None
                     outcome = error
                 left -= 1
                 yield running.pop(future), outcome
@@ -151,16 +173,20 @@ def _on_cluster(
 
 
 class _Call:
-    """A job and its item as one callable, so that dask does not look into the item for graphs."""
+    """A job that runs when it is unpickled. The scheduler sees only bytes, so only the workers need this package."""
 
-    __name__ = "kconvex"
+    def __init__(self, job: Callable[[Any], Any], item: Any, release: str) -> None:
+        self.arguments = job, item, release
 
-    def __init__(self, job: Callable[[Any], Any], item: Any) -> None:
-        self.job, self.item = job, item
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _run_on_worker, self.arguments
 
-    def __call__(self) -> Any:
-        import dask
 
-        # A lazy image is read by the worker that needs it, not handed back to the cluster.
-        with dask.config.set(scheduler="synchronous"):
-            return self.job(self.item)
+def _run_on_worker(job: Callable[[Any], Any], item: Any, release: str) -> Any:
+    import dask
+
+    if (own := version(_DISTRIBUTION)) != release:
+        raise InputError(f"A worker has {_DISTRIBUTION} {own}; install version {release} where the workers run.")
+    # A lazy image is read by the worker that needs it, not handed back to the cluster.
+    with dask.config.set(scheduler="synchronous"):
+        return job(item)
