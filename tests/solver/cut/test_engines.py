@@ -1,8 +1,10 @@
 import itertools
+import sys
 
 import numpy as np
 import pytest
 
+from napari_kconvex import InputError
 from napari_kconvex.errors import Cancelled
 from napari_kconvex.imageops.neighbours import flat_offsets, neighbour_steps
 from napari_kconvex.solver.cut.engines import cutter
@@ -89,3 +91,10 @@ def test_a_kept_flow_changes_no_cut_and_saves_rounds(shape):
         assert len(rounds) == done > 0
         problem.capacity[rng.random(problem.capacity.shape) < 0.2] //= 3
         problem.gain[:] += rng.integers(-1000, 1000, len(problem.gain))
+
+
+def test_without_pymaxflow_its_engine_is_refused_by_name(monkeypatch):
+    monkeypatch.setitem(sys.modules, "maxflow", None)
+    monkeypatch.delitem(sys.modules, "napari_kconvex.solver.cut.pymaxflow", raising=False)
+    with pytest.raises(InputError, match="pip install PyMaxflow"):
+        cutter("pymaxflow")

@@ -2,11 +2,18 @@
 
 from collections.abc import Callable
 
-import maxflow
 import numpy as np
 
-from napari_kconvex.errors import require_memory
+from napari_kconvex.errors import InputError, require_memory
 from napari_kconvex.solver.cut.problem import HARD, CutProblem
+
+try:
+    import maxflow
+except ImportError as error:
+    raise InputError(
+        "The pymaxflow engine needs PyMaxflow, which is not installed; use the grid engine, which gives the same "
+        "result, or run `pip install PyMaxflow`, which may need a C++ compiler."
+    ) from error
 
 
 def solve(problem: CutProblem, pause: Callable[[], None]) -> np.ndarray:

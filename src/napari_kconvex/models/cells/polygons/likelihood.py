@@ -154,7 +154,7 @@ def pin(table: np.ndarray, pins: Pins, new: Sketches, i: int, belief: np.ndarray
     """Make it unlikely that a ray ends short of a seed, or beyond a background seed. A lone click lies well inside."""
     least, most, centre = np.zeros(len(belief)), np.full(len(belief), np.inf), new.centre[i]
     first, end = pins.starts[i], pins.starts[i + 1]
-    margin = 1.3 if end - first == 1 or not pins.inside[first + 1] else 1.0
+    margin = 1.3 if end - first < 2 or not pins.inside[first + 1] else 1.0
     for row in range(first, end):
         place = pins.places[row]
         z, y, x = mapped(new.inverse[i], place[0] - centre[0], place[1] - centre[1], place[2] - centre[2])
