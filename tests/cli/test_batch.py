@@ -1,22 +1,27 @@
 import json
+import math
 import os
 import shutil
 import socket
+from dataclasses import replace
 from html.parser import HTMLParser
 from pathlib import Path
 from urllib.parse import unquote
 
+import imageio.v3 as imageio
+import nibabel
 import numpy as np
 import pandas as pd
 import pytest
 import tifffile
 import zarr
 from distributed import LocalCluster
+from file_samples import turned, write_series
 from small_cases import dice, kconvex, refusal, two_discs, write_case
 
 import napari_kconvex as kc
 from napari_kconvex.results.scores import instance_scores
-from napari_kconvex.workflows.batch.ledger import Ledger
+from napari_kconvex.workflows.batch.checkpoint import Checkpoint
 from napari_kconvex.workflows.phantom import cell_phantom
 
 BATCH = "batch cases.csv --out out --workers 0"
@@ -167,11 +172,99 @@ def test_a_run_killed_between_any_two_renames_resumes_to_the_same_files(truths, 
 def test_an_edited_result_is_replaced_only_on_request(truths, redone):
     redone()
     Path("out/results/a.seg.nrrd").write_text("corrected in Slicer")
-    assert redone() == []
-    assert "edited" in status().loc["a", "notes"]
+    assert redone(status=1) == []
+    assert "edited and is kept, but cannot be measured" in status().loc["a", "message"]
     assert redone(f"{BATCH} --theta 50", status=1) == ["b", "c"]
     assert Path("out/results/a.seg.nrrd").read_text() == "corrected in Slicer"
     assert redone(f"{BATCH} --theta 50 --overwrite") == ["a"]
+
+
+def rows(case):
+    return pd.read_csv("out/table.csv").query("case == @case")
+
+
+@pytest.mark.parametrize("edited", ["seg.nrrd", "tif"])
+def test_a_corrected_result_is_measured_as_it_now_is(here, redone, edited):
+    image = cell_phantom(0, 4, (160, 160)).scan.data
+    tifffile.imwrite("well.tif", image)
+    line, path = "batch well.tif --out out --format seg.nrrd --format tif", Path(f"out/results/well.{edited}")
+    redone(line)
+    first, original, result = visible("out"), path.read_bytes(), kc.load(path)
+    fewer = replace(result, parts=result.parts[1:])
+    if edited == "tif":
+        tifffile.imwrite(path, fewer.labels)
+    else:
+        fewer.save(path, overwrite=True)
+    corrected = path.read_bytes()
+
+    assert redone(line) == ["well"]
+    assert rows("well")["id"].tolist() == list(fewer.ids)
+    assert rows("well")["sum"].tolist() == [image[part.box][part.patch].sum() for part in fewer.parts]
+    assert status().loc["well", "message"].startswith(f"{len(fewer.parts)} cells")
+    assert all(kc.load(other).ids == fewer.ids for other in Path("out/results").iterdir())
+    assert Path("out/previews/well.jpg").read_bytes() != first[Path("previews/well.jpg")]
+    assert (redone(line), len(rows("well")), path.read_bytes()) == ([], len(fewer.parts), corrected)
+    path.write_bytes(original)
+    assert (redone(line), visible("out")) == (["well"], first)
+
+
+def test_a_corrected_result_that_its_editor_cropped_is_measured_in_place(here, redone):
+    image, seeds, _ = two_discs()
+    nibabel.save(nibabel.Nifti1Image(np.stack([image] * 3).T, np.diag([2, 2, 2, 1])), "a.nii")
+    nibabel.save(nibabel.Nifti1Image(np.stack([seeds] * 3).T, np.diag([2, 2, 2, 1])), "a_seeds.nii")
+    redone("batch . --out out --format nii")
+    nibabel.save(nibabel.load("out/results/a.nii", mmap=False).slicer[20:26, 22:27], "cropped.nii")
+    Path("cropped.nii").replace("out/results/a.nii")
+    redone("batch . --out out --format nii")
+    assert rows("a")["sum"].tolist() == [3 * image[22:27, 20:26].sum()]
+
+
+def test_edits_that_contradict_each_other_are_not_chosen_between(truths, redone):
+    line = f"{BATCH} --format tif --format png"
+    redone(line)
+    for ending, label in (("tif", 1), ("png", 2)):
+        imageio.imwrite(f"out/results/a.{ending}", truths["a"] * np.uint8(label))
+    redone(line, status=1)
+    assert "now differ" in status().loc["a", "message"]
+
+
+@pytest.mark.parametrize(("second", "cause"), [("A1", "would replace it"), ("B1", "rows would be lost")])
+def test_another_study_does_not_replace_the_one_in_the_folder(here, redone, capsys, second, cause):
+    for shift, (day, name) in enumerate([("day1", "A1"), ("day2", second)]):
+        Path(day).mkdir()
+        write_case(here / day, name, shift)
+    redone("batch day1 --out out")
+    first = visible("out")
+    assert cause in refusal("batch day2 --out out", capsys)
+    assert visible("out") == first
+    assert redone("batch day2 --out out --overwrite") == [second]
+
+
+def test_a_study_stays_the_same_when_it_is_renamed_and_then_changed(here, redone):
+    Path("day1").mkdir()
+    for shift, name in enumerate("abc"):
+        write_case(here / "day1", name, shift)
+    redone("batch day1 --out out --workers 0")
+    Path("day1").rename("monday")
+    assert redone("batch monday --out out") == []
+    write_case(here / "monday", "a", 3)
+    for name in ("c.tif", "c_seeds.tif"):
+        Path("monday", name).unlink()
+    assert redone("batch monday --out out") == ["a"]
+    assert status().index.tolist() == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    "damage", [[], None, 1, {}, {"version": "x"}, {"current": []}, {"table": None}, {"table": {"data": [[1]]}}]
+)
+def test_a_damaged_record_fails_its_case_alone_and_replaces_nothing(truths, redone, damage):
+    redone()
+    record = Path("out/.kconvex/records/a.json")
+    whole = json.loads(record.read_text())
+    record.write_text(json.dumps(whole | damage if damage and isinstance(damage, dict) else damage))
+    assert redone(status=1) == []
+    assert status()["status"].tolist() == ["failed", "done", "done"]
+    assert redone(f"{BATCH} --overwrite") == ["a"]
 
 
 def test_files_of_others_and_inputs_are_not_replaced(truths, capsys):
@@ -184,21 +277,45 @@ def test_files_of_others_and_inputs_are_not_replaced(truths, capsys):
 
 
 def test_two_batches_cannot_share_a_folder(truths, capsys, here):
-    with Ledger(here / "out").locked():
+    with Checkpoint(here / "out").locked():
         assert "Another batch" in refusal(BATCH, capsys)
 
 
-def test_a_record_of_version_1_is_understood_and_a_later_one_refused(here, capsys):
-    Path("out/.kconvex/records").mkdir(parents=True)
-    Path("out/a.txt").write_text("abc")
-    sha256 = "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad"
-    record = Path("out/.kconvex/records/a.json")
-    record.write_text(json.dumps({"version": 1, "current": {"a.txt": sha256}, "earlier": {}}))
-    ledger = Ledger(here / "out")
-    assert ledger.state(ledger.record("a"), "a.txt") == "current"
-    record.write_text('{"version": 2}')
-    write_case(here, "a")
-    assert "later" in refusal("batch a.tif --out out", capsys)
+@pytest.fixture
+def version_1(here):
+    """Two cases, and the folder that version 1 wrote for them."""
+    shutil.unpack_archive(Path(__file__).with_name("batch-1.zip"), here)
+    return "batch . --out out --workers 0"
+
+
+def test_a_folder_of_version_1_is_resumed(version_1, redone, here):
+    before = rows("a")
+    write_case(here, "b", 2)
+    assert redone(version_1) == ["b"]
+    assert rows("a")["pixels"].tolist() == before["pixels"].tolist() == [400, 383]
+    assert redone(f"{version_1} --theta 50") == ["a", "b"]
+
+
+@pytest.mark.parametrize("name", ["a", "z"])
+def test_a_folder_of_version_1_is_not_replaced_by_another_study(version_1, here, capsys, name):
+    Path("day2").mkdir()
+    write_case(here / "day2", name, 2)
+    assert "--overwrite" in refusal("batch day2 --out out", capsys)
+
+
+def test_a_record_of_a_later_version_is_refused(version_1, capsys):
+    Path("out/.kconvex/records/a.json").write_text('{"version": 3}')
+    assert "later" in refusal(version_1, capsys)
+
+
+def test_dicom_files_among_other_images_are_cases_like_them(here, redone):
+    Path("mixed").mkdir()
+    image = cell_phantom(0, 2, (96, 96)).scan.data
+    tifffile.imwrite("mixed/well.tif", image)
+    for number, slices in ((1, 1), (2, 3)):
+        write_series(here / "mixed", np.stack([image] * slices).astype(np.int16), turned(), number=number)
+    assert len(redone("batch mixed --out out --workers 0")) == 3
+    assert sorted(math.prod(kc.load(path).shape) for path in Path("out/results").iterdir()) == [9216, 9216, 3 * 9216]
 
 
 def test_a_case_can_have_settings_of_its_own(truths, redone):

@@ -4,7 +4,8 @@
     kconvex batch images/ --cells --out cells     pairs NAME.tif with NAME_seeds.csv, if there is one
 
 The folder gets results/, previews/, table.csv, status.csv and index.html. Run the same command again to resume:
-only what is missing, or whose input or settings changed, is redone. The exit status is 1 if any case failed.
+only what is missing, or whose input or settings changed, is redone, and results that you have corrected are measured
+again. The exit status is 1 if any case failed.
 """
 
 import sys
@@ -36,7 +37,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="the results' format, such as .nii.gz; may be repeated. Default: .seg.nrrd",
     )
     results.add_content(parser)
-    outputs.add_switches(parser, "also replace files that were edited or that this batch did not write")
+    outputs.add_switches(parser, "also replace files that were edited, or that are another study's or program's")
     cells.add_cluster(parser, "cases")
     inputs.add_reading(parser, time=False)
     settings.add_settings(parser)
@@ -73,7 +74,7 @@ def run(args: Namespace) -> int:
     def ended(outcome: report.Outcome) -> None:
         if outcome.status == "failed":
             tqdm.write(f"kconvex: {outcome.case.title} failed: {outcome.message}", file=sys.stderr)
-        elif outcome.status == "done" and not args.quiet:
+        elif outcome.status != "kept" and not args.quiet:
             tqdm.write(f"{outcome.case.title}: {' '.join((f'{outcome.message}.', *outcome.notes[:1]))}")
 
     with Cluster(args.scheduler, args.workers) as cluster, progress_bar(args) as progress:

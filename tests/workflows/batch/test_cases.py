@@ -98,3 +98,19 @@ def test_two_seed_files_for_one_image_are_not_chosen_between(tmp_path):
 def test_a_folder_without_images_is_refused(tmp_path):
     with pytest.raises(InputError, match="no images"):
         find_cases(tmp_path)
+
+
+@pytest.mark.parametrize("row", ["Total,,7", ",TOTAL:,7", "Grand total (2),,7", "Mean,,3.5", "n = 2,,"])
+def test_a_summary_row_is_no_case(listed, row):
+    cases = listed(f"image,case,dose\ntotal.tif,,3\nb.tif,Total,4\n{row}")
+    assert [case.image.name for case in cases] == ["total.tif", "b.tif"]
+
+
+def test_a_stray_dicom_file_hides_no_other_image(tmp_path):
+    make(tmp_path, "a.tif", "b.tif", "stray.dcm", "p1/1.dcm")
+    assert [case.name for case in find_cases(tmp_path)] == ["a", "b", "p1", "stray"]
+
+
+def test_a_dicom_folder_that_holds_its_seeds_is_one_image(tmp_path):
+    make(tmp_path, "1.dcm", "2.dcm", "seeds.nii.gz", "liver_mask.nii.gz", "notes.txt")
+    assert [case.image for case in find_cases(tmp_path)] == [tmp_path]

@@ -4,13 +4,15 @@ import difflib
 import os
 import re
 import unicodedata
+import warnings
 from collections import Counter, defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from napari_kconvex.errors import InputError
-from napari_kconvex.io.images import format_of, is_dicom, is_image, stem
+from napari_kconvex.io.failures import reading
+from napari_kconvex.io.images import format_of, is_dicom, is_image, is_segmentation, stem
 from napari_kconvex.io.tables import read_table
 
 FILE_COLUMNS = ("image", "seeds", "background", "settings")
@@ -19,6 +21,10 @@ MAX_NAME = 100
 
 _ROLES = {"seeds": "seeds", "seed": "seeds", "points": "seeds", "clicks": "seeds", "background": "background"}
 _COMPANION = re.compile(rf"(.+)[-_. ]({'|'.join(_ROLES)}|truth|masks?|labels?)", re.IGNORECASE)
+_ROLE = re.compile(rf"(.+[-_. ])?({'|'.join(_ROLES)}|truth|masks?|labels?)", re.IGNORECASE)
+"""The name of a file that marks an image and is none itself."""
+_NOT_IMAGES = ("SEG", "RTSTRUCT", "RTPLAN", "RTDOSE", "SR", "PR", "KO")
+_SUMMARY = re.compile(r"((grand|sub)[ -]?)?(totals?|sum|mean|average|median|count|n ?=)(\W.*)?", re.IGNORECASE)
 _ENDING = re.compile(r"(\.(seg|mrk|ome))?(\.nii)?\.[a-z]+[0-9]?$", re.IGNORECASE)
 
 
@@ -34,6 +40,8 @@ class Case:
         The manifest's other columns, which the combined table repeats.
     fault
         Why the case cannot be run, if that is already known.
+    study
+        The manifest, folder or image from which `find_cases` took it.
     """
 
     name: str
@@ -45,6 +53,7 @@ class Case:
     time: int | None = None
     extras: dict[str, str] = field(default_factory=dict)
     fault: str = ""
+    study: Path | None = None
 
     @property
     def title(self) -> str:
@@ -60,16 +69,11 @@ def find_cases(source: Path, skip: Collection[Path] = ()) -> list[Case]:
     source = source.absolute()
     if not source.exists():
         raise InputError(f"{source} does not exist; name a manifest, a folder of images, or an image.")
-    if source.is_dir() and not _is_one_image(source):
+    if source.is_dir() and format_of(source) != "ome_zarr":
         cases = _of_folder(source, {path.resolve() for path in skip})
     else:
         cases = [Case("", source)] if is_image(source) else _of_manifest(source)
-    return _named(cases)
-
-
-def _is_one_image(folder: Path) -> bool:
-    """A folder of DICOM slices is one image; a folder of such folders is a study."""
-    return format_of(folder) == "ome_zarr" or any(p.name != "DICOMDIR" and is_dicom(p) for p in folder.iterdir())
+    return [replace(case, study=source) for case in _named(cases)]
 
 
 def _of_manifest(path: Path) -> list[Case]:
@@ -85,6 +89,8 @@ def _of_manifest(path: Path) -> list[Case]:
     for row, line in enumerate(table.lines):
         cells = {name: values[row] for name, values in columns.items()}
         files = {role: _beside(path, cells[role]) for role in FILE_COLUMNS if cells.get(role)}
+        if _is_summary(table.rows[row], files.get("image")):
+            continue
         case = Case(
             _safe(cells.get("case", "")),
             files.get("image", path.parent / f"line {line}"),
@@ -104,15 +110,30 @@ def _of_manifest(path: Path) -> list[Case]:
     return cases
 
 
+def _is_summary(cells: list[str], image: Path | None) -> bool:
+    """Whether a row is a spreadsheet's "Total" or the like: it begins with such a word, and names no image."""
+    if image is not None and (image.exists() or is_image(image)):
+        return False
+    return bool(_SUMMARY.fullmatch(next(filter(None, cells), "")))
+
+
 def _beside(manifest: Path, text: str) -> Path:
     """A manifest written on Windows has backslashes."""
     return manifest.parent / os.path.expanduser(text.replace("\\", "/"))  # noqa: PTH111
 
 
 def _of_folder(folder: Path, skip: set[Path]) -> list[Case]:
-    """Pair NAME.ext or NAME_image.ext with NAME_seeds.ext and NAME_background.ext."""
+    """Pair NAME.ext or NAME_image.ext with NAME_seeds.ext and NAME_background.ext.
+
+    A folder whose only images are DICOM files is itself one image.
+    """
     entries = sorted(p for p in folder.iterdir() if not p.name.startswith(".") and p.resolve() not in skip)
-    images = [path for path in entries if not path.name.lower().endswith(".seg.nrrd") and is_image(path)]
+    loose = {path for path in entries if is_dicom(path)}
+    images = [path for path in entries if path not in loose and is_image(path) and not is_segmentation(path)]
+    if loose and all(_ROLE.fullmatch(stem(path)) for path in images):
+        return [Case("", folder)]
+    lone, series = _dicom_cases(folder, sorted(loose))
+    images = sorted(images + lone)
     bases = {path: re.sub(r"[-_. ](image|img)$", "", stem(path), flags=re.IGNORECASE) for path in images}
     known = {base.casefold() for base in bases.values()}
     companions: dict[tuple[str, str], list[Path]] = defaultdict(list)
@@ -130,9 +151,28 @@ def _of_folder(folder: Path, skip: set[Path]) -> list[Case]:
             names = " and ".join(rival.name for rival in rivals)
             case = replace(case, fault=f"Both {names} could belong to {path.name}; keep one, or write a manifest.")
         cases.append(case)
-    if not cases:
+    if not cases and not series:
         raise InputError(f"{folder} holds no images; those in its subfolders need a manifest that lists them.")
-    return cases
+    return cases + series
+
+
+def _dicom_cases(folder: Path, files: list[Path]) -> tuple[list[Path], list[Case]]:
+    """Sort the DICOM files that lie among other images: those that are a whole image, and a case for each series."""
+    if not files:
+        return [], []
+    import pydicom
+
+    by_series: dict[str | Path, list[Path]] = defaultdict(list)
+    for file in files:
+        try:
+            with reading(file, "DICOM"), warnings.catch_warnings(action="ignore"):
+                header = pydicom.dcmread(file, specific_tags=["SeriesInstanceUID", "Modality"], force=True)
+                if file.name != "DICOMDIR" and header.get("Modality") not in _NOT_IMAGES:
+                    by_series[header.get("SeriesInstanceUID") or file].append(file)
+        except InputError:
+            by_series[file].append(file)  # its case fails with the reader's message
+    lone = [group[0] for group in by_series.values() if len(group) == 1]
+    return lone, [Case("", folder, series=str(uid)) for uid, group in by_series.items() if len(group) > 1]
 
 
 def _named(cases: list[Case]) -> list[Case]:

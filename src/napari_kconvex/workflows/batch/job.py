@@ -15,18 +15,21 @@ from napari_kconvex.io.results import check_result_path, save
 from napari_kconvex.io.seeds import read_background, read_seeds
 from napari_kconvex.progress import Progress, silent
 from napari_kconvex.results.preview import preview
+from napari_kconvex.results.segmentation import Segmentation
 from napari_kconvex.results.summary import summary
 from napari_kconvex.scan import Scan
 from napari_kconvex.settings import Settings
 from napari_kconvex.workflows import tiles
 from napari_kconvex.workflows.batch.cases import Case
-from napari_kconvex.workflows.batch.ledger import Ledger, Record, stamp
+from napari_kconvex.workflows.batch.checkpoint import Checkpoint, Record, Table, stamp
+from napari_kconvex.workflows.batch.edits import edited_result
 from napari_kconvex.workflows.cluster import Cluster
 from napari_kconvex.workflows.inputs import as_scan
 from napari_kconvex.workflows.one_object import segment
 
 NATIVE = ".seg.nrrd"
 PREVIEW_SIZE = 1000
+EDITED = "The result was edited; it is kept, and measured as it is now."
 
 
 @dataclass(frozen=True)
@@ -58,12 +61,21 @@ class Recipe:
 
 @dataclass(frozen=True)
 class Job:
-    """`key` identifies the recipe and the state of the inputs."""
+    """The work on one case.
+
+    Attributes
+    ----------
+    record
+        Describes the recipe and the inputs. If it lists `edited` results, they are measured and nothing is solved.
+    protected
+        The outputs that the user has edited, which are not written.
+    """
 
     case: Case
     recipe: Recipe
-    ledger: Ledger
-    key: str
+    checkpoint: Checkpoint
+    record: Record
+    protected: tuple[str, ...] = ()
 
     def outputs(self) -> list[str]:
         """Return the names of the preview and then the results."""
@@ -83,18 +95,19 @@ def run_job(job: Job, cluster: Cluster | None = None, progress: Progress = silen
     """Run one case. Without `cluster`, return None for an image whose tiles should be shared among the workers."""
     case, recipe = job.case, job.recipe
     scan = _read(job)
-    record: Record = {"key": job.key, "sources": _other_sources(case, scan)}
+    record = job.record.replace(sources=_other_sources(case, scan))
     if case.time is None and time_points(scan) > 1:
-        return Staged(job.ledger.new_stage(), record | {"times": time_points(scan)})
+        return Staged(job.checkpoint.new_stage(), record.replace(times=time_points(scan)))
     scan = _at_time(scan, case)
+    if record.edited:
+        result = edited_result([job.checkpoint.out / name for name in record.edited], scan, recipe.kind, recipe.content)
+        return _staged(job, job.checkpoint.new_stage(), record.replace(notes=[EDITED]), result, scan)
     if recipe.kind == "cells" and tiles.is_large(scan) and cluster is None and not isinstance(scan.data, np.ndarray):
         return None
 
-    stage = job.ledger.new_stage()
-    picture, *results = (stage / name for name in job.outputs())
-    for path in picture, results[0]:
-        path.parent.mkdir()
-    for path in results:
+    stage = job.checkpoint.new_stage()
+    for path in (stage / name for name in job.outputs()[1:]):
+        path.parent.mkdir(exist_ok=True)
         try:
             check_result_path(path, scan, content=recipe.content)
         except InputError as error:
@@ -110,12 +123,21 @@ def run_job(job: Job, cluster: Cluster | None = None, progress: Progress = silen
         raise InputError(f"{case.image.name} has no seeds; give it some, or pass --cells to have cells found.")
     else:
         result = segment(scan, seeds, background, settings=recipe.settings, name=recipe.name, progress=progress)
+    return _staged(job, stage, record.replace(notes=[*notes, *result.notes]), result, scan)
 
-    for path in results:
-        save(result, path, content=recipe.content)
-    write_preview(preview(result, scan, PREVIEW_SIZE), picture)
-    table = tiles.measure_tiled(result).to_dict("split", index=False)
-    return Staged(stage, record | {"table": table, "summary": summary(result), "notes": [*notes, *result.notes]})
+
+def _staged(job: Job, stage: Path, record: Record, result: Segmentation, scan: Scan) -> Staged:
+    """Write the outputs of a result into `stage`, and add its measurements to the record."""
+    picture = job.outputs()[0]
+    for name in job.outputs():
+        if name not in job.protected:
+            (stage / name).parent.mkdir(exist_ok=True)
+            if name == picture:
+                write_preview(preview(result, scan, PREVIEW_SIZE), stage / name)
+            else:
+                save(result, stage / name, content=job.recipe.content)
+    table = Table(**tiles.measure_tiled(result).to_dict("split", index=False))
+    return Staged(stage, record.replace(table=table, summary=summary(result)))
 
 
 def _read(job: Job, *, keep: bool = False) -> Scan:
@@ -124,7 +146,7 @@ def _read(job: Job, *, keep: bool = False) -> Scan:
     if not keep and job.case.time is None:
         return read(job.case.image, **options)
     frozen = tuple((name, tuple(value) if isinstance(value, list) else value) for name, value in options.items())
-    return _shared(job.case.image, frozen, job.ledger.run)
+    return _shared(job.case.image, frozen, job.checkpoint.run)
 
 
 @lru_cache(1)

@@ -14,7 +14,7 @@ from napari_kconvex.workflows.batch.cases import Case
 
 FILES = TABLE, STATUS, SHEET = ("table.csv", "status.csv", "index.html")
 
-Status = Literal["done", "kept", "failed"]
+Status = Literal["done", "edited", "kept", "failed"]
 
 _STYLE = """
 body { margin: 1.5rem; background: #16181d; color: #e4e6eb; font: 15px/1.4 system-ui, sans-serif }
@@ -30,7 +30,9 @@ img { display: block; width: 100%; max-height: 30rem; margin-bottom: .4rem; obje
 
 @dataclass(frozen=True)
 class Outcome:
-    """How one case ended. "kept" means that the outputs of an earlier run still hold.
+    """How one case ended.
+
+    "kept" means that the outputs of an earlier run still hold, and "edited" that a corrected result was measured.
 
     Attributes
     ----------
@@ -53,7 +55,12 @@ class Outcome:
 def tally(outcomes: list[Outcome]) -> str:
     """Return, for example, "16 cases: 3 done, 12 already up to date, 1 failed"."""
     counts = Counter(outcome.status for outcome in outcomes)
-    words: dict[Status, str] = {"done": "done", "kept": "already up to date", "failed": "failed"}
+    words: dict[Status, str] = {
+        "done": "done",
+        "edited": "edited and measured again",
+        "kept": "already up to date",
+        "failed": "failed",
+    }
     listed = ", ".join(f"{counts[status]} {word}" for status, word in words.items() if counts[status])
     return f"{len(outcomes)} case{'' if len(outcomes) == 1 else 's'}: {listed}"
 

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -13,8 +14,8 @@ from napari_kconvex.progress import Progress, silent
 from napari_kconvex.workflows import cells, one_object
 from napari_kconvex.workflows.batch import report
 from napari_kconvex.workflows.batch.cases import Case
+from napari_kconvex.workflows.batch.checkpoint import Checkpoint, Location, Record, stamp
 from napari_kconvex.workflows.batch.job import Job, Recipe, Staged, forget_images, run_job
-from napari_kconvex.workflows.batch.ledger import Ledger, Record, stamp
 from napari_kconvex.workflows.batch.report import Outcome
 from napari_kconvex.workflows.cluster import Cluster
 
@@ -36,7 +37,8 @@ def run_batch(
     """Run a study into the folder `out`, and return the outcome of each case and time point, in order.
 
     A case that fails does not stop the others. Files that the batch did not write, or that were edited since, are
-    replaced only with `overwrite`; the cases' own files and `inputs` never are. `ended` hears of each outcome at once.
+    replaced only with `overwrite`, as are the outputs of another study; the cases' own files and `inputs` never are.
+    An edited result is measured again. `ended` is called with each outcome at once.
     """
     recipe = recipe or Recipe()
     recipe = replace(recipe, kind=recipe.kind or ("object" if any(case.seeds for case in cases) else "cells"))
@@ -45,9 +47,12 @@ def run_batch(
     for case in cases:
         if case.image.is_dir() and out.resolve().is_relative_to(case.image.resolve()):
             raise InputError(f"The output folder {out} lies in the image {case.image}; choose one outside it.")
-    study = _Study(Ledger(out), recipe, cluster or Cluster(workers=0), overwrite, protected, progress, ended)
-    with study.ledger.locked():
+    study = _Study(Checkpoint(out), recipe, cluster or Cluster(workers=0), overwrite, protected, progress, ended)
+    with study.checkpoint.locked():
         study.require_writable(_REPORT, list(report.FILES))
+        location = study.checkpoint.locate(cases[0].study) if cases and cases[0].study else None
+        if not overwrite:
+            study.require_same_study(cases, location)
         try:
             study.run(cases)
         finally:
@@ -55,16 +60,16 @@ def run_batch(
         order = {case.name: number for number, case in enumerate(cases)}
         outcomes = sorted(study.outcomes, key=lambda outcome: (order[outcome.case.name], outcome.case.time or 0))
         progress(1, "Writing the table")
-        stage = study.ledger.new_stage()
+        stage = study.checkpoint.new_stage()
         report.write(outcomes, stage)
-        study.commit(_REPORT, Staged(stage, {}))
+        study.commit(_REPORT, Staged(stage, Record(location=location, cases=list(order))))
     return outcomes
 
 
 class _Study:
     def __init__(
         self,
-        ledger: Ledger,
+        checkpoint: Checkpoint,
         recipe: Recipe,
         cluster: Cluster,
         overwrite: bool,
@@ -72,7 +77,7 @@ class _Study:
         progress: Progress,
         ended: Callable[[Outcome], None],
     ) -> None:
-        self.ledger, self.recipe, self.cluster = ledger, recipe, cluster
+        self.checkpoint, self.recipe, self.cluster = checkpoint, recipe, cluster
         self.overwrite, self.protected = overwrite, protected
         self.progress, self.ended = progress, ended
         self.stamp = cache(stamp)
@@ -110,18 +115,22 @@ class _Study:
     def _plan(self, case: Case) -> Job | None:
         """Return the job for a case, or settle the case here if it is up to date or cannot be run."""
         self._tell("Looking for changes")
-        record = self.ledger.record(case.title)
+        record = self.checkpoint.record(case.title)
         try:
             job = self._job(case)
-            states = {self.ledger.state(record, name) for name in record.get("current", ())}
-            unchanged = record.get("key") == job.key and all(
-                self.stamp(case.image.parent / name) == value for name, value in record["sources"].items()
-            )
-            if unchanged and states <= ({"current"} if self.overwrite else {"current", "foreign"}):
-                edited = ["An output was edited and is kept; the table is of the result as first written."]
-                notes = [*record.get("notes", ()), *(edited if "foreign" in states else ())]
-                self._settle(case, "kept", record | {"notes": notes})
-                return None
+            if self._same_inputs(job, record) and (record.times or record.current):
+                states = {name: self.checkpoint.state(record, name) for name in record.current}
+                protected = () if self.overwrite else tuple(name for name in states if states[name] == "foreign")
+                outlines = (name for name in job.outputs()[1:] if name in protected and not name.endswith(".csv"))
+                edited = {name: stamp(self.checkpoint.out / name) for name in outlines}
+                now = record.replace(location=job.record.location, image=job.record.image, edited=edited)
+                if edited == record.edited and all(states[name] == "current" or name in protected for name in states):
+                    if now != record:
+                        self.checkpoint.store(case.title, now)
+                    self._settle(case, "kept", now)
+                    return None
+                if edited:
+                    return replace(job, record=now, protected=protected)
             self.require_writable(case.title, job.outputs())
         except (InputError, OSError) as error:
             self._fail(case, error)
@@ -142,18 +151,63 @@ class _Study:
         stamps = {role: self.stamp(path) for role, path in case.files.items() if role != "settings"}
         described = {**vars(recipe), "settings": recipe.settings.model_dump(mode="json", exclude_defaults=True)}
         key = json.dumps([described, stamps, case.series], sort_keys=True)
-        return Job(case, recipe, self.ledger, hashlib.sha256(key.encode()).hexdigest())
+        digest, location = hashlib.sha256(key.encode()).hexdigest(), self.checkpoint.locate(case.image)
+        return Job(case, recipe, self.checkpoint, Record(key=digest, location=location, image=stamps["image"]))
+
+    def _same_inputs(self, job: Job, record: Record) -> bool:
+        return record.key == job.record.key and self._same_sources(job.case, record)
+
+    def _same_sources(self, case: Case, record: Record) -> bool:
+        return all(self.stamp(case.image.parent / name) == value for name, value in record.sources.items())
+
+    def require_same_study(self, cases: list[Case], location: Location | None) -> None:
+        """Refuse to replace the result of another image, or to drop the rows of another study from the table."""
+        checkpoint, cure = self.checkpoint, "choose another output folder, or pass --overwrite"
+        known = []
+        for case in cases:
+            self.progress(0, "Looking for changes")
+            record = checkpoint.record(case.title)
+            if record.times or any((checkpoint.out / name).exists() for name in record.current):
+                with suppress(InputError, OSError):
+                    known.append((self._job(case), record))
+        # Version 1 does not say which image a result is of. One unchanged case shows that the study is the same.
+        resumed = any(record.location is None and self._same_inputs(job, record) for job, record in known)
+        for job, record in known:
+            case = job.case
+            if record.location is None:
+                other = "" if resumed else "another image, or other settings"
+            else:
+                moved = record.image == job.record.image and self._same_sources(case, record)
+                other = (
+                    "" if moved or record.location.matches(checkpoint.locate(case.image)) else record.location.absolute
+                )
+            if other:
+                raise InputError(
+                    f"The result {case.name} in {checkpoint.out} is of {other}, and that of {case.image} would "
+                    f"replace it; {cure}."
+                )
+        earlier = checkpoint.record(_REPORT)
+        if not (checkpoint.out / report.TABLE).exists():
+            return
+        if earlier.cases is None:
+            dropped = not any(checkpoint.record(case.title).key for case in cases)
+        else:
+            same = earlier.location.matches(location) if earlier.location and location else earlier.location is location
+            dropped = not same and not set(earlier.cases) <= {case.name for case in cases}
+        if dropped:
+            study = earlier.location.absolute if earlier.location else "another study"
+            raise InputError(f"The table in {checkpoint.out} is of {study}, whose rows would be lost; {cure}.")
 
     def require_writable(self, title: str, names: list[str]) -> None:
         for name in names:
-            if (self.ledger.out / name).resolve() in self.protected:
-                raise InputError(f"{self.ledger.out / name} is an input; choose another output folder.")
+            if (self.checkpoint.out / name).resolve() in self.protected:
+                raise InputError(f"{self.checkpoint.out / name} is an input; choose another output folder.")
         if not self.overwrite:
-            self.ledger.require_own(title, names)
+            self.checkpoint.require_own(title, names)
 
     def commit(self, title: str, staged: Staged) -> None:
-        self.require_writable(title, list(self.ledger.staged(staged.stage)))
-        self.ledger.commit(title, staged.stage, staged.record)
+        self.require_writable(title, list(self.checkpoint.staged(staged.stage)))
+        self.checkpoint.commit(title, staged.stage, staged.record)
 
     def _finish(self, job: Job, staged: Staged | Exception) -> None:
         if isinstance(staged, Exception):
@@ -162,15 +216,15 @@ class _Study:
             self.commit(job.case.title, staged)
         except (InputError, OSError) as error:
             return self._fail(job.case, error)
-        return self._settle(job.case, "done", self.ledger.record(job.case.title))
+        return self._settle(job.case, "edited" if job.record.edited else "done", self.checkpoint.record(job.case.title))
 
     def _settle(self, case: Case, status: report.Status, record: Record) -> None:
-        if "times" in record:
-            self.waiting += [replace(case, time=time) for time in range(record["times"])]
-            self.total += record["times"] - 1
+        if record.times:
+            self.waiting += [replace(case, time=time) for time in range(record.times)]
+            self.total += record.times - 1
         else:
-            files = tuple(sorted(record["current"]))
-            self._end(Outcome(case, status, record["summary"], tuple(record["notes"]), files, record["table"]))
+            files, table = tuple(sorted(record.current)), record.table and record.table.model_dump()
+            self._end(Outcome(case, status, record.summary, tuple(record.notes), files, table))
 
     def _fail(self, case: Case, error: Exception) -> None:
         if isinstance(error, MemoryError):
