@@ -5,6 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
+Xform = tuple[int, tuple[float, ...]]
+"""A NIfTI qform or sform: its code, and the row-major 4 x 4 matrix from the image's LPS millimetres to its own."""
+
 
 @dataclass(frozen=True)
 class Geometry:
@@ -20,12 +23,18 @@ class Geometry:
         The header of the source file as ITK states it: the LPS position (x, y, z) of the first pixel and the
         row-major direction matrix. None where the source has no position. An origin without a direction is a
         position on a microscope's stage, along the image's own axes.
+    xforms
+        The qform and the sform of a NIfTI source, which are written back. None if both are the scanner's position.
+    frame_of_reference
+        The UID of a DICOM source's coordinate system. It identifies a study, so only DICOM outputs hold it.
     """
 
     spacing: tuple[float, ...]
     units: str = "pixel"
     origin: tuple[float, ...] | None = None
     direction: tuple[float, ...] | None = None
+    xforms: tuple[Xform, ...] | None = field(default=None, compare=False, repr=False, kw_only=True)
+    frame_of_reference: str | None = field(default=None, compare=False, repr=False, kw_only=True)
 
     @property
     def solid_spacing(self) -> tuple[float, ...]:

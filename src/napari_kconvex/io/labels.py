@@ -12,7 +12,7 @@ from napari_kconvex.imageops import boxes
 from napari_kconvex.io import images
 from napari_kconvex.io.failures import PathLike, as_path
 from napari_kconvex.io.formats.stored import Stored, require_room, size_text
-from napari_kconvex.io.space import affine_of, factor, transformed, versions
+from napari_kconvex.io.space import affine_of, factor, in_space_of, transformed, versions
 from napari_kconvex.scan import Geometry, Scan
 
 MAX_COLOURS = 4096
@@ -109,9 +109,10 @@ def grid_mapping(path: Path, labels: Grid, like: Grid) -> np.ndarray | None:
             f"{path} has {size_text(labels.shape)} pixels and the image {size_text(like.shape)}, and one of them has "
             f"no position to place it by; save it in the image's shape.{turned}"
         )
-    if same_shape and any(_differ_only_in_spacing(labels.geometry, one) for one in versions(like.geometry)):
+    geometry = in_space_of(labels.geometry, like.geometry, same_shape=same_shape)
+    if same_shape and any(_differ_only_in_spacing(geometry, one) for one in versions(like.geometry)):
         return None
-    mapping = _mapping(path, labels.geometry, like.geometry)
+    mapping = _mapping(path, geometry, like.geometry)
     _require_same_scan(path, labels, like, mapping)
     corners = np.array(list(product(*[(0, n - 1) for n in (1, *labels.shape)[-3:]])))
     return None if same_shape and np.abs(transformed(corners, mapping) - corners).max() < 0.25 else mapping

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -31,7 +31,8 @@ def software_version() -> str:
 
 def stamped(geometry: Geometry, content: Mapping[str, Any] | None = None) -> Record:
     """Return `content` with the format's version, the program's, and the geometry at full precision."""
-    stamp = {"software": SOFTWARE, "format": FORMAT, "version": software_version(), "geometry": asdict(geometry)}
+    stored = asdict(geometry, dict_factory=lambda items: {k: v for k, v in items if k != "frame_of_reference"})
+    stamp = {"software": SOFTWARE, "format": FORMAT, "version": software_version(), "geometry": stored}
     return {**stamp, **(content or {}), **stamp}
 
 
@@ -102,7 +103,8 @@ def recorded_geometry(record: Record) -> Geometry:
 
 def _geometry(stored: Record) -> Geometry:
     origin, direction = (stored[key] and tuple(stored[key]) for key in ("origin", "direction"))
-    geometry = Geometry(tuple(stored["spacing"]), stored["units"], origin, direction)
+    xforms = tuple((code, tuple(matrix)) for code, matrix in stored.get("xforms") or ()) or None
+    geometry = Geometry(tuple(stored["spacing"]), stored["units"], origin, direction, xforms=xforms)
     return corrected(geometry, _geometry(stored["stated"])) if "stated" in stored else geometry
 
 
@@ -111,6 +113,7 @@ def exact_geometry(header: Geometry, record: Record | None) -> Geometry:
     if record is None:
         return header
     recorded = recorded_geometry(record)
+    recorded = replace(recorded, xforms=header.xforms or recorded.xforms)
     if header.origin is None:
         steps = np.multiply(recorded.spacing, factor(recorded.units, header.units))
         stated = (header.spacing[-1], *header.spacing)[-len(steps) :]

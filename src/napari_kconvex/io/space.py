@@ -1,11 +1,10 @@
 """Geometry as a matrix from pixel indices to physical positions, and units of length."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, fields, replace
 
 import numpy as np
 
-from napari_kconvex.scan import Geometry
+from napari_kconvex.scan import Geometry, Xform
 
 _MILLIMETRES = {"m": 1e3, "cm": 10.0, "mm": 1.0, "um": 1e-3, "nm": 1e-6, "pm": 1e-9, "angstrom": 1e-7, "inch": 25.4}
 _SPELLINGS = {
@@ -31,19 +30,20 @@ class Corrected(Geometry):
     stated: Geometry = field(kw_only=True, repr=False)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Geometry) and _values(self) == _values(other)
+        return isinstance(other, Geometry) and plain(self) == plain(other)
 
     def __hash__(self) -> int:
-        return hash(_values(self))
+        return hash(plain(self))
 
 
-def _values(geometry: Geometry) -> tuple[Any, ...]:
-    return geometry.spacing, geometry.units, geometry.origin, geometry.direction
+def plain(geometry: Geometry) -> Geometry:
+    """Return `geometry` without the one that it replaces."""
+    return Geometry(**{one.name: getattr(geometry, one.name) for one in fields(Geometry)})
 
 
 def corrected(geometry: Geometry, stated: Geometry) -> Geometry:
     """Return `geometry` such that it remembers the one that it replaces."""
-    return stated if geometry == stated else Corrected(*_values(geometry), stated=stated)
+    return stated if geometry == stated else Corrected(**vars(plain(geometry)), stated=stated)
 
 
 def versions(geometry: Geometry) -> list[Geometry]:
@@ -100,3 +100,40 @@ def geometry_from(affine: np.ndarray, ndim: int, units: str) -> Geometry:
 
 def transformed(points: np.ndarray, affine: np.ndarray) -> np.ndarray:
     return points @ affine[:3, :3].T + affine[:3, 3]
+
+
+def untilted(affine: np.ndarray) -> np.ndarray:
+    """Return `affine` with the slices stacked along their normal, as programs that allow no shear place them."""
+    normal, upright = np.cross(affine[:3, 0], affine[:3, 1]), affine.copy()
+    upright[:3, 2] = normal * (affine[:3, 2] @ normal) / (normal @ normal)
+    return upright
+
+
+def in_space_of(labels: Geometry, image: Geometry, *, same_shape: bool) -> Geometry:
+    """Return the geometry of labels in the coordinates of the image that they were drawn on.
+
+    Programs read one header differently. Some drop its unit, nibabel goes by NIfTI's sform where ITK goes by the
+    qform, and ITK ignores a gantry's tilt. The labels that they save inherit that reading.
+    """
+    stated = versions(image)[-1]
+    if labels.units == "mm" and is_length(stated.units):
+        ratio = min(labels.spacing) / min(stated.spacing)
+        if abs(np.log(ratio)) < abs(np.log(ratio * factor("mm", stated.units))):
+            labels = replace(labels, units=stated.units)
+    theirs, ours = affine_of(labels, "mm"), affine_of(stated, "mm")
+    forms = [np.reshape(matrix, (4, 4)) for _, matrix in stated.xforms or ()]
+    upright = untilted(ours)
+    # ITK spaces a tilted DICOM series by the slanted distance between its slices.
+    slanted = upright * np.append(np.linalg.norm(ours[:3, :3], axis=0) / np.linalg.norm(upright[:3, :3], axis=0), 1)
+    readings = [upright, slanted, *(form @ ours for form in forms)]
+    tolerance = 1e-4 * np.linalg.norm(ours[:3, 0])
+    if same_shape and any(np.allclose(theirs, one, rtol=1e-5, atol=tolerance) for one in readings):
+        return stated
+    if forms and labels.xforms and _goes_by_aligned_sform(labels.xforms):
+        return geometry_from(np.linalg.inv(forms[1]) @ theirs, len(labels.spacing), "mm")
+    return labels
+
+
+def _goes_by_aligned_sform(xforms: tuple[Xform, ...]) -> bool:
+    code, matrix = xforms[1]
+    return code > 1 and np.array_equal(matrix, np.eye(4).ravel())

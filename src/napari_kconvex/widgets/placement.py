@@ -1,6 +1,7 @@
 """Where a layer lies: its transform, its units and the header of its file."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from napari.layers import Layer
 from napari.utils.transforms import Affine, CompositeAffine
 from pint import get_application_registry
 
-from napari_kconvex.io.space import affine_of, is_length, unit_name
+from napari_kconvex.io.space import affine_of, is_length, plain, unit_name
 from napari_kconvex.scan import Geometry
 
 Meta = dict[str, Any]
@@ -94,7 +95,7 @@ def geometry_of(meta: Mapping[str, Any], ndim: int, axes: list[int] | None = Non
         return Geometry(tuple(spacing.tolist()), name)
     if np.allclose(spacing, header.spacing, rtol=1e-9, atol=0) and name in ("pixel", header.units):
         return header
-    return Geometry(tuple(spacing.tolist()), name, header.origin, header.direction)
+    return replace(plain(header), spacing=tuple(spacing.tolist()), units=name)
 
 
 def units_of(meta: Mapping[str, Any], ndim: int) -> list[Any]:

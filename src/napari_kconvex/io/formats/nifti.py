@@ -14,11 +14,13 @@ from numpy.lib.recfunctions import structured_to_unstructured
 
 from napari_kconvex.io import records
 from napari_kconvex.io.formats.stored import Series, Stored, require_room, rescaled
-from napari_kconvex.io.space import affine_of, factor, geometry_from, is_length, unit_name
+from napari_kconvex.io.space import affine_of, factor, geometry_from, is_length, unit_name, untilted
 from napari_kconvex.scan import Geometry
 
 _RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 _SCANNER, _COMMENT = 1, 6
+_IDENTITY = tuple(np.eye(4).ravel().tolist())
+_USUAL = ((_SCANNER, _IDENTITY),) * 2
 _UNITS = {1: "m", 3: "um"}
 _UNHEARD = logging.Logger(__name__, logging.CRITICAL + 1)
 """nibabel would print each fault of a header before it raises it."""
@@ -51,24 +53,35 @@ def _read(path: Path) -> Stored:
 
 
 def _geometry(header: Any, ndim: int) -> Geometry:
-    """Where the two stated positions differ, choose as ITK and so 3D Slicer do, but keep a gantry's tilt."""
+    """Place the image by one of the header's two matrices, and keep both for writing."""
     units = _UNITS.get(int(header["xyzt_units"]) % 8, "mm")
-    sform, code = header.get_sform(coded=True)
-    is_usable = code > 0 and np.linalg.det(sform) != 0
-    if is_usable and (code == _SCANNER or header["qform_code"] <= 0 or _is_tilted(sform)):
-        return geometry_from(_RAS_TO_LPS @ sform, ndim, units)
-    if header["qform_code"] > 0:
-        qform = header.get_qform()
-        # A quaternion of three rounded numbers states the same position less exactly.
-        is_same = is_usable and np.allclose(sform, qform, atol=1e-3 * header["pixdim"][1])
-        return geometry_from(_RAS_TO_LPS @ (sform if is_same else qform), ndim, units)
-    return replace(geometry_from(np.diag([*header["pixdim"][1:4], 1.0]), ndim, units), origin=None, direction=None)
+    (qform, qcode), (sform, scode) = header.get_qform(coded=True), header.get_sform(coded=True)
+    if scode and not abs(np.linalg.det(sform)) > 0:
+        sform, scode = None, 0
+    if not (qcode or scode):
+        unplaced = geometry_from(np.diag([*header["pixdim"][1:4], 1.0]), ndim, units)
+        return replace(unplaced, origin=None, direction=None, xforms=((0, _IDENTITY),) * 2)
+    # A quaternion is rounded more coarsely than a matrix, and cannot state a tilt.
+    if qcode and scode and _is_rigid_version(qform, sform):
+        qform = sform
+    # ITK, and so 3D Slicer, choose like this.
+    affine = sform if scode == _SCANNER or not qcode else qform
+    to_lps = np.diag([factor(units, "mm")] * 3 + [1]) @ _RAS_TO_LPS
+    xforms = tuple(
+        (int(code), _IDENTITY)
+        if not code or form is affine
+        else (int(code), tuple((to_lps @ form @ np.linalg.inv(to_lps @ affine)).ravel().tolist()))
+        for form, code in ((qform, qcode), (sform, scode))
+    )
+    return replace(geometry_from(_RAS_TO_LPS @ affine, ndim, units), xforms=None if xforms == _USUAL else xforms)
 
 
-def _is_tilted(affine: np.ndarray) -> bool:
-    """Whether the slices are sheared, as from a tilted gantry. A quaternion cannot state that."""
-    steps = np.linalg.norm(affine[:3, :3], axis=0)
-    return bool(abs(np.linalg.det(affine[:3, :3])) < steps.prod() * (1 - 1e-7))
+def _is_rigid_version(qform: np.ndarray, sform: np.ndarray) -> bool:
+    """Whether the qform is the sform without its shear, as this program or as nibabel removes it."""
+    stripped = nib.Nifti1Header()
+    stripped.set_qform(sform)
+    tolerance = 1e-3 * np.linalg.norm(qform[:3, 0])
+    return any(np.allclose(qform, one, atol=tolerance) for one in (untilted(sform), stripped.get_qform()))
 
 
 def write(path: Path, pixels: np.ndarray, axes: str, geometry: Geometry, record: records.Record) -> None:
@@ -78,9 +91,16 @@ def write(path: Path, pixels: np.ndarray, axes: str, geometry: Geometry, record:
     if "Z" not in axes and (axes[0] == "C" or geometry.origin is not None):
         pixels = np.expand_dims(pixels, -3)
     units = "um" if factor(geometry.units, "um") <= 1 and is_length(geometry.units) else "mm"
-    affine, image = _RAS_TO_LPS @ affine_of(geometry, units), nib.Nifti1Image(pixels.T, None, dtype=pixels.dtype)
-    image.set_qform(affine, 0 if _is_tilted(affine) else _SCANNER)
-    image.set_sform(affine, _SCANNER)
+    image, from_lps = nib.Nifti1Image(pixels.T, None, dtype=pixels.dtype), _RAS_TO_LPS.copy()
+    from_lps[:3] *= factor("mm", units)
+    (qform, qcode), (sform, scode) = (
+        (from_lps @ np.reshape(matrix, (4, 4)) @ affine_of(geometry, "mm"), code)
+        for code, matrix in geometry.xforms or _USUAL
+    )
+    # ITK refuses a sheared sform unless there is a qform to use instead.
+    is_sheared = not np.allclose(sform, untilted(sform), atol=1e-5 * np.linalg.norm(sform[:3, 2]))
+    image.set_qform(untilted(qform), qcode or (scode if is_sheared else 0))
+    image.set_sform(sform, scode)
     if unit_name(geometry.units) != "pixel":
         image.header.set_xyzt_units("micron" if units == "um" else "mm")
     image.header.extensions.append(nib.nifti1.Nifti1Extension(_COMMENT, records.to_text(record).encode()))

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from napari_kconvex.errors import InputError
-from napari_kconvex.io.seeds.marks import Marks, Target, shape_pixels
-from napari_kconvex.io.space import factor, is_length
+from napari_kconvex.io.seeds.marks import Marks, Target, lps_positions, shape_pixels
+from napari_kconvex.io.space import factor, is_length, versions
 
 _SIGNS = {"LPS": (1, 1, 1), "RAS": (-1, -1, 1)}
 
@@ -23,7 +23,7 @@ def read(target: Target) -> Marks:
     found: list[np.ndarray] = []
     markups = read_markups(target.path)
     # All points of a file go by one geometry.
-    placed = target.from_lps(np.concatenate([np.empty((0, 3)), *(points for _, points in markups)]), "mm")
+    placed = _positions(target, np.concatenate([np.empty((0, 3)), *(points for _, points in markups)]))
     for kind, points in markups:
         positions, placed = placed[: len(points)], placed[len(points) :]
         if kind == "Fiducial":
@@ -34,6 +34,16 @@ def read(target: Target) -> Marks:
             line = np.concatenate([positions, positions[:1]]) if kind == "ClosedCurve" else positions
             found.append(shape_pixels(target, [line], f"markup {len(found) + 1}", filled=False))
     return dict(enumerate(found, 1))
+
+
+def _positions(target: Target, points: np.ndarray) -> np.ndarray:
+    """Return LPS points in pixels. Slicer ignores a NRRD's unit, so its millimetres may be the image's own units."""
+    stated = target.from_lps(points, "mm")
+    if target.holds(stated).all():
+        return stated
+    own = versions(target.scan.geometry)[-1]
+    relabelled = lps_positions(points, own.units, own)
+    return relabelled if target.holds(relabelled).all() else stated
 
 
 def read_markups(path: Path) -> list[tuple[str, np.ndarray]]:
