@@ -17,7 +17,7 @@ _WRITERS = {
     **dict.fromkeys([".nii.gz", ".nii"], "nifti"),
     **dict.fromkeys([".ome.tif", ".tif", ".tiff"], "tiff"),
     ".nrrd": "nrrd",
-    ".mha": "itk",
+    ".mha": "metaimage",
     ".png": "pictures",
 }
 ARRAY_SUFFIXES = tuple(_WRITERS)

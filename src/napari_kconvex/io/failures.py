@@ -1,7 +1,6 @@
 """Turn whatever goes wrong in reading a file into one clear line."""
 
 import os
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -45,8 +44,8 @@ def reading(path: PathLike, what: str) -> Iterator[Path]:
 
 
 def _gist(error: Exception) -> str:
-    """Return a library's message without its source locations and object addresses."""
+    """Return the last line of a library's message."""
     if isinstance(error, KeyError):
         return f"it has no {error}"
     lines = [line for line in str(error).splitlines() if line.strip()] or [type(error).__name__]
-    return re.sub(r"^.*(ERROR:|\(0x\w+\):|\[nrrd\] \w+:)", "", lines[-1]).strip(" .")[:160]
+    return lines[-1].strip(" .")[:160]

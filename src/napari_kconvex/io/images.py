@@ -22,7 +22,8 @@ __all__ = ["IMAGE_SUFFIXES", "is_image", "list_series", "read", "stem", "time_po
 
 _FORMATS = {
     **dict.fromkeys([".nii", ".nii.gz"], "nifti"),
-    **dict.fromkeys([".nrrd", ".nhdr", ".mha", ".mhd"], "itk"),
+    **dict.fromkeys([".nrrd", ".nhdr"], "nrrd"),
+    **dict.fromkeys([".mha", ".mhd"], "metaimage"),
     **dict.fromkeys([".tif", ".tiff", ".btf"], "tiff"),
     **dict.fromkeys([".png", ".jpg", ".jpeg"], "pictures"),
     **dict.fromkeys([".dcm", ".ima"], "dicom"),
@@ -30,7 +31,8 @@ _FORMATS = {
 }
 _CALLED = {
     "nifti": "NIfTI",
-    "itk": "NRRD or MetaImage",
+    "nrrd": "NRRD",
+    "metaimage": "MetaImage",
     "tiff": "TIFF",
     "pictures": "PNG or JPEG",
     "dicom": "DICOM",

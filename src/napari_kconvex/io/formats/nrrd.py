@@ -1,6 +1,7 @@
-"""NRRD headers and writing through pynrrd. ITK's writer takes time that grows with the square of the header."""
+"""NRRD through pynrrd, with attached or detached pixels."""
 
 import gzip
+import os
 import re
 from collections.abc import Iterable, Mapping
 from io import BytesIO
@@ -12,24 +13,137 @@ import nrrd
 import numpy as np
 
 from napari_kconvex.io import records
-from napari_kconvex.io.space import affine_of, is_length
+from napari_kconvex.io.formats.stored import Series, Stored, require_room
+from napari_kconvex.io.names import ending
+from napari_kconvex.io.space import affine_of, factor, geometry_from, is_length, unit_name
 from napari_kconvex.scan import Geometry
 
 RECORD_KEY = "kconvex"
 _COMPRESSION = 3
+_TO_LPS = {
+    **dict.fromkeys(["right-anterior-superior", "ras", "rast"], (-1, -1, 1)),
+    **dict.fromkeys(["left-anterior-superior", "las", "last"], (1, -1, 1)),
+}
+_DOMAIN_KINDS = ("domain", "space", "???", "none")
+_MOST_FILES = 10**6
+
+
+def series(path: Path) -> list[Series]:
+    return [Series((), path.name, lambda: _read(path))]
+
+
+def _read(path: Path) -> Stored:
+    with path.open("rb") as file:
+        header = read_header(file)
+        sizes, axes = header["sizes"], _axes(header, is_sequence=bool(ending(path, [".seq.nrrd", ".seq.nhdr"])))
+        dtype = stored_type(header)
+        require_room(path, sizes, 3 * dtype.itemsize)
+        name = header.pop("data file", None) or header.pop("datafile", None)
+        files = data_files(path, name, file) if name else []
+        pieces = [] if files else [_read_pixels(file, header, sizes.prod())]
+    for one in files:
+        with one.open("rb") as file:
+            pieces.append(_read_pixels(file, header, sizes.prod() // len(files)))
+    data = (pieces[0] if len(pieces) == 1 else np.concatenate(pieces)).reshape(sizes[::-1])
+    # Channels go last, where other formats have their colours.
+    order = sorted(range(len(axes)), key=lambda at: "TZYXS".index(axes[::-1][at]))
+    data = np.ascontiguousarray(data.transpose(order), dtype.newbyteorder("="))
+    record = records.from_text(unescaped(header.get(RECORD_KEY, "")))
+    return Stored(data, "".join(axes[::-1][at] for at in order), geometry_of(header), (path, *files), record)
 
 
 def read_header(file: BinaryIO) -> dict[str, Any]:
-    """Return the fields, and leave `file` at the pixels. From bytes, pynrrd would drop all letters beyond ASCII."""
-    lines = (line.decode(errors="replace") for line in takewhile(bytes.strip, file))
-    # Lines without a colon list the data files of a detached header.
-    return nrrd.read_header(line for at, line in enumerate(lines) if not at or ":" in line)
+    """Return the fields, and leave `file` at the pixels or at the list of their files."""
+    lines = []
+    for line in takewhile(bytes.strip, file):
+        # From bytes, pynrrd would drop all letters beyond ASCII.
+        lines.append(line.decode(errors="replace"))
+        if re.match(rb"data ?file: LIST(\s|$)", line):
+            break
+    return nrrd.read_header(lines)
+
+
+def data_files(header: Path, value: str, rest: BinaryIO) -> list[Path]:
+    """Return the files that a detached header names: one, a numbered run, or a LIST in the `rest` of its lines."""
+    if re.fullmatch(r"LIST(\s+\w+)?", value):
+        names = [os.fsdecode(line.strip()) for line in rest if line.strip()]
+    elif run := re.fullmatch(r"(.*%\d{0,2}d.*?)\s+(-?\d+)\s+(-?\d+)\s+(-?\d+)(\s+\d+)?", value):
+        first, last, step = map(int, run.group(2, 3, 4))
+        names = [run[1] % number for number in range(first, last + (1 if step > 0 else -1), step)[:_MOST_FILES]]
+    else:
+        names = [value]
+    return [header.parent / name for name in names]
+
+
+def _read_pixels(file: BinaryIO, header: Mapping[str, Any], count: int) -> np.ndarray:
+    """Return `count` values from one file."""
+    flat = {**header, "dimension": 1, "sizes": np.array([count])}
+    size = count * stored_type(header).itemsize
+    if header["encoding"] == "raw" and os.fstat(file.fileno()).st_size - file.tell() > size:
+        # The format allows bytes after the pixels, which pynrrd ignores only in a buffer.
+        return nrrd.read_data(flat, BytesIO(file.read()))
+    if header["encoding"].startswith(("gz", "bz")) and header.get("byte skip", header.get("byteskip")):
+        # pynrrd would skip the bytes both before and after unpacking.
+        flat["byteskip"] = -1
+    return nrrd.read_data(flat, file)
+
+
+def _spatial_axes(header: Mapping[str, Any]) -> list[int]:
+    """Return which of the file's axes are x, y and z."""
+    count = len(header["sizes"])
+    kinds, directions = header.get("kinds", ["domain"] * count), header.get("space directions", np.ones(count))
+    return [
+        at
+        for at in range(count)
+        if kinds[at].lower() in _DOMAIN_KINDS and np.isfinite(np.array(directions[at], float)).all()
+    ][:3]
+
+
+def _axes(header: Mapping[str, Any], *, is_sequence: bool) -> str:
+    """Return a letter for each of the file's axes, fastest first."""
+    spatial = dict(zip(_spatial_axes(header), "XYZ", strict=False))
+    if len(spatial) < 2:
+        raise ValueError("it holds no 2D or 3D image")
+    is_sequence = is_sequence or "MultiVolume.NumberOfFrames" in header
+
+    def letter(at: int, kind: str) -> str:
+        # 3D Slicer saves a sequence as a list axis that has an index.
+        if kind == "time" or f"axis {at} index type" in header or (is_sequence and kind == "list"):
+            return "T"
+        return "T" if kind in _DOMAIN_KINDS and at == 3 else "S"
+
+    kinds = header.get("kinds", ["domain"] * len(header["sizes"]))
+    return "".join(spatial.get(at) or letter(at, kind.lower()) for at, kind in enumerate(kinds))
+
+
+def geometry_of(header: Mapping[str, Any]) -> Geometry:
+    """Return the geometry that a header states. Without a unit it is in millimetres, as ITK takes it."""
+    spatial, affine = _spatial_axes(header), np.eye(4)
+    if "space directions" in header:
+        steps = np.array([header["space directions"][at] for at in spatial], float)[:, :3].T
+        origin, units = header.get("space origin", np.zeros(len(steps)))[:3], header.get("space units", [])[:3]
+    else:
+        sizes = np.array(header.get("spacings", np.full(len(header["sizes"]), np.nan)))[spatial]
+        if not np.isfinite(sizes[:2]).all():
+            return Geometry((1.0,) * len(spatial))
+        if not np.isfinite(sizes).all():
+            spatial, sizes = spatial[:2], sizes[:2]
+        steps, origin = np.diag(sizes), np.zeros(len(spatial))
+        units = [unit for at, unit in enumerate(header.get("units", [])) if at in spatial]
+    unit = unit_name(next(filter(is_length, units), "mm"))
+    affine[: len(steps), : len(spatial)], affine[: len(origin), 3] = steps, np.nan_to_num(origin)
+    affine[: len(units)] *= np.array([factor(one, unit) for one in units]).reshape(-1, 1)
+    affine[:3] *= np.array(_TO_LPS.get(header.get("space", "").lower().removesuffix("-time"), (1, 1, 1)))[:, None]
+    if len(spatial) == 2:
+        normal = np.cross(affine[:3, 0], affine[:3, 1]) if len(steps) == 3 else np.array([0.0, 0, 1])
+        affine[:3, 2] = normal * np.linalg.norm(affine[:3, 0]) / (np.linalg.norm(normal) or 1)
+    return geometry_from(affine, len(spatial), unit)
 
 
 def stored_type(header: Mapping[str, Any]) -> np.dtype:
     """Return the type of the pixels, in the file's byte order, without reading any."""
     nothing = {"dimension": 1, "sizes": np.zeros(1, int), "encoding": "raw"}
-    return nrrd.read_data({key: header.get(key) for key in ("type", "endian")} | nothing, BytesIO()).dtype
+    return nrrd.read_data({"type": header["type"], "endian": header.get("endian", "little")} | nothing, BytesIO()).dtype
 
 
 def write(path: Path, pixels: np.ndarray, axes: str, geometry: Geometry, record: records.Record) -> None:

@@ -14,16 +14,13 @@ import numpy as np
 
 from napari_kconvex.imageops import boxes
 from napari_kconvex.io import records
-from napari_kconvex.io.formats.nrrd import RECORD_KEY, read_header, stored_type, unescaped, write_slabs
+from napari_kconvex.io.formats.nrrd import RECORD_KEY, geometry_of, read_header, stored_type, unescaped, write_slabs
 from napari_kconvex.io.formats.stored import require_room
 from napari_kconvex.io.layering import Masks, joined, masks_of, pack
-from napari_kconvex.io.space import geometry_from
 from napari_kconvex.results.colours import colour_of
 from napari_kconvex.results.segmentation import Part, Segmentation
-from napari_kconvex.scan import Geometry
 
 PIECE = 1 << 22
-_TO_LPS = {"right-anterior-superior": (-1, -1, 1), "ras": (-1, -1, 1), "left-anterior-superior": (1, -1, 1)}
 
 
 def write(path: Path, result: Segmentation) -> None:
@@ -77,7 +74,7 @@ def read(path: Path) -> Segmentation:
         if len(sizes) not in (3, 4) or min(sizes) < 1 or header["encoding"] not in ("raw", "gzip", "gz"):
             raise ValueError("it holds no raw or gzip label volume")
         shape = (*sizes[::-1], 1)[:4]
-        record, geometry = records.from_text(own.get(RECORD_KEY)), _geometry(header)
+        record, geometry = records.from_text(own.get(RECORD_KEY)), geometry_of(header)
         if record is not None and [1, *record["shape"]][-3:] == list(shape[:3]):
             shape, exact = (*record["shape"], shape[-1]), records.exact_geometry(geometry, record)
             geometry = replace(exact, spacing=exact.spacing[1 - len(shape) :])
@@ -93,14 +90,6 @@ def read(path: Path) -> Segmentation:
     if record is None or set(record["parts"]["id"]) != set(segments):
         record = {**(record or records.blank(shape[:-1], geometry)), "parts": _described(segments)}
     return records.restore(records.stamped(geometry, record), masks)
-
-
-def _geometry(header: dict[str, Any]) -> Geometry:
-    affine = np.eye(4)
-    affine[:3, :3] = np.array(list(header["space directions"])[-3:], float).T
-    affine[:3, 3] = header.get("space origin", 0)
-    affine[:3] *= np.array(_TO_LPS.get(header.get("space", "").lower(), (1, 1, 1)))[:, None]
-    return geometry_from(affine, 3, "mm")
 
 
 def _layers(file: Any, shape: tuple[int, ...], dtype: np.dtype) -> dict[tuple[int, int], Any]:
