@@ -91,7 +91,7 @@ def rival_curve(liver: Liver, rival: Callable[[np.ndarray], Method]) -> list[flo
     grid = native.coarsened(3)
 
     def cells(points: np.ndarray) -> np.ndarray:
-        return boxes.marked(grid.cells(points), boxes.whole(grid.shape)).ravel()
+        return boxes.marked(grid.voxels(points), boxes.whole(grid.shape)).ravel()
 
     seeds = {True: cells(np.argwhere(liver.seeds)), False: cells(np.argwhere(liver.background))}
     image = resample(liver.image[box], native, grid)

@@ -159,7 +159,7 @@ def engines(data: Path) -> None:
     for what, job in jobs.items():
         with mock.patch.object(grid, "solve", wraps=grid.solve) as watched:
             job()
-        moves = [call.args for call in watched.call_args_list if len(call.args[0].gain) >= 1000]
+        moves = [call.args for call in watched.call_args_list if len(call.args[0].unary) >= 1000]
         ratios = [seconds(lambda m=m: pymaxflow.solve(*m), 2) / seconds(lambda m=m: grid.solve(*m), 2) for m in moves]
         show(f"  {len(moves)} moves, {what}", f"{np.exp(np.log(ratios).mean()):.1f} ({min(ratios):.1f}) times")
         every += ratios

@@ -34,12 +34,12 @@ def resampled_case(folder: Path, name: str, voxel: float) -> dict:
     labels, strokes = np.zeros(grid.shape, np.uint8), np.argwhere(seeds)
     values = seeds[tuple(strokes.T)]
     for label in np.unique(values):
-        labels[tuple(grid.cells(strokes[values == label]).T)] = label
+        labels[tuple(grid.voxels(strokes[values == label]).T)] = label
     return {
         "image": resample(scan.data, fine, grid),
         "seeds": labels,
         "truth": resample(truth > 0, fine, grid) > 0.5,
-        "background": boxes.marked(grid.cells(np.argwhere(loops)), boxes.whole(grid.shape)) & (labels == 0),
+        "background": boxes.marked(grid.voxels(np.argwhere(loops)), boxes.whole(grid.shape)) & (labels == 0),
         "spacing": grid.spacing,
     }
 

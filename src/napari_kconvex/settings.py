@@ -1,12 +1,16 @@
 """The one settings model. The widget form, the command's options, settings files and the reference come from it."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from napari_kconvex.errors import InputError
+from napari_kconvex.solver.priors import PRIORS
 
-PriorName = Literal["hedgehog", "star", "geodesic", "convex"]
+if TYPE_CHECKING:
+    PriorName = str
+else:
+    PriorName = Literal[*PRIORS]
 
 
 def _not_a_switch(value: Any) -> Any:

@@ -19,21 +19,21 @@ def test_distances_to_points_equal_scipys(shape, count):
     box = (slice(0, shape[0]), slice(0, shape[1]), slice(3, 7))
     distance, rows = nearest_point(points, box, spacing)
     assert distance == pytest.approx(expected[box], rel=1e-5)
-    cells = np.moveaxis(np.mgrid[box], 0, -1)
-    assert np.linalg.norm((points[rows] - cells) * spacing, axis=-1) == pytest.approx(distance, rel=1e-5)
+    voxels = np.moveaxis(np.mgrid[box], 0, -1)
+    assert np.linalg.norm((points[rows] - voxels) * spacing, axis=-1) == pytest.approx(distance, rel=1e-5)
 
 
 @pytest.mark.parametrize("shape", [(1, 9, 10), (4, 5, 6)])
 def test_geodesic_distances_equal_dijkstras(shape):
     rng, spacing = np.random.default_rng(1), (0.5, 0.2, 0.3)
-    values, toll = rng.normal(size=(2, *shape)).astype(np.float32), rng.random(shape, np.float32)
-    cells = list(np.ndindex(shape))
-    costs = np.zeros((len(cells),) * 2)
-    for (i, p), (j, q) in itertools.permutations(enumerate(cells), 2):
+    values, path_cost = rng.normal(size=(2, *shape)).astype(np.float32), rng.random(shape, np.float32)
+    voxels = list(np.ndindex(shape))
+    costs = np.zeros((len(voxels),) * 2)
+    for (i, p), (j, q) in itertools.permutations(enumerate(voxels), 2):
         if np.abs(np.subtract(p, q)).max() == 1:
             length = np.linalg.norm(np.subtract(p, q) * spacing)
-            costs[i, j] = np.hypot(length, np.linalg.norm(values[:, *p] - values[:, *q])) + length * toll[q]
+            costs[i, j] = np.hypot(length, np.linalg.norm(values[:, *p] - values[:, *q])) + length * path_cost[q]
     start = np.full(shape, FAR)
     start.flat[17] = 0
     expected = sparse.csgraph.dijkstra(costs, indices=17)
-    assert geodesic_distance(start, values, spacing, toll, rounds=20).ravel() == pytest.approx(expected, rel=1e-4)
+    assert geodesic_distance(start, values, spacing, path_cost, rounds=20).ravel() == pytest.approx(expected, rel=1e-4)

@@ -21,9 +21,9 @@ def test_diffusion_keeps_the_total_and_an_edge_and_removes_noise():
     step = np.zeros((1, 10, 12, 14), np.float32)
     step[..., 7:] = 20
     noisy = step + np.random.default_rng(1).normal(size=step.shape).astype(np.float32)
-    calm = diffused(noisy, noisy, 2.5, (2, 2, 2), rounds=2)
-    assert calm.sum() == pytest.approx(noisy.sum(), rel=1e-5)
-    assert np.abs(calm - step).max() < 1.5 and (calm - step).std() < 0.3
+    denoised = diffused(noisy, noisy, 2.5, (2, 2, 2), rounds=2)
+    assert denoised.sum() == pytest.approx(noisy.sum(), rel=1e-5)
+    assert np.abs(denoised - step).max() < 1.5 and (denoised - step).std() < 0.3
 
 
 def test_sharpening_picks_the_nearer_extreme_of_the_neighbours_along_the_axes():

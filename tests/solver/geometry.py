@@ -2,11 +2,10 @@
 
 import numpy as np
 from scipy.spatial import ConvexHull
-from solver.scenes import ball, native
+from solver.scenes import ball, native, prior_of
 
 from napari_kconvex.imageops.neighbours import neighbour_steps
 from napari_kconvex.solver.priors.convex import filled
-from napari_kconvex.solver.priors.prior import Prior
 
 GRIDS = {
     "2D": ((1, 131, 131), (1.0, 1.0, 1.0)),
@@ -18,11 +17,11 @@ GRIDS = {
 
 def edges_on(prior, shape, pixel=(1.0, 1.0, 1.0)):
     grid = native(shape, pixel)
-    return prior.lay(grid, grid.box, neighbour_steps(shape, prior.wide(grid)))[0]
+    return prior.constraints(grid, grid.box, neighbour_steps(shape, prior.wide(grid)))[0]
 
 
 def forced_by(edges, pixel):
-    mask = np.zeros(edges.forces.shape, bool)
+    mask = np.zeros(edges.edge_bits.shape, bool)
     mask[tuple(pixel)] = True
     return edges.closure(mask)
 
@@ -35,7 +34,7 @@ def directions(shape, count):
 def probes(shape, pixel, count, **prior):
     """Yield what a pixel forces, its place, and every pixel's place. It lies 60 (2D) or 30 (3D) from a central seed."""
     centre = np.array(shape) // 2
-    edges = edges_on(Prior(centre[None], **prior), shape, pixel)
+    edges = edges_on(prior_of(centre[None], **prior), shape, pixel)
     places = (np.moveaxis(np.indices(shape), 0, -1) - centre) * pixel
     for direction in directions(shape, count):
         probe = centre + np.rint(direction * (60 if shape[0] == 1 else 30) / pixel).astype(int)

@@ -36,14 +36,14 @@ def meeting_bounds(bounds: np.ndarray) -> list[list[int]]:
     return [others[start:stop] for start, stop in pairwise(np.searchsorted(a, np.arange(count + 1)).tolist())]
 
 
-def apart(meeting: Sequence[Sequence[int]], order: Sequence[int]) -> list[list[int]]:
+def greedy_colouring(meeting: Sequence[Sequence[int]], order: Sequence[int]) -> list[list[int]]:
     """Sort the cells `order` into few groups, in each of which no two meet."""
     taken = [0] * len(meeting)
     groups: dict[int, list[int]] = {}
-    for cell in order:
+    for box in order:
         # A group is a bit, and this is the lowest that no neighbour has.
-        bit = ~taken[cell] & (taken[cell] + 1)
-        groups.setdefault(bit, []).append(cell)
-        for other in meeting[cell]:
+        bit = ~taken[box] & (taken[box] + 1)
+        groups.setdefault(bit, []).append(box)
+        for other in meeting[box]:
             taken[other] |= bit
     return list(groups.values())

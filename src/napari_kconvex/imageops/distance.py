@@ -35,7 +35,7 @@ def nearest_point(points: np.ndarray, box: Box, spacing: Sequence[float]) -> tup
     return squared, rows
 
 
-def nearest_shares(patches: Sequence[Patch], distances: Iterable[np.ndarray]) -> list[np.ndarray]:
+def nearest_partition(patches: Sequence[Patch], distances: Iterable[np.ndarray]) -> list[np.ndarray]:
     """Return, of each patch, the pixels where no other that covers them is nearer. Of equals the first wins."""
     frame = boxes.enclosing(box for box, _ in patches)
     least = np.full(boxes.extent(frame), np.inf, np.float32)

@@ -14,7 +14,7 @@ LEAK = 1e-3
 def diffused(
     values: np.ndarray, guide: np.ndarray, tolerance: float, lengths: Sequence[float], rounds: int = 1
 ) -> np.ndarray:
-    """Return `values` diffused over about `lengths` cells along each axis, but hardly across edges of `guide`.
+    """Return `values` diffused over about `lengths` voxels along each axis, but hardly across edges of `guide`.
 
     Both have channels first. Two neighbours conduct `1 / (1 + (|change of guide| / tolerance)^2)^2`. Each round is
     one implicit step along each axis, so the time does not depend on the lengths.
@@ -36,7 +36,7 @@ def diffused(
 
 
 def sharpened(values: np.ndarray, reach: Sequence[int]) -> np.ndarray:
-    """Return `values` with each cell moved to the nearer of the least and the greatest value within `reach` of it.
+    """Return `values` with each voxel moved to the nearer of the least and the greatest value within `reach` of it.
 
     A blurred edge becomes a step at its half-way level, which is where the true outline lies.
     """
@@ -55,7 +55,7 @@ def _lines(values: np.ndarray, axis: int) -> np.ndarray:
 
 @kernel
 def _conduct(guide: np.ndarray, rate: np.float32, time: np.float32, links: np.ndarray) -> None:
-    """`links[a, i, b]` joins cells i and i + 1 of a line."""
+    """`links[a, i, b]` joins voxels i and i + 1 of a line."""
     one = np.float32(1)
     for a in range(links.shape[0]):
         for i in range(links.shape[1]):
@@ -118,6 +118,6 @@ def _snap(values: np.ndarray, reach: np.ndarray, out: np.ndarray) -> None:
                         low[x] = there[x] if there[x] < low[x] else low[x]
                         high[x] = there[x] if there[x] > high[x] else high[x]
             for x in range(nx):
-                # On a tie the cell stays, so that an inverted image gives the inverted result.
+                # On a tie the voxel stays, so that an inverted image gives the inverted result.
                 lean = (row[x] - least[x]) - (most[x] - row[x])
                 snapped[x] = most[x] if lean > 0 else least[x] if lean < 0 else row[x]

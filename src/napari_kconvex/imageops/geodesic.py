@@ -9,22 +9,29 @@ FAR = np.float32(1e30)
 
 
 def geodesic_distance(
-    start: np.ndarray, values: np.ndarray, spacing: tuple[float, ...], toll: np.ndarray | None = None, rounds: int = 2
+    start: np.ndarray,
+    values: np.ndarray,
+    spacing: tuple[float, ...],
+    path_cost: np.ndarray | None = None,
+    rounds: int = 2,
 ) -> np.ndarray:
     """Return each pixel's least `start[q]` plus cost of a path from q; `start` is `FAR` where no path may begin.
 
-    A step e costs `sqrt(|e|^2 + |change of values|^2)`, and `|e|` times the `toll` of the pixel that it enters.
+    A step e costs `sqrt(|e|^2 + |change of values|^2)`, and `|e|` times the `path_cost` of the pixel that it enters.
     `values` has channels first. Each of the `rounds` is a raster sweep in every direction, and lets a path turn back
     on itself about twice; the sweeps stop early once nothing changes.
     """
     distance = np.array(start, np.float32, order="C")
     steps = neighbour_steps(distance.shape)[1::2]
     lengths = np.linalg.norm(steps * spacing, axis=1).astype(np.float32)
-    values, toll = np.ascontiguousarray(values), np.zeros_like(distance) if toll is None else np.ascontiguousarray(toll)
+    values, path_cost = (
+        np.ascontiguousarray(values),
+        np.zeros_like(distance) if path_cost is None else np.ascontiguousarray(path_cost),
+    )
     for _ in range(rounds):
         before = distance.copy()
         for way in (1, -1):
-            _sweep(distance, values, toll, steps * way, lengths, way)
+            _sweep(distance, values, path_cost, steps * way, lengths, way)
         if np.array_equal(before, distance):
             break
     return distance
@@ -32,14 +39,14 @@ def geodesic_distance(
 
 @kernel
 def _sweep(
-    distance: np.ndarray, values: np.ndarray, toll: np.ndarray, steps: np.ndarray, lengths: np.ndarray, way: int
+    distance: np.ndarray, values: np.ndarray, path_cost: np.ndarray, steps: np.ndarray, lengths: np.ndarray, way: int
 ) -> None:
     """Relax each plane from the one before it; then each of its rows from the row before it, and along itself.
 
     A step is taken from a whole plane or row at once, as one flat run, so that the loops are long and vectorised.
     """
     nz, ny, nx = distance.shape
-    far, fee, flat = distance.reshape(-1), toll.reshape(-1), values.reshape(-1)
+    far, step_cost, flat = distance.reshape(-1), path_cost.reshape(-1), values.reshape(-1)
     cost, one = np.empty(ny * nx, np.float32), np.uint64(1)
     for z in range(nz) if way > 0 else range(nz - 1, -1, -1):
         for stage in range(-1, ny):
@@ -61,7 +68,7 @@ def _sweep(
                     cost[row * nx - 1] = np.inf  # It would wrap round to the next row.
                 if dz or dy:
                     for x in range(count):
-                        offer = far[q + x] + np.sqrt(cost[x]) + length * fee[p + x]
+                        offer = far[q + x] + np.sqrt(cost[x]) + length * step_cost[p + x]
                         far[p + x] = offer if offer < far[p + x] else far[p + x]
                     continue
                 for x in range(count):
@@ -69,9 +76,9 @@ def _sweep(
                 p = np.uint64((z * ny + y) * nx)
                 least = far[p]
                 for x in range(count):
-                    offer, least = least + (cost[x] + length * fee[p + x + one]), far[p + x + one]
+                    offer, least = least + (cost[x] + length * step_cost[p + x + one]), far[p + x + one]
                     far[p + x + one] = least = offer if offer < least else least
                 for x in range(count):
                     back = count - one - x
-                    offer, least = least + (cost[back] + length * fee[p + back]), far[p + back]
+                    offer, least = least + (cost[back] + length * step_cost[p + back]), far[p + back]
                     far[p + back] = least = offer if offer < least else least

@@ -13,9 +13,9 @@ from napari_kconvex.imageops.kernels import kernel
 
 @dataclass(frozen=True)
 class Grid:
-    """`shape` equal cells that tile `box` of an image whose pixels measure `pixel`.
+    """`shape` equal voxels that tile `box` of an image whose pixels measure `pixel`.
 
-    A cell need not be a whole number of pixels, so a flipped image gets the flipped grid.
+    A voxel need not be a whole number of pixels, so a flipped image gets the flipped grid.
     """
 
     box: Box
@@ -27,15 +27,15 @@ class Grid:
         return cls(box, boxes.extent(box), pixel)
 
     def coarsened(self, size: float) -> "Grid":
-        """Return the grid over the same box whose cells measure about `size`, and are no finer than a pixel."""
+        """Return the grid over the same box whose voxels measure about `size`, and are no finer than a pixel."""
         extent = np.array(boxes.extent(self.box))
         stretch = size / np.array(self.pixel)
-        cells = np.where(stretch < 1.2, extent, np.maximum(np.round(extent / stretch), np.minimum(extent, 3)))
-        return Grid(self.box, tuple(map(int, cells)), self.pixel)
+        voxels = np.where(stretch < 1.2, extent, np.maximum(np.round(extent / stretch), np.minimum(extent, 3)))
+        return Grid(self.box, tuple(map(int, voxels)), self.pixel)
 
     @cached_property
     def stride(self) -> np.ndarray:
-        """The size of a cell in pixels."""
+        """The size of a voxel in pixels."""
         return np.divide(boxes.extent(self.box), self.shape)
 
     @cached_property
@@ -56,21 +56,21 @@ class Grid:
         return max(1, sum(n > 1 for n in self.shape))
 
     @property
-    def cell_volume(self) -> float:
+    def voxel_volume(self) -> float:
         return math.prod(step for step, n in zip(self.spacing, self.shape, strict=True) if n > 1)
 
-    def cells(self, points: np.ndarray) -> np.ndarray:
-        """Return the distinct cells that hold the image pixels `points`; those outside the box are left out."""
+    def voxels(self, points: np.ndarray) -> np.ndarray:
+        """Return the distinct voxels that hold the image pixels `points`; those outside the box are left out."""
         found = ((points[boxes.holds(self.box, points)] - boxes.corner(self.box) + 0.5) / self.stride).astype(np.int64)
         return np.stack(np.unravel_index(np.unique(np.ravel_multi_index(tuple(found.T), self.shape)), self.shape), 1)
 
-    def pixels(self, cells: Box) -> Box:
-        """Return the box of the image that a box of `cells` covers."""
-        start = boxes.corner(self.box) + boxes.corner(cells) * self.stride
-        return boxes.between(np.floor(start + 1e-6), np.ceil(start + boxes.extent(cells) * self.stride - 1e-6))
+    def pixels(self, voxels: Box) -> Box:
+        """Return the box of the image that a box of `voxels` covers."""
+        start = boxes.corner(self.box) + boxes.corner(voxels) * self.stride
+        return boxes.between(np.floor(start + 1e-6), np.ceil(start + boxes.extent(voxels) * self.stride - 1e-6))
 
     def centres(self, axis: int, other: "Grid") -> np.ndarray:
-        """Return where the cell centres along `axis` lie in the cell coordinates of `other`."""
+        """Return where the voxel centres along `axis` lie in the voxel coordinates of `other`."""
         pixels = self.box[axis].start - other.box[axis].start + (np.arange(self.shape[axis]) + 0.5) * self.stride[axis]
         return pixels / other.stride[axis] - 0.5
 
@@ -78,7 +78,7 @@ class Grid:
 def resample(values: np.ndarray, source: Grid, target: Grid, blur: float = 0) -> np.ndarray:
     """Return `values`, whose last three axes lie on `source`, on `target`, as float32.
 
-    Larger cells average and smaller ones interpolate linearly; `blur` adds a Gaussian of that physical width. Beyond
+    Larger voxels average and smaller ones interpolate linearly; `blur` adds a Gaussian of that physical width. Beyond
     the source the nearest value holds.
     """
     values = np.ascontiguousarray(values, np.float32)
@@ -101,8 +101,19 @@ def resample(values: np.ndarray, source: Grid, target: Grid, blur: float = 0) ->
     return values
 
 
+def resample_over(box: Box, grid: Grid, source: Grid, values: np.ndarray) -> np.ndarray:
+    """Return `values`, whose last three axes lie on `source`, over `box` of `grid`."""
+    leading = (slice(None),) * (values.ndim - 3)
+    if (grid.stride != 1).any():
+        return np.ascontiguousarray(resample(values, source, grid)[leading + box])
+    wanted = boxes.shifted(box, grid.box)
+    if (source.stride == 1).all() and boxes.shared(wanted, source.box) == wanted:
+        return np.ascontiguousarray(values[leading + boxes.inside(wanted, source.box)], np.float32)
+    return resample(values, source, Grid.native(wanted, grid.pixel))
+
+
 def regridded(mask: np.ndarray, source: Grid, target: Grid, box: Box) -> np.ndarray:
-    """Return `box` of the grid `target`, each cell taking the value of the `source` cell that its centre is in."""
+    """Return `box` of the grid `target`, each voxel taking the value of the `source` voxel that its centre is in."""
     for axis in (2, 1, 0):
         nearest = np.floor(target.centres(axis, source)[box[axis]] + 0.5).astype(np.intp)
         mask = mask.take(nearest, axis, mode="clip")
@@ -110,7 +121,7 @@ def regridded(mask: np.ndarray, source: Grid, target: Grid, box: Box) -> np.ndar
 
 
 def _taps(centres: np.ndarray, length: int, width: float, sigma: float) -> tuple[np.ndarray, np.ndarray]:
-    """Return each output's first input and its weights: the overlap of a cell of `width` with each input, blurred."""
+    """Return each output's first input and its weights: the overlap of a voxel of `width` with each input, blurred."""
     reach = math.ceil(2.5 * sigma) if sigma > 0.3 else 0
     shifts = np.arange(-reach, reach + 1)
     bell = np.exp(-0.5 * (shifts / max(sigma, 0.3)) ** 2)

@@ -6,13 +6,13 @@ from scipy import ndimage
 
 
 def dilated(mask: np.ndarray, reach: ArrayLike = 1) -> np.ndarray:
-    """Return `mask` dilated by a box that reaches this many cells, along all axes or along each."""
+    """Return `mask` dilated by a box that reaches this many voxels, along all axes or along each."""
     grown = mask.copy()
-    for axis, cells in enumerate(np.broadcast_to(reach, mask.ndim)):
+    for axis, voxels in enumerate(np.broadcast_to(reach, mask.ndim)):
         line = np.moveaxis(grown, axis, 0)
         done = 0
-        while done < min(cells, len(line) - 1):
-            step = min(done + 1, cells - done)
+        while done < min(voxels, len(line) - 1):
+            step = min(done + 1, voxels - done)
             before = line.copy(order="K")
             line[step:] |= before[:-step]
             line[:-step] |= before[step:]
@@ -25,6 +25,6 @@ def eroded(mask: np.ndarray, reach: ArrayLike = 1) -> np.ndarray:
     return ~dilated(~mask, reach)
 
 
-def pieces(mask: np.ndarray) -> tuple[np.ndarray, int]:
+def connected_components(mask: np.ndarray) -> tuple[np.ndarray, int]:
     """Label the connected pieces of `mask`, and count them. Pixels that touch at a corner are connected."""
     return ndimage.label(mask, np.ones((3,) * mask.ndim))

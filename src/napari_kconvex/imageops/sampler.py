@@ -13,7 +13,7 @@ from napari_kconvex.imageops.scale import Scale, as_samples
 
 
 @dataclass(frozen=True, eq=False)
-class Picture:
+class Sampler:
     """A (z, y, x) image of `shape` whose pixels measure `pixel`.
 
     Attributes
@@ -37,7 +37,7 @@ class Picture:
         return as_samples(self.read(box)[:, *(points - boxes.corner(box)).T])
 
     def centres(self, grid: Grid) -> np.ndarray:
-        """Return the pixel at the centre of each cell of `grid`."""
+        """Return the pixel at the centre of each voxel of `grid`."""
         pixels, native = self.read(grid.box), Grid.native(grid.box, self.pixel)
         if grid.shape == native.shape:
             return pixels
@@ -45,7 +45,7 @@ class Picture:
         return np.stack([pixels[:, plane][:, y].take(x, axis=2) for plane in z], axis=1)
 
     def means(self, grid: Grid, scale: Scale, blur: float = 0, samples: int = 4) -> np.ndarray:
-        """Return each cell's mean on `scale`, of at most `samples` pixels along each axis, blurred by that length."""
+        """Return each voxel's mean on `scale`, of at most `samples` pixels along each axis, blurred by that length."""
         shape = np.minimum(boxes.extent(grid.box), np.multiply(grid.shape, samples))
         source = Grid(grid.box, tuple(shape.tolist()), self.pixel)
         job = f"Reading {source.size:,} pixels"

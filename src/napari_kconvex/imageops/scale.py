@@ -42,7 +42,7 @@ class Scale:
         with np.errstate(over="ignore"):
             return np.clip((samples - self.centre) / self.spread, self.low, self.high)
 
-    def holding(self, level: np.ndarray) -> "Scale":
+    def widened_to(self, level: np.ndarray) -> "Scale":
         """Return this scale, widened if need be to tell `level`, one value a channel, from what lies beyond it."""
         at = replace(self, low=self.low - WIDEST, high=self.high + WIDEST).of(level)
         return replace(self, low=np.minimum(self.low, at - LIMIT / 2), high=np.maximum(self.high, at + LIMIT / 2))

@@ -43,7 +43,7 @@ def provenance(result: "Segmentation") -> Record:
 
 def describe(result: "Segmentation") -> Record:
     """Return all that `restore` needs beside the masks, ready for JSON. It names no file."""
-    from napari_kconvex.results.rules import describe_rule
+    from napari_kconvex.results.saved_priors import prior_to_json
 
     return {
         **provenance(result),
@@ -57,14 +57,14 @@ def describe(result: "Segmentation") -> Record:
             "name": [part.name for part in result.parts],
             "colour": [part.colour for part in result.parts],
             "seeds": [_steps(part.seeds, result.shape) for part in result.parts],
-            "prior": [describe_rule(part.prior, part.seeds) for part in result.parts],
+            "prior": [prior_to_json(part.prior, part.seeds) for part in result.parts],
         },
     }
 
 
 def restore(record: Record, masks: "Masks") -> "Segmentation":
     """Undo `describe`. A part without a mask is empty, and a mask without a part becomes an object of its own."""
-    from napari_kconvex.results.rules import restore_rule
+    from napari_kconvex.results.saved_priors import prior_from_json
     from napari_kconvex.results.segmentation import Part, Segmentation
     from napari_kconvex.settings import Settings
 
@@ -76,7 +76,7 @@ def restore(record: Record, masks: "Masks") -> "Segmentation":
         row, (box, patch) = known.get(label, {}), masks.get(label, nothing)
         seeds, colour = _points(row.get("seeds", []), shape), row.get("colour")
         owner, name = row.get("object", f"label {label}"), row.get("name", "")
-        prior = restore_rule(row.get("prior"), seeds)
+        prior = prior_from_json(row.get("prior"), seeds)
         parts.append(Part(label, box, patch, seeds, owner, name, colour and tuple(colour), prior=prior))
     return Segmentation(
         tuple(parts),

@@ -8,14 +8,12 @@ import numpy as np
 
 from napari_kconvex.imageops import boxes
 from napari_kconvex.imageops.boxes import Box
-from napari_kconvex.imageops.morphology import pieces
-from napari_kconvex.imageops.points import where
+from napari_kconvex.imageops.morphology import connected_components
+from napari_kconvex.imageops.points import describe_location
 from napari_kconvex.results.segmentation import Part, Segmentation, union_over
-from napari_kconvex.solver.priors.prior import Prior
 
 SHOWN = 10
 """The most faults, or ids, that the text of a report lists."""
-_SHAPES = {"hedgehog": "a hedgehog", "star": "a star", "geodesic": "a geodesic star", "convex": "convex"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +25,7 @@ class Fault:
     pixels: np.ndarray
 
     def __str__(self) -> str:
-        count, place = len(self.pixels), where(self.pixels, self.pixels.shape[1])
+        count, place = len(self.pixels), describe_location(self.pixels, self.pixels.shape[1])
         return f"Part {self.part} {self.reason}: {'' if count == 1 else f'{count:,} pixels, one '}at {place}."
 
 
@@ -97,10 +95,10 @@ def _shape_faults(result: Segmentation, part: Part, siblings: Sequence[Part]) ->
     shared = result.kind == "object" and result.settings.model == "k-regions"
     mask = union_over(siblings if shared else [part], box)
     pixel = result.geometry.solid_spacing
-    broken = part.prior.faults(mask[(None,) * missing], (slice(0, 1),) * missing + box, pixel).reshape(mask.shape)
-    name = part.prior.name if isinstance(part.prior, Prior) else "hedgehog"
+    broken = part.prior.violations(mask[(None,) * missing], (slice(0, 1),) * missing + box, pixel).reshape(mask.shape)
+
     yield Fault(
-        part.id, f"is not {_SHAPES[name]}", _pixels(broken & union_over([part], box) if shared else broken, box)
+        part.id, f"is not {part.prior.title}", _pixels(broken & union_over([part], box) if shared else broken, box)
     )
 
 
@@ -112,7 +110,7 @@ def _model_faults(result: Segmentation, parts: Sequence[Part]) -> Iterator[Fault
                 yield Fault(part.id, f"overlaps part {other.id}", _pixels(both, part.box))
     if result.settings.connected:
         box = boxes.enclosing(part.box for part in parts)
-        labels = pieces(union_over(parts, box))[0]
+        labels = connected_components(union_over(parts, box))[0]
         largest = 1 + np.argmax(np.bincount(labels.ravel(), minlength=2)[1:])
         for part in parts:
             apart = part.patch & (labels[boxes.inside(part.box, box)] != largest)

@@ -11,7 +11,7 @@ import numpy as np
 from napari_kconvex.errors import InputError
 from napari_kconvex.imageops import boxes
 from napari_kconvex.imageops.boxes import Box, Patch
-from napari_kconvex.imageops.distance import nearest_point, nearest_shares
+from napari_kconvex.imageops.distance import nearest_partition, nearest_point
 from napari_kconvex.scan import Geometry, Scan
 from napari_kconvex.settings import Settings
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from napari_kconvex.results.check import Check
-    from napari_kconvex.solver.priors.prior import Rule
+    from napari_kconvex.solver.priors.relaxed import PartPrior
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +49,7 @@ class Part:
     object: str
     name: str = ""
     colour: tuple[float, float, float] | None = None
-    prior: "Rule | None" = None
+    prior: "PartPrior | None" = None
 
     @property
     def title(self) -> str:
@@ -181,7 +181,7 @@ class Segmentation:
             return nearest_point(seeds, part.box, self.spacing)[0]
 
         patches = [(part.box, part.patch) for part in self.parts]
-        return nearest_shares(patches, map(distance, self.parts)) if patches else []
+        return nearest_partition(patches, map(distance, self.parts)) if patches else []
 
     def measure(self, image: Scan | np.ndarray | None = None) -> "pd.DataFrame":
         """Return a table with a row a part, in physical units. Intensities are of `image`, or of the one segmented."""

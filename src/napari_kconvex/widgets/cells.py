@@ -4,18 +4,18 @@ import napari
 from napari.layers import Image, Points
 
 from napari_kconvex.errors import InputError
+from napari_kconvex.models.cells.weights import PRESETS
 from napari_kconvex.widgets.editing import EditingWidget
 from napari_kconvex.widgets.forms import layer_choice
 from napari_kconvex.widgets.placement import about
 from napari_kconvex.widgets.scans import source_of
-from napari_kconvex.workflows.cell_editor import THETA
 from napari_kconvex.workflows.cells import warm_up
 from napari_kconvex.workflows.session import Session
 
 
 class CellsWidget(EditingWidget):
     def __init__(self, napari_viewer: "napari.Viewer") -> None:
-        super().__init__(napari_viewer, cells=True, usual=lambda settings: {"theta": THETA[settings.energy]})
+        super().__init__(napari_viewer, cells=True, usual=lambda settings: {"theta": PRESETS[settings.energy].theta})
         self.find_button = self.tool("Find cells", "Shift-F", "Put a seed in each cell that has none.", self.find)
         self.nuclei = layer_choice(
             napari_viewer,

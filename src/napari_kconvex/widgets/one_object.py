@@ -2,12 +2,13 @@
 
 import napari
 
+from napari_kconvex.models.objects.weights import PRESETS
 from napari_kconvex.settings import Settings
 from napari_kconvex.widgets.editing import EditingWidget
 from napari_kconvex.widgets.forms import choice, column, row
 from napari_kconvex.widgets.objects_panel import ObjectsPanel
 from napari_kconvex.widgets.orientation import Orientation
-from napari_kconvex.workflows.object_editor import DEFAULT_SMOOTHNESS, DEFAULT_THETA, PAPER_THETA
+from napari_kconvex.workflows.object_editor import DEFAULT_SMOOTHNESS
 from napari_kconvex.workflows.one_object import warm_up
 from napari_kconvex.workflows.session import Session
 
@@ -16,7 +17,7 @@ CT_WINDOWS = {"Abdomen": (400, 50), "Liver": (150, 90), "Lung": (1500, -600), "B
 
 
 def _usual(settings: Settings) -> dict[str, float]:
-    return {"theta": PAPER_THETA if settings.energy == "paper" else DEFAULT_THETA, "smoothness": DEFAULT_SMOOTHNESS}
+    return {"theta": PRESETS[settings.energy].theta, "smoothness": DEFAULT_SMOOTHNESS}
 
 
 class ObjectWidget(EditingWidget):

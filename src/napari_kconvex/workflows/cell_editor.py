@@ -12,21 +12,20 @@ from napari_kconvex.imageops import boxes
 from napari_kconvex.imageops.boxes import Box
 from napari_kconvex.imageops.contacts import bounds_of
 from napari_kconvex.imageops.grids import Grid
-from napari_kconvex.imageops.points import solid
+from napari_kconvex.imageops.points import as_3d
 from napari_kconvex.models.cells.calibration.calibrate import estimate
 from napari_kconvex.models.cells.detection.detect import detect
-from napari_kconvex.models.cells.normalise import Calibration, Density, density_of, grey_image, working_grid
-from napari_kconvex.models.cells.outlines import Task, outline
+from napari_kconvex.models.cells.normalise import Calibration, NormalisedImage, grey_image, normalise, working_grid
+from napari_kconvex.models.cells.outlines import CellTask, outline_cells
+from napari_kconvex.models.cells.weights import PRESETS
 from napari_kconvex.progress import Progress, silent, within
 from napari_kconvex.results.segmentation import Part, Segmentation, covering, solid_patch, under
 from napari_kconvex.scan import Scan
 from napari_kconvex.settings import Settings
-from napari_kconvex.solver.priors.prior import Prior
+from napari_kconvex.solver.priors import prior_class
+from napari_kconvex.solver.priors.prior import ShapePrior
 from napari_kconvex.workflows.inputs import Seeds, as_field, require_finite, seeds_of
 from napari_kconvex.workflows.marks import joined, without
-
-THETA = {"tuned": 55.0, "paper": 5.0}
-"""A hedgehog's default angle under each energy."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +33,7 @@ class _Reading:
     """A scan's density, with the settings and the number of clicks that it was calibrated from."""
 
     calibration: Calibration
-    density: Density
+    density: NormalisedImage
     asked: tuple[object, ...]
     clicks: int
 
@@ -79,12 +78,12 @@ class CellEditor:
                 f"({self.scan.units}); give it in those units, or leave it unset."
             )
         middles = [_middle(points) for points in seeds.parts.values()]
-        clicks = solid(np.array(middles, np.int64).reshape(-1, len(self.scan.shape)))
+        clicks = as_3d(np.array(middles, np.int64).reshape(-1, len(self.scan.shape)))
         return estimate(self._channels, self.grid.pixel, clicks, settings)
 
     def _read(self, seeds: Seeds, settings: Settings) -> _Reading:
         calibration = self.calibrate(seeds, settings)
-        density = density_of(grey_image(self._channels, calibration.weights), self.grid.pixel, calibration)
+        density = normalise(grey_image(self._channels, calibration.weights), self.grid.pixel, calibration)
         self._reading = _Reading(calibration, density, _asked(settings), len(seeds.parts))
         return self._reading
 
@@ -209,17 +208,17 @@ class CellEditor:
 
     def _priors(
         self, seeds: Mapping[int, np.ndarray], background: np.ndarray, settings: Settings, reading: _Reading
-    ) -> list[Prior]:
+    ) -> list[ShapePrior]:
         common, priors, shape = settings.of_part(0), [], self.scan.shape
         grid = working_grid(self.grid.shape, self.grid.pixel, reading.calibration.diameter / 2)
-        pixels, start = solid(np.concatenate(list(seeds.values()))), 0
+        pixels, start = as_3d(np.concatenate(list(seeds.values()))), 0
         for i, points in seeds.items():
             own = settings.of_part(i) if i in settings.parts else common
             assert own.prior is not None
-            theta = THETA[settings.energy] if own.theta is None else own.theta
-            guide = (grid, reading.posterior) if own.prior == "geodesic" else None
+            theta = PRESETS[settings.energy].theta if own.theta is None else own.theta
+            guide = (grid, reading.posterior) if prior_class(own.prior).needs_guide else None
             field, stop = as_field(own.field, shape, i), start + len(points)
-            priors.append(Prior(pixels[start:stop], own.prior, theta, field, guide))
+            priors.append(prior_class(own.prior)(pixels[start:stop], theta, field, guide))
             priors[-1].require_clear_of(background, f"Cell {i}", len(shape))
             start = stop
         return priors
@@ -240,7 +239,9 @@ class CellEditor:
         first: dict[bytes, int] = {}
         twins = {i: first.setdefault(points.tobytes(), i) for i, points in moving.items()}
         distinct = Seeds({i: moving[i] for i in first.values()}, seeds.background)
-        outlines, energy = outline(self._task(distinct, settings, reading, kept), progress) if moving else ([], 0.0)
+        outlines, energy = (
+            outline_cells(self._task(distinct, settings, reading, kept), progress) if moving else ([], 0.0)
+        )
         cells, parts = dict(zip(distinct.parts, outlines, strict=True)), dict(kept)
         for i, points in moving.items():
             box, patch, prior, _ = cells[twins[i]]
@@ -256,22 +257,22 @@ class CellEditor:
         ordered, total = tuple(parts[i] for i in sorted(parts)), None if kept else energy
         return Segmentation(ordered, scan.shape, scan.geometry, "cells", settings, total, seeds.background, notes, scan)
 
-    def _task(self, seeds: Seeds, settings: Settings, reading: _Reading, kept: Mapping[int, Part]) -> Task:
+    def _task(self, seeds: Seeds, settings: Settings, reading: _Reading, kept: Mapping[int, Part]) -> CellTask:
         """Return the job of outlining the seeded cells among those of `kept` that are near them."""
-        background = solid(seeds.background)
+        background = as_3d(seeds.background)
         forbidden = boxes.marked(background, self.grid.box) if len(background) else None
         if self._room is not None:
             forbidden = ~self._room.reshape(self.grid.shape) | (False if forbidden is None else forbidden)
         places = (self._around(points, reading, 3) for points in seeds.parts.values())
         near = [kept[i] for i in _meeting(kept.values(), places) if kept[i].patch.any()]
-        return Task(
+        return CellTask(
             self.grid,
             reading.density,
             self._priors(seeds.parts, background, settings, reading),
             [solid_patch(part) for part in near],
             forbidden,
             1.0 if settings.smoothness is None else settings.smoothness,
-            settings.energy == "paper",
+            PRESETS[settings.energy],
             settings.exact,
             settings.engine,
         )

@@ -10,7 +10,7 @@ from scipy import ndimage
 
 from napari_kconvex.errors import InputError, require_memory
 from napari_kconvex.imageops import boxes
-from napari_kconvex.imageops.morphology import pieces
+from napari_kconvex.imageops.morphology import connected_components
 from napari_kconvex.models.completion.complete import complete_objects
 from napari_kconvex.models.completion.window import OCCLUDER, Scene
 from napari_kconvex.progress import Progress, silent
@@ -156,14 +156,14 @@ def _is_binary(labels: np.ndarray, cover: np.ndarray | None) -> bool:
         return False
     if highest > 1 or labels.dtype == bool or cover is None:
         return True
-    joined = pieces((labels != 0) | cover)[0][labels != 0]
+    joined = connected_components((labels != 0) | cover)[0][labels != 0]
     return bool(joined.min() != joined.max())
 
 
 def _numbered(labels: np.ndarray, binary: bool) -> tuple[np.ndarray, np.ndarray]:
     """Return an int32 image of the objects' numbers, and the rising ids that the numbers stand for."""
     if binary:
-        numbers, count = pieces(labels != 0)
+        numbers, count = connected_components(labels != 0)
         return numbers, np.arange(count + 1)
     numbers, highest = labels.astype(np.int32), int(labels.max())
     if highest < 10**6:

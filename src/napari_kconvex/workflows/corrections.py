@@ -10,16 +10,18 @@ import numpy as np
 from napari_kconvex.imageops import boxes
 from napari_kconvex.imageops.boxes import Box, Patch
 from napari_kconvex.imageops.morphology import dilated
-from napari_kconvex.imageops.points import solid
-from napari_kconvex.imageops.sampler import Picture
-from napari_kconvex.models.objects.correction_energy import SMOOTHNESS, error_evidence, meant
-from napari_kconvex.models.objects.energy import Evidence
-from napari_kconvex.models.objects.roi import ladder
+from napari_kconvex.imageops.points import as_3d
+from napari_kconvex.imageops.sampler import Sampler
+from napari_kconvex.models.objects.correction_energy import correction_model, inlier_pixels
+from napari_kconvex.models.objects.energy import ObjectModel
+from napari_kconvex.models.objects.roi import pyramid
+from napari_kconvex.models.objects.weights import PRESETS
 from napari_kconvex.progress import Progress, silent, within
 from napari_kconvex.results.segmentation import Part, Segmentation, solid_patch, under, union_over
 from napari_kconvex.solver.moves.coarse_to_fine import solve
 from napari_kconvex.solver.moves.task import Task
-from napari_kconvex.solver.priors.prior import Prior
+from napari_kconvex.solver.priors.prior import ShapePrior
+from napari_kconvex.solver.priors.star import Star
 from napari_kconvex.workflows import patching
 from napari_kconvex.workflows.inputs import Seeds, seeds_of
 from napari_kconvex.workflows.marks import joined, without
@@ -68,27 +70,27 @@ class Corrector:
         new_id: int | None = None,
     ) -> Segmentation:
         """Return `result` with `points` and what was missed round them: in `part`, one that suits, or a new one."""
-        editor, old, settings, mark = self._editor, seeds_of(result), result.settings, solid(points)
+        editor, old, settings, mark = self._editor, seeds_of(result), result.settings, as_3d(points)
         background, missed = without(old.background, points), ~under(result.parts, points)
         evidence = editor.evidence(self._basis, settings, within(progress, 0, 0.3))
         new_id, name = new_id or max(result.ids) + 1, result.parts[0].object
         fresh: Part | None = None
         addition = pinned = _patch(mark)
         if missed.any():
-            spots, stage = meant(evidence, mark, missed), within(progress, 0.3, 1)
-            length = np.linalg.norm(np.ptp(mark, axis=0) * evidence.picture.pixel)
+            spots, stage = inlier_pixels(evidence, mark, missed), within(progress, 0.3, 1)
+            length = np.linalg.norm(np.ptp(mark, axis=0) * evidence.sampler.pixel)
             if len(spots) and length > LONG_STROKE * evidence.radius:
                 seeds = Seeds({**old.parts, new_id: points}, background)
                 solved = editor.solve(seeds, settings, stage, name=name, previous=result, locked=frozenset(result.ids))
                 fresh = solved.part(new_id)
             else:
                 prior = editor.prior(new_id, points, settings, self._basis)
-                patch = self._mended(evidence, result, mark, prior, spots, solid(background), True, stage)
+                patch = self._mended(evidence, result, mark, prior, spots, as_3d(background), True, stage)
                 fresh = Part(new_id, *flat_patch(patch, editor.ndim), points, name, prior=prior)
             box, mask = solid_patch(fresh)
             addition = patching.attached((box, mask > union_over(result.parts, box)), mark[missed])
         free = [own for own in result.parts if own.id not in locked]
-        target = patching.host(free, addition, evidence.picture.shape) if part is None else result.part(part)
+        target = patching.host(free, addition, evidence.sampler.shape) if part is None else result.part(part)
         if target is not None:
             taker = patching.grown_by(target, addition, points)
         elif fresh is not None:
@@ -110,15 +112,15 @@ class Corrector:
         locked: frozenset[int] = frozenset(),
     ) -> Segmentation:
         """Return `result` without `points` and the leak round them. Locked parts stay whole."""
-        old, mark = seeds_of(result), solid(points)
+        old, mark = seeds_of(result), as_3d(points)
         held = under([part for part in result.parts if part.id in locked], points)
         background = joined(old.background, points[~held])
         leaked = under([part for part in result.parts if part.id not in locked], points)
         if not leaked.any():
             return replace(result, background=background)
         evidence = self._editor.evidence(self._basis, result.settings, within(progress, 0, 0.3))
-        opposed = without(solid(np.concatenate([points[:0], *old.parts.values()])), mark)
-        prior, spots, stage = Prior(mark[leaked], "star"), meant(evidence, mark, leaked), within(progress, 0.3, 1)
+        opposed = without(as_3d(np.concatenate([points[:0], *old.parts.values()])), mark)
+        prior, spots, stage = (Star(mark[leaked]), inlier_pixels(evidence, mark, leaked), within(progress, 0.3, 1))
         box, mask = self._mended(evidence, result, mark, prior, spots, opposed, False, stage)
         removal = patching.attached((box, mask & union_over(result.parts, box)), mark[leaked])
         parts = [part if part.id in locked else patching.shrunk_by(part, removal, points) for part in result.parts]
@@ -126,10 +128,10 @@ class Corrector:
 
     def _mended(
         self,
-        evidence: Evidence,
+        evidence: ObjectModel,
         result: Segmentation,
         mark: np.ndarray,
-        prior: Prior,
+        prior: ShapePrior,
         spots: np.ndarray,
         opposed: np.ndarray,
         include: bool,
@@ -142,13 +144,13 @@ class Corrector:
 
         if not len(spots):
             return _patch(prior.seeds)
-        shape, smoothness = evidence.picture.shape, smoothness_of(result.settings)
+        shape, smoothness = evidence.sampler.shape, smoothness_of(result.settings)
         mend = self._earlier.get(key := (mark.tobytes(), include, smoothness))
-        if mend is None or not _fits(mend, ~right(mend.box), prior, opposed, evidence.picture):
-            local = error_evidence(evidence, spots, right, opposed, include)
-            energy_on = partial(local.energy_on, smoothness=SMOOTHNESS * smoothness)
+        if mend is None or not _fits(mend, ~right(mend.box), prior, opposed, evidence.sampler):
+            local = correction_model(evidence, spots, right, opposed, include)
+            energy_on = partial(local.energy_on, smoothness=smoothness)
             task = Task(shape, self._editor.ndim, [prior], [0], opposed, energy_on, engine=result.settings.engine)
-            grids = ladder(local, prior.seeds)
+            grids = pyramid(local, prior.seeds)
             part = solve(task, grids[1:] or grids, progress).patches()[0]
             box = boxes.grown(part[0], 3, shape)
             mend = Mend(part, box, ~right(box))
@@ -156,14 +158,14 @@ class Corrector:
         return mend.part
 
 
-def _fits(mend: Mend, wrong: np.ndarray, prior: Prior, opposed: np.ndarray, picture: Picture) -> bool:
+def _fits(mend: Mend, wrong: np.ndarray, prior: ShapePrior, opposed: np.ndarray, picture: Sampler) -> bool:
     """Whether a mend still serves under `prior`, where `wrong` is now on the wrong side."""
     box, seeds = mend.box, prior.seeds
     part = boxes.painted([mend.part], box)
     if np.count_nonzero(part & boxes.marked(seeds, box)) < len(seeds) or (part & boxes.marked(opposed, box)).any():
         return False
     moved = np.count_nonzero((wrong != mend.wrong) & dilated(part))
-    return not (moved > DRIFT * np.count_nonzero(part & mend.wrong) or prior.faults(part, box, picture.pixel).any())
+    return not (moved > DRIFT * np.count_nonzero(part & mend.wrong) or prior.violations(part, box, picture.pixel).any())
 
 
 def _patch(pixels: np.ndarray) -> Patch:
@@ -172,14 +174,16 @@ def _patch(pixels: np.ndarray) -> Patch:
 
 
 def _corrected(
-    result: Segmentation, parts: Sequence[Part], background: np.ndarray, evidence: Evidence, changed: Box
+    result: Segmentation, parts: Sequence[Part], background: np.ndarray, evidence: ObjectModel, changed: Box
 ) -> Segmentation:
     """Return `result` with new parts whose union differs only in the box `changed`."""
-    energy, settings, picture = result.energy, result.settings, evidence.picture
+    energy, settings, picture = result.energy, result.settings, evidence.sampler
     if energy is not None:
         grid = picture.grid(changed, 5 * max(picture.pixel))
-        terms = evidence.energy_on(grid, smoothness_of(settings), settings.energy == "paper")
-        before, after = (np.broadcast_to(union_over(own, grid.box), terms.gains.shape) for own in (result.parts, parts))
+        terms = evidence.energy_on(grid, smoothness_of(settings), PRESETS[settings.energy])
+        before, after = (
+            np.broadcast_to(union_over(own, grid.box), terms.unaries.shape) for own in (result.parts, parts)
+        )
         energy += (terms.total(after) - terms.total(before)) * terms.unit
     left = tuple(part for part in parts if part.patch.any())
     return replace(result, parts=left, background=background, energy=energy)

@@ -9,23 +9,24 @@ import numpy as np
 
 from napari_kconvex.errors import InputError
 from napari_kconvex.imageops.boxes import Box
-from napari_kconvex.imageops.points import solid
-from napari_kconvex.imageops.sampler import Picture
-from napari_kconvex.models.objects.energy import Evidence
-from napari_kconvex.models.objects.roi import ladder, survey
+from napari_kconvex.imageops.points import as_3d
+from napari_kconvex.imageops.sampler import Sampler
+from napari_kconvex.models.objects.energy import ObjectModel
+from napari_kconvex.models.objects.roi import fit_object_model, pyramid
+from napari_kconvex.models.objects.weights import PRESETS
 from napari_kconvex.progress import Progress, silent, ticking, within
 from napari_kconvex.results.segmentation import Part, Segmentation, union_over
 from napari_kconvex.scan import Scan
 from napari_kconvex.settings import Settings
 from napari_kconvex.solver.moves.coarse_to_fine import solve
-from napari_kconvex.solver.moves.task import Outcome, Task
-from napari_kconvex.solver.priors.prior import Prior
+from napari_kconvex.solver.moves.task import Solution, Task
+from napari_kconvex.solver.priors import prior_class
+from napari_kconvex.solver.priors.prior import ShapePrior
 from napari_kconvex.workflows.inputs import Seeds, as_field, require_finite
 from napari_kconvex.workflows.marks import same
 from napari_kconvex.workflows.patching import beside, flat_patch
 
-DEFAULT_THETA, DEFAULT_SMOOTHNESS = 70.0, 1.0
-PAPER_THETA = 20.0
+DEFAULT_SMOOTHNESS = 1.0
 MAX_PARTS = 100
 
 
@@ -34,8 +35,8 @@ class ObjectEditor:
 
     def __init__(self, scan: Scan) -> None:
         self.scan, self.ndim = scan, len(scan.shape)
-        self._picture = Picture(partial(_read, scan), scan.solid_shape, scan.solid_spacing)
-        self._surveyed: deque[tuple[list[np.ndarray], list[int], Evidence]] = deque(maxlen=3)
+        self._picture = Sampler(partial(_read, scan), scan.solid_shape, scan.solid_spacing)
+        self._surveyed: deque[tuple[list[np.ndarray], list[int], ObjectModel]] = deque(maxlen=3)
 
     def solve(
         self,
@@ -59,8 +60,10 @@ class ObjectEditor:
         evidence = self.evidence(seeds, settings, within(progress, 0, 0.2))
         priors, models = self.priors(seeds, settings), dict(zip(seeds.parts, _models(seeds, settings), strict=True))
         moving = [part_id for part_id in priors if part_id not in {part.id for part in kept}]
-        plain = settings.energy == "paper"
-        grids = ladder(evidence, solid(np.concatenate(list(seeds.parts.values()))), plain, settings.exact)
+        weights = PRESETS[settings.energy]
+        grids = pyramid(
+            evidence, as_3d(np.concatenate(list(seeds.parts.values()))), weights.whole_window, settings.exact
+        )
         if kept:
             evidence = replace(evidence, covered=(grids[0].box, union_over(kept, grids[0].box)))
         parts, energy, notes = list(kept), previous.energy if previous else None, tuple[str, ...]()
@@ -70,8 +73,8 @@ class ObjectEditor:
                 self.ndim,
                 [priors[part_id] for part_id in moving],
                 [models[part_id] for part_id in moving],
-                solid(seeds.background),
-                partial(evidence.energy_on, smoothness=smoothness_of(settings), plain=plain),
+                as_3d(seeds.background),
+                partial(evidence.energy_on, smoothness=smoothness_of(settings), weights=weights),
                 settings.model,
                 settings.engine,
                 settings.connected and not kept,
@@ -88,33 +91,33 @@ class ObjectEditor:
             ordered, scan.shape, scan.geometry, "object", settings, energy, seeds.background, notes, scan
         )
 
-    def evidence(self, seeds: Seeds, settings: Settings, progress: Progress = silent) -> Evidence:
+    def evidence(self, seeds: Seeds, settings: Settings, progress: Progress = silent) -> ObjectModel:
         marks, models = [*seeds.parts.values(), seeds.background], _models(seeds, settings)
         for their_marks, their_models, evidence in tuple(self._surveyed):
             if their_models == models and all(map(same, marks, their_marks)):
                 return evidence
         if not self._surveyed and isinstance(self.scan.data, np.ndarray):
             require_finite(self.scan.data)
-        *strokes, background = map(solid, marks)
-        evidence = survey(self._picture, strokes, models, background, ticking(progress, "Measuring the object"))
+        *strokes, background = map(as_3d, marks)
+        evidence = fit_object_model(
+            self._picture, strokes, models, background, ticking(progress, "Measuring the object")
+        )
         self._surveyed.append((marks, models, evidence))
         return evidence
 
-    def priors(self, seeds: Seeds, settings: Settings) -> dict[int, Prior]:
+    def priors(self, seeds: Seeds, settings: Settings) -> dict[int, ShapePrior]:
         """Return each part's prior, in (z, y, x)."""
         return {part_id: self.prior(part_id, points, settings, seeds) for part_id, points in seeds.parts.items()}
 
-    def prior(self, part_id: int, points: np.ndarray, settings: Settings, seeds: Seeds) -> Prior:
+    def prior(self, part_id: int, points: np.ndarray, settings: Settings, seeds: Seeds) -> ShapePrior:
         """Return the prior of a part that grows from `points`, in an object with `seeds`."""
         own, guide = settings.of_part(part_id), None
-        if own.prior == "geodesic":
+        if (kind := prior_class(own.prior or settings.prior)).needs_guide:
             evidence = self.evidence(seeds, settings)
             guide = evidence.grid, evidence.posterior
-        usual = PAPER_THETA if settings.energy == "paper" else DEFAULT_THETA
+        usual = PRESETS[settings.energy].theta
         field = as_field(own.field, self.scan.shape, part_id)
-        return Prior(
-            solid(points), own.prior or settings.prior, usual if own.theta is None else own.theta, field, guide
-        )
+        return kind(as_3d(points), usual if own.theta is None else own.theta, field, guide)
 
 
 def smoothness_of(settings: Settings) -> float:
@@ -127,7 +130,7 @@ def _read(scan: Scan, box: Box) -> np.ndarray:
     return pixels if len(scan.shape) == 3 else pixels[:, None]
 
 
-def _doubts(outcome: Outcome, task: Task, alone: bool) -> list[str]:
+def _doubts(outcome: Solution, task: Task, alone: bool) -> list[str]:
     """Say why a result is next to nothing, or next to everything."""
     size = np.count_nonzero(outcome.union())
     if alone and size < 2 * sum(len(prior.seeds) for prior in task.priors):

@@ -7,12 +7,12 @@ import numpy as np
 
 from napari_kconvex.imageops import boxes
 from napari_kconvex.imageops.boxes import Patch
-from napari_kconvex.imageops.morphology import dilated, pieces
-from napari_kconvex.imageops.points import solid
+from napari_kconvex.imageops.morphology import connected_components, dilated
+from napari_kconvex.imageops.points import as_3d
 from napari_kconvex.results.segmentation import Part, Segmentation, solid_patch, under, union_over
 from napari_kconvex.settings import Settings
-from napari_kconvex.solver.priors.prior import Prior, Rule
-from napari_kconvex.solver.priors.relaxed import Loosened
+from napari_kconvex.solver.priors.prior import ShapePrior
+from napari_kconvex.solver.priors.relaxed import PartPrior, RelaxedPrior
 from napari_kconvex.workflows.marks import joined, without
 
 OWN_PART = 0.25
@@ -30,7 +30,7 @@ def flat_patch(patch: Patch, ndim: int) -> Patch:
 def attached(patch: Patch, mark: np.ndarray) -> Patch:
     """Return the pieces of `patch` that hold a pixel of `mark`."""
     box, mask = patch
-    labels, count = pieces(mask)
+    labels, count = connected_components(mask)
     kept = np.zeros(count + 1, bool)
     kept[labels[boxes.marked(mark, box)]] = True
     kept[0] = False
@@ -50,9 +50,9 @@ def host(parts: Sequence[Part], addition: Patch, shape: tuple[int, ...]) -> Part
 
 def grown_by(part: Part, addition: Patch, points: np.ndarray) -> Part:
     """Return `part` with more pixels and the seeds `points`. Its prior is lifted there, and keeps its field."""
-    box = boxes.enclosing([solid_patch(part)[0], addition[0], boxes.around_points(solid(points))])
+    box = boxes.enclosing([solid_patch(part)[0], addition[0], boxes.around_points(as_3d(points))])
     before = union_over([part], box)
-    after = before | boxes.painted([addition], box) | boxes.marked(solid(points), box)
+    after = before | boxes.painted([addition], box) | boxes.marked(as_3d(points), box)
     seeds = joined(part.seeds, points)
     return _changed(part, (box, after), seeds, loosened(part.prior, added=boxes.cropped(box, after > before)))
 
@@ -86,15 +86,20 @@ def with_pieces_noted(result: Segmentation) -> Segmentation:
     """Return `result`, saying whether it has come apart although it should be connected."""
     if not result.settings.connected or not result.parts:
         return result
-    apart = pieces(union_over(result.parts, boxes.enclosing(solid_patch(part)[0] for part in result.parts)))[1] > 1
+    apart = (
+        connected_components(union_over(result.parts, boxes.enclosing(solid_patch(part)[0] for part in result.parts)))[
+            1
+        ]
+        > 1
+    )
     return replace(result, notes=(*(note for note in result.notes if note != IN_PIECES), *[IN_PIECES] * apart))
 
 
-def loosened(rule: Rule | None, added: Patch | None = None, removed: Patch | None = None) -> Rule | None:
+def loosened(rule: PartPrior | None, added: Patch | None = None, removed: Patch | None = None) -> PartPrior | None:
     """Return `rule` lifted where pixels were added or removed. A later change undoes an earlier one's record."""
-    if not isinstance(rule, Prior | Loosened) or not any(own[1].any() for own in (added, removed) if own):
+    if rule is None or not any(own[1].any() for own in (added, removed) if own):
         return rule
-    rule = Loosened(rule) if isinstance(rule, Prior) else rule
+    rule = RelaxedPrior(rule) if isinstance(rule, ShapePrior) else rule
 
     def net(change: Patch | None, undone: Sequence[Patch]) -> tuple[Patch, ...]:
         return () if change is None else ((change[0], change[1] > boxes.painted(undone, change[0])),)
@@ -102,13 +107,13 @@ def loosened(rule: Rule | None, added: Patch | None = None, removed: Patch | Non
     def kept(earlier: Sequence[Patch], change: Patch | None) -> tuple[Patch, ...]:
         return tuple((box, mask > boxes.painted([change] if change else [], box)) for box, mask in earlier)
 
-    return Loosened(
+    return RelaxedPrior(
         rule.prior,
         kept(rule.added, removed) + net(added, rule.removed),
         kept(rule.removed, added) + net(removed, rule.added),
     )
 
 
-def _changed(part: Part, patch: Patch, seeds: np.ndarray, rule: Rule | None) -> Part:
+def _changed(part: Part, patch: Patch, seeds: np.ndarray, rule: PartPrior | None) -> Part:
     box, mask = flat_patch(boxes.cropped(*patch), part.patch.ndim)
     return replace(part, box=box, patch=mask, seeds=seeds, prior=rule)

@@ -5,21 +5,18 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.spatial import KDTree
 
 from napari_kconvex.errors import InputError, require_memory
 from napari_kconvex.imageops import boxes
 from napari_kconvex.imageops.boxes import Box
 from napari_kconvex.imageops.grids import Grid
-from napari_kconvex.imageops.neighbours import neighbour_steps
-from napari_kconvex.imageops.points import solid
+from napari_kconvex.imageops.points import as_3d
 from napari_kconvex.results.segmentation import Segmentation
 from napari_kconvex.scan import Scan
 from napari_kconvex.settings import Settings
 from napari_kconvex.solver.priors.constraints import Constraints
 from napari_kconvex.solver.priors.convex import hull_points
-from napari_kconvex.solver.priors.elliptical import EllipseHedgehog
-from napari_kconvex.solver.priors.prior import Prior
+from napari_kconvex.solver.priors.prior import ShapePrior
 from napari_kconvex.workflows.inputs import Seeds, as_points
 from napari_kconvex.workflows.object_editor import ObjectEditor
 
@@ -56,7 +53,7 @@ class PriorView:
         strides = np.clip(np.round(pitch / np.array(self._pixel)), 1, extent).astype(int)
         axes = [np.arange(side.start + step // 2, side.stop, step) for side, step in zip(box, strides, strict=True)]
         starts = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, 3)
-        outward = self._outward(starts)
+        outward = self._rule.outward(starts, Grid.native(boxes.whole(self._shape), self._pixel), self._edges)
         lengths = np.linalg.norm(outward * self._pixel, axis=1)
         shown = lengths > 0
         arrows = np.stack([starts[shown], outward[shown] * (0.7 * pitch / lengths[shown, None])], axis=1)
@@ -64,8 +61,8 @@ class PriorView:
 
     def forced(self, point: ArrayLike) -> tuple[Box, np.ndarray]:
         """Return, as a box and a mask over it, all that the part must hold if it holds the pixel `point`."""
-        held = np.concatenate([self._rule.seeds, solid(as_points(point, self._scan.shape, "The point"))])
-        if isinstance(self._rule, Prior) and self._rule.name == "convex":
+        held = np.concatenate([self._rule.seeds, as_3d(as_points(point, self._scan.shape, "The point"))])
+        if self._rule.convex:
             box = boxes.around_points(held)
             mask = boxes.marked(hull_points(held), box)
         else:
@@ -74,11 +71,10 @@ class PriorView:
         return boxes.shifted(tight, box)[self._missing :], mask[tight][(0,) * self._missing].copy()
 
     @cached_property
-    def _rule(self) -> Prior | EllipseHedgehog:
+    def _rule(self) -> ShapePrior:
         own, solved = self._settings.of_part(self._id), self._part and self._part.prior
-        name = solved.name if isinstance(solved, Prior) else "hedgehog"
-        if isinstance(solved, Prior | EllipseHedgehog) and name == own.prior and own.field is None:
-            return replace(solved, seeds=solid(self._seeds), theta=solved.theta if own.theta is None else own.theta)
+        if isinstance(solved, ShapePrior) and solved.name == own.prior and own.field is None:
+            return replace(solved, seeds=as_3d(self._seeds), theta=solved.theta if own.theta is None else own.theta)
         background = None if self._result is None else self._result.background
         seeds = Seeds({self._id: self._seeds}, self._seeds[:0] if background is None else background)
         return ObjectEditor(self._scan).priors(seeds, self._settings)[self._id]
@@ -91,24 +87,6 @@ class PriorView:
         box = boxes.enclosing([own, boxes.around_points(self._rule.seeds)])
         margin = 0.25 * max(np.multiply(boxes.extent(box), self._pixel))
         return boxes.grown(box, np.ceil(margin / np.array(self._pixel)) + 3, self._shape)
-
-    def _outward(self, starts: np.ndarray) -> np.ndarray:
-        """Return the field's direction at each pixel, in pixels."""
-        rule = self._rule
-        if isinstance(rule, EllipseHedgehog):
-            return starts - rule.centre
-        if rule.name == "geodesic":
-            box, edges = self._edges(boxes.around_points(starts))
-            ends = starts - boxes.corner(box)
-            # A step has one of few directions; several in a row show the path's.
-            for _ in range(5):
-                bits = edges.forces[tuple(ends.T)].astype(np.int64)[:, None] >> np.arange(len(edges.steps)) & 1
-                ends = ends + bits @ edges.steps
-            return starts - boxes.corner(box) - ends
-        if rule.name == "hedgehog" and rule.field is not None:
-            return rule.field[:, *starts.T].T / self._pixel
-        seeds = rule.held(Grid.native(boxes.whole(self._shape), self._pixel))
-        return starts - seeds[KDTree(seeds * self._pixel).query(starts * self._pixel)[1]]
 
     def _closure(self, held: np.ndarray) -> tuple[Box, np.ndarray]:
         """Return what `held` forces, over a box that is widened until that stays clear of its sides."""
@@ -124,14 +102,9 @@ class PriorView:
     def _edges(self, wanted: Box) -> tuple[Box, Constraints]:
         """Return the hard edges over a box that holds `wanted`, with room to spare for the next call."""
         if self._laid is None or boxes.shared(wanted, self._laid[0]) != wanted:
-            rule = self._rule
             box = boxes.enclosing([wanted, self._surroundings if self._laid is None else self._laid[0]])
             box = box if self._laid is None else boxes.grown(box, np.array(boxes.extent(box)) // 4 + 3, self._shape)
             grid = Grid.native(box, self._pixel)
             require_memory(32 * grid.size, "Showing the prior this far out", "point nearer to the part")
-            if isinstance(rule, Prior):
-                edges = rule.lay(grid, boxes.whole(grid.shape), neighbour_steps(grid.shape, rule.wide(grid)))[0]
-            else:
-                edges = rule.edges(box)
-            self._laid = box, edges
+            self._laid = box, self._rule.pixel_constraints(box, self._pixel)
         return self._laid

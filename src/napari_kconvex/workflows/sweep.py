@@ -11,7 +11,7 @@ import pandas as pd
 
 from napari_kconvex.errors import InputError
 from napari_kconvex.imageops import boxes
-from napari_kconvex.imageops.morphology import pieces
+from napari_kconvex.imageops.morphology import connected_components
 from napari_kconvex.io.outputs import atomic, check_output
 from napari_kconvex.progress import Progress, silent, within
 from napari_kconvex.results.scores import instance_scores
@@ -164,7 +164,7 @@ def _object_scores(result: Segmentation, truth: np.ndarray) -> dict[str, float]:
         "dice": 2 * both / (found + true),
         "precision": both / found,
         "recall": both / true,
-        "pieces": pieces(union)[1],
+        "pieces": connected_components(union)[1],
     }
 
 

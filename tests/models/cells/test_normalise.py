@@ -3,8 +3,7 @@ import pytest
 from scipy import ndimage
 
 from napari_kconvex.imageops import boxes
-from napari_kconvex.models.cells import normalise
-from napari_kconvex.models.cells.normalise import Calibration, aligned, density_of, period
+from napari_kconvex.models.cells.normalise import Calibration, aligned, normalise, period
 
 PIXEL = (1.0, 1.0, 1.0)
 
@@ -20,10 +19,13 @@ def cloud(shape):
 @pytest.mark.parametrize("diameter", [20, 70, 115])
 def test_a_flipped_image_has_the_flipped_density_in_any_number_of_bands(diameter, monkeypatch):
     grey = cloud((1, 203, 190))
-    plain = density_of(grey, PIXEL, calibration_of(diameter)).values[..., 0]
-    monkeypatch.setattr(normalise, "_bands", lambda rows, pixels: [slice(0, rows // 3), slice(rows // 3, rows)])
+    plain = normalise(grey, PIXEL, calibration_of(diameter)).values[..., 0]
+    monkeypatch.setattr(
+        "napari_kconvex.models.cells.normalise._bands",
+        lambda rows, pixels: [slice(0, rows // 3), slice(rows // 3, rows)],
+    )
     assert np.allclose(
-        np.flip(density_of(np.flip(grey), PIXEL, calibration_of(diameter)).values[..., 0]), plain, atol=1e-4
+        np.flip(normalise(np.flip(grey), PIXEL, calibration_of(diameter)).values[..., 0]), plain, atol=1e-4
     )
 
 
@@ -31,6 +33,6 @@ def test_a_flipped_image_has_the_flipped_density_in_any_number_of_bands(diameter
 def test_an_aligned_crop_has_the_images_density_away_from_its_ends(diameter):
     grey, calibration = cloud((1, 40, 2001)), calibration_of(diameter)
     crop = aligned(boxes.between((0, 0, 467), (1, 40, 1523)), period(calibration, grey.shape, PIXEL), grey.shape)
-    whole, part = (density_of(pixels, PIXEL, calibration) for pixels in (grey, grey[crop]))
+    whole, part = (normalise(pixels, PIXEL, calibration) for pixels in (grey, grey[crop]))
     middle = np.argwhere(np.ones((1, 40, 100))) + np.array([0, 0, 950])
     assert np.allclose(part.at((middle - boxes.corner(crop)) * part.pixel), whole.at(middle * whole.pixel), atol=1e-4)

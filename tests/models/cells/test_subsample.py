@@ -2,7 +2,7 @@ import numpy as np
 
 from napari_kconvex.imageops import boxes
 from napari_kconvex.imageops.grids import Grid
-from napari_kconvex.models.cells.calibration.subsample import busiest, clicked_cells, thinned
+from napari_kconvex.models.cells.calibration.subsample import busiest, clicked_voxels, thinned
 
 PIXEL = (1.0, 1.0, 1.0)
 
@@ -22,4 +22,4 @@ def test_a_turned_image_is_sampled_at_the_same_pixels():
 
 def test_a_click_between_two_cells_takes_the_inner_one_and_one_beyond_the_box_none():
     grid = Grid(boxes.between((0, 0, 10), (1, 1, 28)), (1, 1, 4), PIXEL)
-    assert clicked_cells(grid, np.array([(0, 0, x) for x in (9, 14, 23, 28)]))[:, 2].tolist() == [1, 2]
+    assert clicked_voxels(grid, np.array([(0, 0, x) for x in (9, 14, 23, 28)]))[:, 2].tolist() == [1, 2]

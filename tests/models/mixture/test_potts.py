@@ -44,7 +44,7 @@ def test_deciding_cells_before_the_cut_changes_next_to_nothing(shape, monkeypatc
     guide = (8 * gaussian_filter(rng.normal(size=shape), 2) + rng.normal(0, 0.4, shape)).astype(np.float32)[None]
     costs = np.minimum(3 * (guide - np.float32([-1, 0, 1])[:, None, None, None]) ** 2, 4)
     settled = smooth(costs, cheapest(costs), guide, (1, 1, 1), 1.5, cutter())
-    monkeypatch.setattr(potts, "_settle", lambda problem, *_: len(problem.gain))
+    monkeypatch.setattr(potts, "_settle", lambda problem, *_: len(problem.unary))
     plain = smooth(costs, cheapest(costs), guide, (1, 1, 1), 1.5, cutter())
     assert np.mean(settled != plain) <= (0 if shape[0] == 1 else 0.01) < np.mean(plain != cheapest(costs)) - 0.1
 

@@ -16,8 +16,8 @@ def random_problem(rng, shape, wide=False, scale=6):
     steps = neighbour_steps(shape, wide)
     nodes = rng.random(shape) < 0.9
     pixels = np.flatnonzero(nodes)
-    gain = rng.integers(-4 * scale, 4 * scale, len(pixels))
-    problem = blank_problem(pixels, nodes.size, flat_offsets(steps, shape), gain)
+    unary = rng.integers(-4 * scale, 4 * scale, len(pixels))
+    problem = blank_problem(pixels, nodes.size, flat_offsets(steps, shape), unary)
     number = {tuple(p): v for v, p in enumerate(np.argwhere(nodes))}
     edges = []
     for (p, v), (k, step) in itertools.product(number.items(), enumerate(steps)):
@@ -28,7 +28,7 @@ def random_problem(rng, shape, wide=False, scale=6):
 
 
 def cost(problem, edges, choices):
-    return sum(w * (choices[..., u] > choices[..., v]) for v, u, w in edges) - choices @ problem.gain
+    return sum(w * (choices[..., u] > choices[..., v]) for v, u, w in edges) - choices @ problem.unary
 
 
 @pytest.mark.parametrize("engine", ["grid", "pymaxflow"])
@@ -37,7 +37,7 @@ def test_an_engine_returns_the_smallest_of_the_best_choices(engine, shape):
     rng = np.random.default_rng(1)
     for _ in range(15):
         problem, edges = random_problem(rng, shape)
-        choices = np.array(list(itertools.product((0, 1), repeat=len(problem.gain))))
+        choices = np.array(list(itertools.product((0, 1), repeat=len(problem.unary))))
         costs = cost(problem, edges, choices)
         assert np.array_equal(cutter(engine)(problem), choices[costs == costs.min()].all(axis=0))
 
@@ -50,7 +50,7 @@ def test_the_engines_agree(shape, wide):
         problem, _ = random_problem(rng, shape, wide, scale)
         if scale == 10:
             # Mostly losses, as when a part may take a whole image.
-            problem.gain[len(problem.gain) // 4 :] -= 40
+            problem.unary[len(problem.unary) // 4 :] -= 40
         expected = cutter("pymaxflow")(problem)
         assert 0 < expected.sum() < len(expected)
         assert np.array_equal(cutter("grid")(problem), expected)
@@ -66,7 +66,7 @@ def test_a_hard_edge_holds_against_more_flow_than_32_bits_carry(engine):
 def test_the_change_in_cost_equals_the_difference_of_costs():
     rng = np.random.default_rng(3)
     problem, edges = random_problem(rng, (3, 4, 5))
-    before, after = rng.random((2, len(problem.gain))) < 0.5
+    before, after = rng.random((2, len(problem.unary))) < 0.5
     assert cost_change(problem, before, after) == cost(problem, edges, after) - cost(problem, edges, before)
 
 
@@ -90,7 +90,7 @@ def test_a_kept_flow_changes_no_cut_and_saves_rounds(shape):
         cut(problem)
         assert len(rounds) == done > 0
         problem.capacity[rng.random(problem.capacity.shape) < 0.2] //= 3
-        problem.gain[:] += rng.integers(-1000, 1000, len(problem.gain))
+        problem.unary[:] += rng.integers(-1000, 1000, len(problem.unary))
 
 
 def test_without_pymaxflow_its_engine_is_refused_by_name(monkeypatch):

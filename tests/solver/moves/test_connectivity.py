@@ -1,11 +1,10 @@
 import numpy as np
 import pytest
 from scipy import ndimage
-from solver.scenes import ball, native, points, solved, task_of
+from solver.scenes import ball, native, points, prior_of, solved, task_of
 
 from napari_kconvex.errors import InputError
 from napari_kconvex.imageops import boxes
-from napari_kconvex.solver.priors.prior import Prior
 
 SHAPE = (1, 60, 110)
 CENTRES = [(30, 18), (26, 55), (34, 92)]
@@ -22,7 +21,7 @@ def count(mask):
     + [("k-regions", "hedgehog"), ("k-disjoint", "hedgehog"), ("k-disjoint", "star")],
 )
 def test_bridges_join_the_pieces_and_keep_each_part_within_its_prior(model, name):
-    priors = [Prior(points(centre), name, guide=(native(SHAPE), DISCS.astype(np.float32))) for centre in CENTRES]
+    priors = [prior_of(points(centre), name, guide=(native(SHAPE), DISCS.astype(np.float32))) for centre in CENTRES]
     background = points((28, 36), (30, 74))
     apart, joined = (solved(task_of(DISCS, priors, background, model=model, connected=c), coarse=(3,)) for c in (0, 1))
     assert count(apart.union()) > count(joined.union()) == 1
@@ -34,26 +33,26 @@ def test_bridges_join_the_pieces_and_keep_each_part_within_its_prior(model, name
     masks = [joined.mask(part) for part in range(3)]
     assert model == "k-convexity" or np.sum(masks, axis=0).max() == 1
     for prior, mask in zip(priors, masks, strict=True):
-        assert model == "k-regions" or not prior.faults(mask, boxes.whole(SHAPE), (1.0,) * 3).any()
+        assert model == "k-regions" or not prior.violations(mask, boxes.whole(SHAPE), (1.0,) * 3).any()
 
 
 def test_the_bridge_follows_the_image_where_it_can():
-    gains = np.where(DISCS, 1.0, -1.0)
-    gains[0, 35:38, 18:55] = np.maximum(gains[0, 35:38, 18:55], -0.05)
-    priors = [Prior(points((36, 18)), "star"), Prior(points((36, 55)), "star")]
-    added = solved(task_of(gains, priors, connected=True)).union() > DISCS
+    unaries = np.where(DISCS, 1.0, -1.0)
+    unaries[0, 35:38, 18:55] = np.maximum(unaries[0, 35:38, 18:55], -0.05)
+    priors = [prior_of(points((36, 18)), "star"), prior_of(points((36, 55)), "star")]
+    added = solved(task_of(unaries, priors, connected=True)).union() > DISCS
     assert set(np.nonzero(added[:, :, 32:44])[1]) <= {35, 36, 37}
 
 
 def test_two_dabs_of_one_part_are_joined_in_3d():
     shape = (16, 16, 40)
     balls = ball(shape, (8, 8, 8), 5) | ball(shape, (7, 9, 30), 5)
-    outcome = solved(task_of(balls, [Prior(points((8, 8, 8), (7, 9, 30)))], connected=True))
-    assert count(outcome.union()) == 1
-    assert "(z, y, x) = (" in outcome.notes[0]
+    solution = solved(task_of(balls, [prior_of(points((8, 8, 8), (7, 9, 30)))], connected=True))
+    assert count(solution.union()) == 1
+    assert "(z, y, x) = (" in solution.notes[0]
 
 
 def test_a_wall_of_background_seeds_is_reported_with_the_piece_that_it_cuts_off():
     wall = points(*[(y, x) for y in range(60) for x in (74, 75)])
     with pytest.raises(InputError, match=r"piece at \(y, x\) = \(34, 92\) cannot be joined"):
-        solved(task_of(DISCS, [Prior(points(centre)) for centre in CENTRES], wall, connected=True))
+        solved(task_of(DISCS, [prior_of(points(centre)) for centre in CENTRES], wall, connected=True))

@@ -13,28 +13,28 @@ def test_every_move_reaches_the_brute_force_optimum(shape, engine, models):
     rng, masks, moved = np.random.default_rng(0), every_mask(np.prod(shape)), 0
     for _ in range(6):
         layout, energy = laid(random_task(rng, shape, ["hedgehog", "star", "geodesic"], models))
-        parts = Overlapping(energy, layout.supports, models, cutter(engine))
+        parts = Overlapping(energy, layout.states, models, cutter(engine))
         for part in rng.integers(3, size=5):
-            support = parts.supports[part]
-            free = support.movable & (rng.random(shape) < rng.choice([0.7, 1]))
-            stays = (masks == support.mask.ravel())[:, ~free.ravel()].all(axis=1)
-            flats = [other.mask.ravel() for other in parts.supports]
+            state = parts.states[part]
+            free = state.movable & (rng.random(shape) < rng.choice([0.7, 1]))
+            stays = (masks == state.mask.ravel())[:, ~free.ravel()].all(axis=1)
+            flats = [other.mask.ravel() for other in parts.states]
             before = energy_of(energy, flats, models)
-            flats[part] = masks[stays & obeys(support.constraints, masks)]
+            flats[part] = masks[stays & obeys(state.constraints, masks)]
             best = energy_of(energy, flats, models).min()
             assert parts.move(part, free) == (best < before)
-            assert (flats[part] == support.mask.ravel()).all(axis=1).any()
-            assert energy_of(energy, [other.mask.ravel() for other in parts.supports], models) == best == parts.total()
+            assert (flats[part] == state.mask.ravel()).all(axis=1).any()
+            assert energy_of(energy, [other.mask.ravel() for other in parts.states], models) == best == parts.total()
             moved += best < before
     assert moved > 5
 
 
 def test_a_part_can_shrink_from_where_it_alone_lies():
     layout, energy = laid(random_task(np.random.default_rng(1), (1, 9, 9), ["star"]))
-    energy.gains[...] = -1000
-    parts = Overlapping(energy, layout.supports, [0], cutter())
-    support = parts.supports[0]
-    parts.assign(0, support.constraints.largest_within(support.movable | support.mask))
-    assert support.mask.sum() > 20
-    assert parts.move(0, support.movable)
-    assert support.mask.sum() == 1
+    energy.unaries[...] = -1000
+    parts = Overlapping(energy, layout.states, [0], cutter())
+    state = parts.states[0]
+    parts.assign(0, state.constraints.largest_within(state.movable | state.mask))
+    assert state.mask.sum() > 20
+    assert parts.move(0, state.movable)
+    assert state.mask.sum() == 1

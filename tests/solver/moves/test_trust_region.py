@@ -1,12 +1,11 @@
 import numpy as np
 import pytest
-from solver.scenes import ball, count_triples, dice, energy_of, laid, points, random_task, solved, task_of
+from solver.scenes import ball, count_triples, dice, energy_of, laid, points, prior_of, random_task, solved, task_of
 
 from napari_kconvex.errors import InputError
 from napari_kconvex.solver.cut.engines import cutter
 from napari_kconvex.solver.moves.expand_contract import Overlapping
 from napari_kconvex.solver.priors.convex import is_convex
-from napari_kconvex.solver.priors.prior import Prior
 
 
 def notched(shape, pixel, turn):
@@ -26,7 +25,7 @@ def notched(shape, pixel, turn):
 )
 def test_a_convex_part_closes_a_notch_drops_a_spur_and_leaves_no_triple(shape, pixel, turn):
     truth, seen = notched(shape, pixel, turn)
-    prior = Prior(points(np.array(shape) // 2), "convex")
+    prior = prior_of(points(np.array(shape) // 2), "convex")
     found = solved(task_of(seen, [prior], smoothness=0.05, pixel=pixel), pixel).union()
     assert count_triples(found) == 0
     assert found[truth > seen].mean() > 0.8
@@ -37,15 +36,15 @@ def test_a_convex_part_closes_a_notch_drops_a_spur_and_leaves_no_triple(shape, p
 def test_two_convex_parts_overlap_to_make_a_cross():
     cross = np.zeros((1, 70, 70), bool)
     cross[0, 27:43, 5:65] = cross[0, 5:65, 27:43] = True
-    priors = [Prior(points((35, 12), (35, 58)), "convex"), Prior(points((12, 35), (58, 35)), "convex")]
-    outcome = solved(task_of(cross, priors), coarse=(2,))
-    assert dice(outcome.union(), cross) > 0.99
-    assert count_triples(outcome.mask(0)) == count_triples(outcome.mask(1)) == 0
+    priors = [prior_of(points((35, 12), (35, 58)), "convex"), prior_of(points((12, 35), (58, 35)), "convex")]
+    solution = solved(task_of(cross, priors), coarse=(2,))
+    assert dice(solution.union(), cross) > 0.99
+    assert count_triples(solution.mask(0)) == count_triples(solution.mask(1)) == 0
 
 
 def test_a_background_seed_in_a_notch_is_cut_off_and_not_filled_over():
     disc = ball((1, 50, 50), (25, 25), 20)
-    found = solved(task_of(disc, [Prior(points((25, 20)), "convex")], points((25, 37))), coarse=(2,)).union()
+    found = solved(task_of(disc, [prior_of(points((25, 20)), "convex")], points((25, 37))), coarse=(2,)).union()
     assert not found[0, 25, 37]
     assert count_triples(found) == 0
     assert dice(found, disc & (np.arange(50) < 37)) > 0.93
@@ -56,13 +55,13 @@ def test_a_move_keeps_the_part_convex_and_changes_it_only_for_a_lower_energy(sha
     rng, moves = np.random.default_rng(0), 0
     for _ in range(4):
         layout, energy = laid(random_task(rng, shape, ["convex", "convex"]))
-        parts = Overlapping(energy, layout.supports, [0, 0], cutter())
+        parts = Overlapping(energy, layout.states, [0, 0], cutter())
         for part in (0, 1, 0, 1):
-            before = [support.mask.ravel() for support in parts.supports]
+            before = [state.mask.ravel() for state in parts.states]
             free = rng.random(shape) < rng.choice([0.97, 1])
             moved = parts.move(part, free)
-            after = [support.mask.ravel() for support in parts.supports]
-            assert is_convex(parts.supports[part].mask)
+            after = [state.mask.ravel() for state in parts.states]
+            assert is_convex(parts.states[part].mask)
             assert not ((before[part] != after[part]) > free.ravel()).any()
             assert np.sign(energy_of(energy, after, [0, 0]) - energy_of(energy, before, [0, 0])) == -moved
             moves += moved
@@ -78,6 +77,6 @@ def test_a_move_keeps_the_part_convex_and_changes_it_only_for_a_lower_energy(sha
     ],
 )
 def test_a_background_seed_between_the_dabs_of_a_convex_part_is_refused_with_its_place(shape, dabs, between, place):
-    priors = [Prior(points(*dabs), "convex")]
+    priors = [prior_of(points(*dabs), "convex")]
     with pytest.raises(InputError, match=rf"Part 7 must be convex, but the background seed at {place}"):
         solved(task_of(np.ones(shape), priors, points(between, (0, 0, 19)), ids=[7]))

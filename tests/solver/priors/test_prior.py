@@ -4,9 +4,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 from solver.geometry import GRIDS, edges_on, forced_by, hedgehog_errors, star_error
-from solver.scenes import ball, dice, edges_of, native, points, solved, task_of
-
-from napari_kconvex.solver.priors.prior import Prior
+from solver.scenes import ball, dice, edges_of, native, points, prior_of, solved, task_of
 
 LEAST_SHARE = {"2D": 0.70, "2D, pixels 2:1": 0.61, "3D": 0.55, "3D, voxels 3:1:1": 0.28}
 
@@ -31,8 +29,8 @@ def test_a_star_forces_the_straight_line_and_so_does_a_hedgehog_at_90_degrees(gr
     shape, pixel = GRIDS[grid]
     assert star_error(shape, pixel, count=15) < 2
     seed = points(np.array(shape) // 2)
-    star, hedgehog = (edges_on(prior, shape, pixel) for prior in (Prior(seed, "star"), Prior(seed, theta=90)))
-    assert np.array_equal(star.forces, hedgehog.forces)
+    star, hedgehog = (edges_on(prior, shape, pixel) for prior in (prior_of(seed, "star"), prior_of(seed, theta=90)))
+    assert np.array_equal(star.edge_bits, hedgehog.edge_bits)
 
 
 @pytest.mark.parametrize(("shape", "pixel"), [((1, 41, 81), (1.0, 2.0, 1.0)), ((15, 41, 41), (3.0, 1.0, 1.0))])
@@ -43,7 +41,7 @@ def test_theta_0_turns_a_ball_with_a_spur_and_a_dent_into_the_ball(shape, pixel)
     seen[centre[0], centre[1] - 1 : centre[1] + 2, centre[2] :] = True
     seen[centre[0], centre[1] - 1 : centre[1] + 2, : centre[2] - 6] = False
     found, loose = (
-        solved(task_of(seen, [Prior(centre[None], theta=theta)], smoothness=0, pixel=pixel), pixel).union()
+        solved(task_of(seen, [prior_of(centre[None], theta=theta)], smoothness=0, pixel=pixel), pixel).union()
         for theta in (0, 90)
     )
     assert (loose > ball(shape, centre, 18, pixel)).any()
@@ -57,7 +55,7 @@ def test_theta_0_turns_a_ball_with_a_spur_and_a_dent_into_the_ball(shape, pixel)
 def test_every_level_set_round_a_bent_stroke_is_allowed_and_the_stroke_forces_nothing(shape, pixel, theta):
     stroke = np.zeros(shape, bool)
     stroke[shape[0] // 2, 8:17, 8] = stroke[shape[0] // 2, 16, 8:18] = True
-    edges = edges_on(Prior(np.argwhere(stroke), theta=theta), shape, pixel)
+    edges = edges_on(prior_of(np.argwhere(stroke), theta=theta), shape, pixel)
     distance = ndimage.distance_transform_edt(~stroke, pixel).ravel()
     p, q = edges_of(edges)
     assert (distance[q] < distance[p]).all()
@@ -81,7 +79,7 @@ def test_a_geodesic_star_follows_a_bent_tube_that_a_star_cannot(shape, pixel, tu
     tube, seed = bent_tube(shape, pixel, turn)
     guide = native(shape, pixel), tube.astype(np.float32)
     geodesic, star = (
-        dice(solved(task_of(tube, [Prior(seed, name, guide=guide)], pixel=pixel), pixel).union(), tube)
+        dice(solved(task_of(tube, [prior_of(seed, name, guide=guide)], pixel=pixel), pixel).union(), tube)
         for name in ("geodesic", "star")
     )
     assert geodesic > 0.98
@@ -98,7 +96,7 @@ def test_on_a_blank_image_a_geodesic_star_is_a_star(grid):
 def test_every_geodesic_path_ends_at_a_seed(shape):
     rng = np.random.default_rng(0)
     seeds = rng.integers(shape, size=(2, 3))
-    edges = edges_on(Prior(seeds, "geodesic", guide=(native(shape), rng.random(shape) ** 8)), shape)
+    edges = edges_on(prior_of(seeds, "geodesic", guide=(native(shape), rng.random(shape) ** 8)), shape)
     assert all(forced_by(edges, pixel)[tuple(seeds.T)].sum() == 1 for pixel in np.ndindex(shape))
 
 
@@ -116,7 +114,7 @@ def test_a_field_of_ellipses_makes_a_tight_hedgehog_elliptical_at_every_level():
     z, y, x = np.indices(shape) - np.reshape((0, 30, 60), (3, 1, 1, 1))
     ellipse = (y / 15) ** 2 + (x / 52) ** 2 < 1
     own, plain = (
-        solved(task_of(ellipse, [Prior(points((30, 60)), theta=10, field=field)]), coarse=(3,)).union()
+        solved(task_of(ellipse, [prior_of(points((30, 60)), theta=10, field=field)]), coarse=(3,)).union()
         for field in (np.stack([z, y / 15**2, x / 52**2]), None)
     )
     assert dice(own, ellipse) > 0.98

@@ -1,69 +1,62 @@
-"""What an object looks like: the scale of its intensities, and its odds against the background."""
+"""The default appearance: the likelihood ratio of DTGLMM-K mixtures, fitted to the strokes and the background seeds."""
 
-from dataclasses import dataclass
-from functools import cached_property, reduce
+from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
 
+from napari_kconvex.imageops.grids import Grid
 from napari_kconvex.imageops.scale import Scale
+from napari_kconvex.models.appearance.protocol import Appearance
 from napari_kconvex.models.mixture.mixture import Mixture, fit_samples
 
 UNIFORM = 0.05
-"""The share of each density that is uniform, so that one odd pixel cannot outweigh everything."""
+"""The share of the object's density that is uniform, so that one odd pixel cannot outweigh everything."""
+MIN_SIGMA = 0.8
+"""The least width of a component, in standard deviations of the strokes."""
 _LEVELS = 2048
+"""The size of the lookup table for images of one channel."""
 
 
-@dataclass(frozen=True, eq=False)
-class Odds:
-    """DTGLMM-K densities of an object and of its background, on a scale.
+class MixtureOdds(Appearance):
+    """A mixture for each intensity model, and one for the background. With no background seeds that is uniform."""
 
-    Attributes
-    ----------
-    outside
-        None stands for a uniform density.
-    unseen
-        The share of the background that its seeds do not stand for, and that is taken as uniform.
-    """
+    def __init__(self, inside: Sequence[np.ndarray], outside: np.ndarray, scale: Scale) -> None:
+        def fit(samples: np.ndarray) -> Mixture:
+            return fit_samples(samples.T.astype(float), scale.low, scale.high, min_sigma=MIN_SIGMA)
 
-    inside: Mixture
-    outside: Mixture | None
-    scale: Scale
-    unseen: float = UNIFORM
+        self.inside, self.outside = [fit(samples) for samples in inside], fit(outside) if outside.size else None
+        self._low, self._high = scale.low, scale.high
+        self._tables: dict[tuple[int, float], np.ndarray] = {}
 
-    @staticmethod
-    def model(samples: np.ndarray, scale: Scale) -> Mixture:
-        """Fit a density to scaled samples of shape (channels, n)."""
-        return fit_samples(samples.T.astype(float), scale.low, scale.high, min_sigma=0.8)
-
-    def log_ratio(self, values: np.ndarray) -> np.ndarray:
-        """Return `log(p(object) / p(background))`, per channel, at scaled `values` with channels first."""
+    def log_odds(self, values: np.ndarray, grid: Grid, model: int, unseen: float) -> np.ndarray:
+        """Return the log-likelihood ratio, divided by the number of channels."""
         if len(values) > 1:
-            return self._evaluate(values.reshape(len(values), -1).T).reshape(values.shape[1:])
-        low, high = self.scale.low[0], self.scale.high[0]
+            return self._evaluate(values.reshape(len(values), -1).T, model, unseen).reshape(values.shape[1:])
+        low, high = self._low[0], self._high[0]
+        if (model, unseen) not in self._tables:
+            levels = low + (np.arange(_LEVELS)[:, None] + 0.5) / _LEVELS * (high - low)
+            self._tables[model, unseen] = self._evaluate(levels, model, unseen)
         ratio = np.empty(values.shape[1:], np.float32)
         for plane, out in zip(values[0], ratio, strict=True):
-            levels = (plane - np.float32(low)) * np.float32(_LEVELS / (high - low))
-            self._table.take(levels.astype(np.intp), mode="clip", out=out)
+            rows = (plane - np.float32(low)) * np.float32(_LEVELS / (high - low))
+            self._tables[model, unseen].take(rows.astype(np.intp), mode="clip", out=out)
         return ratio
 
-    def unlikeness(self, values: np.ndarray) -> np.ndarray:
-        """Return how many standard deviations scaled `values` lie from the object's nearest component."""
-        means, deviations = self.inside.moments()[:2, ..., None, None, None].astype(np.float32)
-        squares = (np.square((values - mean) / np.maximum(sd, 1)) for mean, sd in zip(means, deviations, strict=True))
+    def deviation(self, features: np.ndarray) -> np.ndarray:
+        """Return the distance to the object's nearest component, in its standard deviations."""
+        moments = np.concatenate([mixture.moments()[:2] for mixture in self.inside], axis=1)
+        means, sigmas = moments[..., None, None, None].astype(np.float32)
+        squares = (np.square((features - mean) / np.maximum(sd, 1)) for mean, sd in zip(means, sigmas, strict=True))
         return np.sqrt(reduce(np.minimum, (square.mean(axis=0) for square in squares)))
 
-    @cached_property
-    def _table(self) -> np.ndarray:
-        low, high = self.scale.low, self.scale.high
-        return self._evaluate(low + (np.arange(_LEVELS)[:, None] + 0.5) / _LEVELS * (high - low))
-
-    def _evaluate(self, samples: np.ndarray) -> np.ndarray:
+    def _evaluate(self, samples: np.ndarray, model: int, unseen: float) -> np.ndarray:
         channels = samples.shape[1]
-        uniform = -np.log(self.scale.high - self.scale.low).mean()
+        uniform = -np.log(self._high - self._low).mean()
 
         def density(mixture: Mixture | None, share: float) -> np.ndarray | float:
             if mixture is None:
                 return uniform
             return np.logaddexp(np.log1p(-share) + mixture.log_density(samples) / channels, np.log(share) + uniform)
 
-        return np.asarray(density(self.inside, UNIFORM) - density(self.outside, self.unseen), np.float32)
+        return np.asarray(density(self.inside[model], UNIFORM) - density(self.outside, unseen), np.float32)

@@ -1,6 +1,6 @@
 """Cells that cannot touch, laid side by side in one array, so that one cut makes the EC-move of them all.
 
-Python's share of a move is then paid once a sheet, not once a cell.
+Python's share of a move is then paid once a batch, not once a cell.
 """
 
 from collections.abc import Sequence
@@ -14,22 +14,22 @@ from napari_kconvex.imageops.boxes import Box
 from napari_kconvex.imageops.grids import Grid
 from napari_kconvex.imageops.kernels import kernel
 from napari_kconvex.imageops.morphology import eroded
-from napari_kconvex.imageops.points import mapped
-from napari_kconvex.models.cells.energy import CellEnergy, fill_terms, shared_gain
-from napari_kconvex.models.cells.normalise import Density, read
-from napari_kconvex.models.cells.polygons.polygon import Sketches, rays_of
+from napari_kconvex.imageops.points import matvec
+from napari_kconvex.models.cells.energy import CellEnergy, fill_terms, shared_unary
+from napari_kconvex.models.cells.normalise import NormalisedImage, read
+from napari_kconvex.models.cells.polygons.polygon import Polygons, rays_of
 from napari_kconvex.models.cells.polygons.rays import nearest_ray
 from napari_kconvex.solver.cut.engines import Cutter
-from napari_kconvex.solver.moves.expand_contract import best_support
-from napari_kconvex.solver.moves.part import Support, Terms
+from napari_kconvex.solver.moves.expand_contract import best_mask
+from napari_kconvex.solver.moves.part import PartState, Terms
 from napari_kconvex.solver.priors.constraints import Constraints
-from napari_kconvex.solver.priors.elliptical import EllipseHedgehog, mark_ellipses
-from napari_kconvex.solver.priors.prior import Prior
+from napari_kconvex.solver.priors.elliptical import EllipticalHedgehog, mark_ellipses
+from napari_kconvex.solver.priors.prior import ShapePrior
 
 
 @dataclass(frozen=True, eq=False)
-class Stage:
-    """What all sheets of one job share.
+class BatchContext:
+    """What all batches of one job share.
 
     Attributes
     ----------
@@ -38,11 +38,11 @@ class Stage:
     cover, forbidden
         Over the image: the number of cells on each pixel, and the background seeds, if there are any.
     band
-        How far an outline may move from its sketch, in radii of the cell.
+        How far an outline may move from its polygon, in radii of the cell.
     """
 
     grid: Grid
-    density: Density
+    image: NormalisedImage
     energy: CellEnergy
     steps: np.ndarray
     cover: np.ndarray
@@ -51,56 +51,62 @@ class Stage:
     cut: Cutter
 
 
-class Sheet:
-    """Cell i fills the corner of slot i of arrays of shape (cells, z, y, x); `support` holds all the slots.
+class Batch:
+    """Cell i fills the corner of slot i of arrays of shape (cells, z, y, x); `state` holds all the slots.
 
     `frames[i]` is the start and the stop of a cell's box, whose rim it may not take, except at the image's edge.
     """
 
     def __init__(
-        self, stage: Stage, sketches: Sketches, priors: Sequence[Prior | EllipseHedgehog], frames: np.ndarray
+        self,
+        context: BatchContext,
+        polygons: Polygons,
+        priors: Sequence[ShapePrior],
+        frames: np.ndarray,
     ) -> None:
-        self.stage, self.levels = stage, sketches.level
+        self.context, self.levels = context, polygons.level
         self.corners, self.extents = frames[:, 0].copy(), frames[:, 1] - frames[:, 0]
         self.shape = shape = (len(frames), *self.extents.max(axis=0).tolist())
         self.values, self.own = np.zeros(shape, np.float32), np.zeros(shape, np.int16)
         self.covered: np.ndarray | None = None
-        sketched, band, allowed, seeds = np.zeros((4, *shape), bool)
-        rim = np.abs(stage.steps).max(axis=0, initial=0)
-        low, high = rim * (self.corners > 0), self.extents - rim * (self.corners + self.extents < stage.grid.shape)
-        bounds, rays = np.stack([self.corners, self.extents, low, high], axis=1), rays_of(stage.density)
+        initial, band, allowed, seeds = np.zeros((4, *shape), bool)
+        rim = np.abs(context.steps).max(axis=0, initial=0)
+        low, high = rim * (self.corners > 0), self.extents - rim * (self.corners + self.extents < context.grid.shape)
+        bounds, rays = np.stack([self.corners, self.extents, low, high], axis=1), rays_of(context.image)
         # However small the cell, its outline may move by a pixel.
-        pixel = stage.density.pixel[rays.directions.any(axis=0)].min()
-        widths = np.maximum(stage.band, 1.2 * pixel / sketches.radii(rays))
-        outputs = self.values, self.own, sketched, band, allowed
-        _lay(stage.density, sketches, rays.table, stage.energy.guidance, widths, bounds, *outputs)
+        pixel = context.image.pixel[rays.directions.any(axis=0)].min()
+        widths = np.maximum(context.band, 1.2 * pixel / polygons.radii(rays))
+        outputs = self.values, self.own, initial, band, allowed
+        _rasterise(context.image, polygons, rays.table, context.energy.guidance, widths, bounds, *outputs)
         edges = self._edges(priors, seeds)
-        if stage.forbidden is not None:
+        if context.forbidden is not None:
             for slot, (start, stop) in zip(allowed, frames.tolist(), strict=True):
-                shut = stage.forbidden[boxes.between(start, stop)]
+                shut = context.forbidden[boxes.between(start, stop)]
                 slot[boxes.whole(shut.shape)] &= ~shut
-        sketched, band, allowed, seeds = (mask.reshape(edges.forces.shape) for mask in (sketched, band, allowed, seeds))
+        initial, band, allowed, seeds = (
+            mask.reshape(edges.edge_bits.shape) for mask in (initial, band, allowed, seeds)
+        )
         room = edges.largest_within(allowed | seeds)
         if (stranded := seeds > room).any():
             # A seed that would force a background seed is held without what it forces.
-            edges.forces[stranded] = 0
+            edges.edge_bits[stranded] = 0
             room = edges.largest_within(allowed | seeds)
-        mask = edges.closure(sketched & room | seeds)
-        movable = (band | (mask != sketched) | edges.convex) & allowed & ~seeds
-        self.support = Support(boxes.whole(mask.shape), mask, movable, edges)
+        mask = edges.closure(initial & room | seeds)
+        movable = (band | (mask != initial) | edges.convex) & allowed & ~seeds
+        self.state = PartState(boxes.whole(mask.shape), mask, movable, edges)
 
-    def _edges(self, priors: Sequence[Prior | EllipseHedgehog], seeds: np.ndarray) -> Constraints:
+    def _edges(self, priors: Sequence[ShapePrior], seeds: np.ndarray) -> Constraints:
         """Return the hard edges over all the slots, and mark in `seeds` what each cell must hold."""
-        stage, (cells, depth, *plane) = self.stage, self.shape
-        edges = Constraints.none((cells * depth, *plane), stage.steps)
-        forces = edges.forces.reshape(self.shape)
-        mark_ellipses(priors, self.corners, self.extents, stage.steps, forces)
+        context, (cells, depth, *plane) = self.context, self.shape
+        edges = Constraints.none((cells * depth, *plane), context.steps)
+        edge_bits = edges.edge_bits.reshape(self.shape)
+        mark_ellipses(priors, self.corners, self.extents, context.steps, edge_bits)
         held = [prior.seeds for prior in priors]
         for i, prior in enumerate(priors):
-            if isinstance(prior, Prior):
+            if not isinstance(prior, EllipticalHedgehog):
                 frame = boxes.between(self.corners[i], self.corners[i] + self.extents[i])
-                own, held[i] = prior.lay(stage.grid, frame, stage.steps)[0], prior.held(stage.grid)
-                forces[i][boxes.whole(own.forces.shape)] = own.forces
+                own, held[i] = prior.constraints(context.grid, frame, context.steps)[0], prior.required(context.grid)
+                edge_bits[i][boxes.whole(own.edge_bits.shape)] = own.edge_bits
                 edges = replace(edges, convex=own.convex)
         owners = np.repeat(np.arange(cells), [len(points) for points in held])
         seeds[owners, *(np.concatenate(held) - self.corners[owners]).T] = True
@@ -108,37 +114,37 @@ class Sheet:
 
     @property
     def masks(self) -> np.ndarray:
-        return self.support.mask.reshape(self.shape)
+        return self.state.mask.reshape(self.shape)
 
     def count(self, sign: int) -> None:
         """Add the cells to the stage's cover, or with a `sign` of -1 take them out of it."""
-        _count(self.masks, self.corners, self.extents, sign, self.stage.cover)
+        _count(self.masks, self.corners, self.extents, sign, self.context.cover)
 
     def move(self) -> bool:
         """Give its best support to each cell whose surroundings have changed. Return whether any mask changed."""
         before, self.covered = self.covered, np.zeros(self.shape, bool)
-        _look_round(self.masks, self.corners, self.extents, self.stage.cover, self.covered)
-        support = self.support
-        free = support.movable
+        _mark_covered(self.masks, self.corners, self.extents, self.context.cover, self.covered)
+        state = self.state
+        free = state.movable
         if before is not None:
             movable = free.reshape(self.shape)
-            stirred = ((before != self.covered) & movable).any(axis=(1, 2, 3), keepdims=True)
-            if not stirred.any():
+            changed = ((before != self.covered) & movable).any(axis=(1, 2, 3), keepdims=True)
+            if not changed.any():
                 return False
-            free = (movable & stirred).reshape(free.shape)
-        pixels = support.open_pixels(free)
-        size = len(pixels) * (14 * len(self.stage.steps) + 100)
+            free = (movable & changed).reshape(free.shape)
+        pixels = state.open_pixels(free)
+        size = len(pixels) * (14 * len(self.context.steps) + 100)
         require_memory(size, f"A cut over {len(pixels):,} pixels", "turn `exact` off, or downsample the image")
-        mask = best_support(support, pixels, self.terms(pixels), self.stage.cut)
-        if mask is support.mask:
+        mask = best_mask(state, pixels, self.terms(pixels), self.context.cut)
+        if mask is state.mask:
             return False
         self.count(-1)
-        support.mask = mask
+        state.mask = mask
         self.count(1)
         return True
 
     def terms(self, pixels: np.ndarray) -> Terms:
-        energy = self.stage.energy
+        energy = self.context.energy
         leave, enter = np.empty((2, len(pixels), len(energy.steps)), np.int32)
         terms = Terms(np.empty(len(pixels), np.int64), leave, enter)
         assert self.covered is not None
@@ -147,11 +153,11 @@ class Sheet:
 
     def total(self) -> float:
         """Return these cells' part of the energy. A shared gain is divided among the cells on its pixel."""
-        masks, energy = self.masks, self.stage.energy
+        masks, energy = self.masks, self.context.energy
         pixels = np.flatnonzero(masks > eroded(masks, (0, 1, 1, 1)))
-        beyond = pixels[:, None] + self.support.constraints.offsets[: len(energy.steps)]
+        beyond = pixels[:, None] + self.state.constraints.offsets[: len(energy.steps)]
         outline = self.terms(pixels).leave.sum(where=~masks.ravel().take(beyond, mode="clip"), dtype=np.int64)
-        return outline - _gains(masks, self.corners, self.values, self.own, energy.shared, self.stage.cover)
+        return outline - _unary_total(masks, self.corners, self.values, self.own, energy.shared, self.context.cover)
 
     def patches(self) -> list[tuple[Box, np.ndarray]]:
         """Return each cell's smallest box in the image, and its mask there."""
@@ -168,9 +174,9 @@ class Sheet:
 
 
 @kernel
-def _lay(
-    density: Density,
-    sketches: Sketches,
+def _rasterise(
+    image: NormalisedImage,
+    polygons: Polygons,
     table: np.ndarray,
     guidance: tuple[float, float],
     widths: np.ndarray,
@@ -181,29 +187,29 @@ def _lay(
     movable: np.ndarray,
     allowed: np.ndarray,
 ) -> None:
-    """Fill in each cell's density, its own gains, and masks of its sketch, the band round that, and all but the rim.
+    """Fill in each cell's intensity, its own gains, and masks of its polygon, the band round that, and all but the rim.
 
     `bounds[i]` is the corner and the extent of the cell's box, then the start and the stop of what is not rim.
     """
-    pixel, scale, shift, samples = density.pixel, density.scale, density.shift, density.values
+    pixel, scale, shift, samples = image.pixel, image.scale, image.shift, image.values
     pull, matter = guidance
     for i in range(len(bounds)):
         corner, extent, low, high = bounds[i, 0], bounds[i, 1], bounds[i, 2], bounds[i, 3]
-        centre, inverse, reach, doubt = sketches.centre[i], sketches.inverse[i], sketches.reach[i], sketches.doubt[i]
-        cutoff, width = 0.25 * sketches.level[i], widths[i]
-        sharp = 1 / (0.3 * cutoff + density.noise)
+        centre, inverse, lengths, iqr = polygons.centre[i], polygons.inverse[i], polygons.lengths[i], polygons.iqr[i]
+        cutoff, width = 0.25 * polygons.level[i], widths[i]
+        sharp = 1 / (0.3 * cutoff + image.noise)
         for a in range(extent[0]):
             for b in range(extent[1]):
                 for c in range(extent[2]):
                     z, y, x = (a + corner[0]) * pixel[0], (b + corner[1]) * pixel[1], (c + corner[2]) * pixel[2]
                     f = read(samples, z * scale[0] + shift[0], y * scale[1] + shift[1], x * scale[2] + shift[2])[0]
-                    z, y, x = mapped(inverse, z - centre[0], y - centre[1], x - centre[2])
+                    z, y, x = matvec(inverse, z - centre[0], y - centre[1], x - centre[2])
                     ray = nearest_ray(table, z, y, x)
-                    depth = reach[ray] - np.sqrt(z * z + y * y + x * x)
+                    depth = lengths[ray] - np.sqrt(z * z + y * y + x * x)
                     within = low[0] <= a < high[0] and low[1] <= b < high[1] and low[2] <= c < high[2]
-                    gain = pull * min(max(depth / (doubt[ray] + 0.05), -3.0), 3.0)
-                    gain += matter * min(max((f - cutoff) * sharp, -1.0), 0.0)
-                    values[i, a, b, c], own[i, a, b, c] = f, gain
+                    unary = pull * min(max(depth / (iqr[ray] + 0.05), -3.0), 3.0)
+                    unary += matter * min(max((f - cutoff) * sharp, -1.0), 0.0)
+                    values[i, a, b, c], own[i, a, b, c] = f, unary
                     mask[i, a, b, c], movable[i, a, b, c], allowed[i, a, b, c] = depth > 0, abs(depth) < width, within
 
 
@@ -218,7 +224,7 @@ def _count(masks: np.ndarray, corners: np.ndarray, extents: np.ndarray, sign: in
 
 
 @kernel
-def _look_round(
+def _mark_covered(
     masks: np.ndarray, corners: np.ndarray, extents: np.ndarray, cover: np.ndarray, covered: np.ndarray
 ) -> None:
     for i in range(len(masks)):
@@ -230,7 +236,7 @@ def _look_round(
 
 
 @kernel
-def _gains(
+def _unary_total(
     masks: np.ndarray, corners: np.ndarray, values: np.ndarray, own: np.ndarray, shared: np.ndarray, cover: np.ndarray
 ) -> float:
     total = 0.0
@@ -240,5 +246,5 @@ def _gains(
                 for c in range(masks.shape[3]):
                     if masks[i, a, b, c]:
                         sharers = cover[corners[i, 0] + a, corners[i, 1] + b, corners[i, 2] + c]
-                        total += own[i, a, b, c] + shared_gain(shared, values[i, a, b, c]) / sharers
+                        total += own[i, a, b, c] + shared_unary(shared, values[i, a, b, c]) / sharers
     return total

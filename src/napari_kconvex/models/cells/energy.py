@@ -1,9 +1,6 @@
 """The energy of overlapping cells, in integers:
 
-    sum over cells of (the cost of the cell's own outline - its own gains) - the shared gains of the union.
-
-The paper's has no own gains and an outline that is cheap across any contrast. The tuned one has an outline that is
-cheap only where the density falls outward, and own gains that draw a cell to its sketch and to matter of its own level.
+sum over cells of (the cost of its outline - its own unary terms) - the unary terms of the union of all cells.
 """
 
 from typing import NamedTuple
@@ -12,28 +9,31 @@ import numpy as np
 
 from napari_kconvex.imageops.kernels import kernel
 from napari_kconvex.imageops.neighbours import neighbour_steps, surface_weights
-from napari_kconvex.models.cells.normalise import Density
+from napari_kconvex.models.cells.normalise import NormalisedImage
+from napari_kconvex.models.cells.weights import OutlineWeights
 from napari_kconvex.solver.moves.contrast import FLOOR
 
 UNIT = 256
 """The integer that stands for an energy of 1."""
 _LEVELS = np.arange(-256, 768) / 256
 _FALLS = np.arange(-512, 512) / 64
+Pairwise = tuple[np.ndarray, np.ndarray, np.ndarray]
+"""The `weights`, `rates` and `discount` of a `CellEnergy`."""
 
 
 class CellEnergy(NamedTuple):
-    """The terms that all cells have in common.
+    """The tables that all cells share.
 
     Attributes
     ----------
     shared
-        The gain of a pixel of the union, at each of the densities `_LEVELS`.
+        The unary term of a pixel of the union, at each of the intensities `_LEVELS`.
     steps, weights
         The touching neighbours, and the full cost of an outline between a pixel and each.
     rates, discount
-        Such an outline costs `weights[k]` times the `discount` at `rates[k] * fall of density / the cell's level`.
+        Such an outline costs `weights[k]` times the `discount` at `rates[k] * fall of intensity / the cell's level`.
     guidance
-        The weights of a cell's own gains: for lying inside its sketch, and against taking background.
+        The weights of a cell's own unary terms: for lying inside its polygon, and against taking background.
     """
 
     shared: np.ndarray
@@ -44,34 +44,45 @@ class CellEnergy(NamedTuple):
     guidance: tuple[float, float]
 
 
-def cell_energy(density: Density, shape: tuple[int, ...], smoothness: float, paper: bool) -> CellEnergy:
+def cell_energy(image: NormalisedImage, shape: tuple[int, ...], smoothness: float, w: OutlineWeights) -> CellEnergy:
+    """Return the tables of the energy for an image of `shape`."""
+    cell, background = (
+        0.95 * np.exp(-0.5 * (away / sigma) ** 2) / (2.507 * sigma) + 0.05 / np.ptp(_LEVELS)
+        for away, sigma in ((np.minimum(_LEVELS - 1, 0), 0.5), (np.maximum(_LEVELS, 0), _sigma(image)))
+    )
+    shared = w.union * np.clip(_LEVELS / w.union_threshold - 1, 0, 1) + w.log_odds * np.log(cell / background)
     steps = neighbour_steps(shape)
-    lengths = np.linalg.norm(steps * density.pixel, axis=1)
-    if paper:
-        spread = max(density.noise, 0.1)
-        cell, ground = (
-            0.95 * np.exp(-0.5 * (away / sigma) ** 2) / (2.507 * sigma) + 0.05 / np.ptp(_LEVELS)
-            for away, sigma in ((np.minimum(_LEVELS - 1, 0), 0.5), (np.maximum(_LEVELS, 0), spread))
-        )
-        shared, weights = np.log(cell / ground), smoothness * lengths.min(initial=np.inf) / lengths
-        rates, discount = np.full(len(steps), 1 / spread), FLOOR + (1 - FLOOR) * np.exp(-0.5 * _FALLS**2)
-        guidance = (0.0, 0.0)
-    else:
-        shared = 0.3 * np.clip(_LEVELS / 0.35 - 1, 0, 1)
-        # The second share smooths the steps of pixels, however large the cell.
-        tension = smoothness * (0.035 + 0.2 * lengths.min(initial=1))
-        volume = np.prod(density.pixel, where=np.array(shape) > 1)
-        weights = tension * surface_weights(shape, tuple(density.pixel)) / volume
-        rates, discount = 0.5 / lengths, 1 - 0.8 * _FALLS / (np.abs(_FALLS) + 1)
-        guidance = (0.7 * UNIT, 0.3 * UNIT)
+    weights, rates, discount = CONTRASTS[w.contrast](image, shape, np.linalg.norm(steps * image.pixel, axis=1), w)
     # The cap keeps the sum of an edge's two capacities below that of a hard one.
-    weights = np.minimum(UNIT * weights, 1e8)
+    weights = np.minimum(UNIT * smoothness * weights, 1e8)
+    guidance = float(w.polygon * UNIT), float(w.background * UNIT)
     return CellEnergy(np.rint(UNIT * shared).astype(np.int64), steps, weights, rates, discount, guidance)
 
 
+def _sigma(image: NormalisedImage) -> float:
+    return max(image.noise, 0.1)
+
+
+def _directed(image: NormalisedImage, shape: tuple[int, ...], lengths: np.ndarray, w: OutlineWeights) -> Pairwise:
+    """An outline is cheap only where the intensity falls outward."""
+    tension = w.outline + w.outline_per_pixel * lengths.min(initial=1)
+    volume = np.prod(image.pixel, where=np.array(shape) > 1)
+    weights = tension * surface_weights(shape, tuple(image.pixel)) / volume
+    return weights, 0.5 / lengths, 1 - w.edge * _FALLS / (np.abs(_FALLS) + 1)
+
+
+def _gaussian(image: NormalisedImage, shape: tuple[int, ...], lengths: np.ndarray, w: OutlineWeights) -> Pairwise:
+    """An outline is cheap across any contrast."""
+    discount = FLOOR + (1 - FLOOR) * np.exp(-0.5 * _FALLS**2)
+    return lengths.min(initial=np.inf) / lengths, np.full(len(lengths), 1 / _sigma(image)), discount
+
+
+CONTRASTS = {"directed": _directed, "gaussian": _gaussian}
+
+
 @kernel
-def shared_gain(shared: np.ndarray, density: float) -> int:
-    return shared[np.uint64(min(max(density * 256 + 256.5, 0.0), 1023.0))]
+def shared_unary(shared: np.ndarray, image: float) -> int:
+    return shared[np.uint64(min(max(image * 256 + 256.5, 0.0), 1023.0))]
 
 
 @kernel
@@ -83,11 +94,11 @@ def fill_terms(
     values: np.ndarray,
     own: np.ndarray,
     covered: np.ndarray,
-    gain: np.ndarray,
+    unary: np.ndarray,
     leave: np.ndarray,
     enter: np.ndarray,
 ) -> None:
-    """Fill in the `Terms` at flat `pixels` of a sheet, whose arrays have the shape (cells, z, y, x).
+    """Fill in the `Terms` at flat `pixels` of a batch, whose arrays have the shape (cells, z, y, x).
 
     Cell i fills the corner of its slot up to `extents[i]`. `covered` is where other cells lie.
     """
@@ -98,7 +109,7 @@ def fill_terms(
         row, y = divmod(row, np.uint32(ny))
         i, z = divmod(row, np.uint32(nz))
         here, scale = values[i, z, y, x], 64 / levels[i]
-        gain[v] = own[i, z, y, x] + shared_gain(energy.shared, here) * (not covered[i, z, y, x])
+        unary[v] = own[i, z, y, x] + shared_unary(energy.shared, here) * (not covered[i, z, y, x])
         for k in range(len(steps)):
             c, b, a = np.uint64(z + steps[k, 0]), np.uint64(y + steps[k, 1]), np.uint64(x + steps[k, 2])
             leave[v, k] = enter[v, k] = 0

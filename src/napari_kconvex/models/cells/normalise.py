@@ -1,4 +1,4 @@
-"""The image as a density of cell matter: zero on the background, and about one in a typical cell."""
+"""The image as an intensity of cell matter: zero on the background, and about one in a typical cell."""
 
 import math
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from napari_kconvex.imageops.threads import in_parallel
 STEPS_PER_RADIUS = {1: 20, 2: 20, 3: 10}
 """Larger cells than this are read on a coarser grid."""
 PROPOSAL_STEPS = {1: 7, 2: 7, 3: 5}
-"""The same, for the search for places where a cell may be."""
+"""The same, for the search for positions where a cell may be."""
 _WINDOW_STEPS = 24
 BACKGROUND_WINDOW = 7
 """In radii. Whatever is wider than this in every direction is uneven light."""
@@ -56,15 +56,15 @@ class Calibration:
         return "bright" if sum(self.weights) >= 0 else "dark"
 
 
-class Density(NamedTuple):
-    """The density on a grid. A *place* is a position in typical radii from the centre of the image's first pixel.
+class NormalisedImage(NamedTuple):
+    """The intensity on a grid. A *position* is a position in typical radii from the centre of the image's first pixel.
 
     Attributes
     ----------
     values
-        float32, (z, y, x, 4): the density, then its slope per radius along z, y and x.
+        float32, (z, y, x, 4): the intensity, then its slope per radius along z, y and x.
     scale, shift
-        A place x lies at `x * scale + shift` on the grid.
+        A position x lies at `x * scale + shift` on the grid.
     pixel
         The size of an image pixel, in radii.
     blur, noise, nucleated
@@ -79,29 +79,29 @@ class Density(NamedTuple):
     noise: float
     nucleated: bool
 
-    def at(self, places: np.ndarray) -> np.ndarray:
-        """Return the density at places, whose last axis is (z, y, x)."""
-        cells = np.moveaxis(places * self.scale + self.shift, -1, 0)
-        return ndimage.map_coordinates(self.values[..., 0], cells, order=1, mode="nearest")
+    def at(self, positions: np.ndarray) -> np.ndarray:
+        """Return the intensity at positions, whose last axis is (z, y, x)."""
+        voxels = np.moveaxis(positions * self.scale + self.shift, -1, 0)
+        return ndimage.map_coordinates(self.values[..., 0], voxels, order=1, mode="nearest")
 
-    def holds(self, places: np.ndarray) -> np.ndarray:
-        """Return which places lie on the grid."""
-        cells = places * self.scale + self.shift + 0.5
-        return ((cells >= 0) & (cells <= self.values.shape[:3])).all(axis=-1)
+    def holds(self, positions: np.ndarray) -> np.ndarray:
+        """Return which positions lie on the grid."""
+        voxels = positions * self.scale + self.shift + 0.5
+        return ((voxels >= 0) & (voxels <= self.values.shape[:3])).all(axis=-1)
 
-    def places(self, cells: np.ndarray) -> np.ndarray:
-        """Return the places of positions on the grid."""
-        return (cells - self.shift) / self.scale
+    def positions(self, voxels: np.ndarray) -> np.ndarray:
+        """Return the positions of positions on the grid."""
+        return (voxels - self.shift) / self.scale
 
     def coarse_grid(self) -> Grid:
-        """Return the grid on which cells are looked for. Its pixels are the density's cells, measured in radii."""
+        """Return the grid on which cells are looked for. Its pixels are the intensity's cells, measured in radii."""
         own = Grid.native(boxes.whole(self.values.shape[:3]), tuple(1 / self.scale))
         return in_blocks(own, 1 / PROPOSAL_STEPS[own.ndim])
 
-    def around(self, places: np.ndarray, margin: float) -> "Density":
-        """Return a view of the box that reaches `margin` beyond the places."""
-        cells = np.clip(places * self.scale + self.shift, 0, np.array(self.values.shape[:3]) - 1).astype(int)
-        box = boxes.grown(boxes.around_points(cells), np.ceil(margin * self.scale), self.values.shape[:3])
+    def around(self, positions: np.ndarray, margin: float) -> "NormalisedImage":
+        """Return a view of the box that reaches `margin` beyond the positions."""
+        voxels = np.clip(positions * self.scale + self.shift, 0, np.array(self.values.shape[:3]) - 1).astype(int)
+        box = boxes.grown(boxes.around_points(voxels), np.ceil(margin * self.scale), self.values.shape[:3])
         box = aligned(box, self.coarse_grid().stride.astype(int), self.values.shape[:3])
         return self._replace(values=self.values[box], shift=self.shift - boxes.corner(box))
 
@@ -156,7 +156,7 @@ def period(calibration: Calibration, shape: tuple[int, ...], spacing: tuple[floa
     return np.lcm(*(np.rint(in_blocks(grid, size).stride).astype(int) for size in sizes))
 
 
-def relief(grey: np.ndarray, grid: Grid, blur: float, window: float, *, corners: bool = True) -> np.ndarray:
+def top_hat(grey: np.ndarray, grid: Grid, blur: float, window: float, *, corners: bool = True) -> np.ndarray:
     """Return the blurred image on `grid`, less its lower envelope: a grey opening by a box of side `window`.
 
     Without `corners`, the box may lie mostly off a flat image. The shade of a vignette, which rises toward the corners,
@@ -203,16 +203,16 @@ def _part(grid: Grid, rows: slice) -> Grid:
     return Grid(box, (grid.shape[0], rows.stop - rows.start, grid.shape[2]), grid.pixel)
 
 
-def density_of(grey: np.ndarray, spacing: tuple[float, ...], calibration: Calibration) -> Density:
+def normalise(grey: np.ndarray, spacing: tuple[float, ...], calibration: Calibration) -> NormalisedImage:
     radius = calibration.diameter / 2
     grid = working_grid(grey.shape, spacing, radius)
-    heights = relief(grey, grid, calibration.blur, BACKGROUND_WINDOW * radius)
+    heights = top_hat(grey, grid, calibration.blur, BACKGROUND_WINDOW * radius)
     scale = radius / np.array(grid.spacing)
     values = np.empty((*grid.shape, 4), np.float32)
-    floor, gain = calibration.floor, 1 / calibration.level
+    floor, factor = calibration.floor, 1 / calibration.level
     bands = _bands(grid.shape[1], grid.size)
-    in_parallel(lambda rows: _differentiate(heights, floor, gain, scale, rows.start, rows.stop, values), bands)
-    return Density(
+    in_parallel(lambda rows: _differentiate(heights, floor, factor, scale, rows.start, rows.stop, values), bands)
+    return NormalisedImage(
         values,
         scale,
         (0.5 - boxes.corner(grid.box)) / grid.stride - 0.5,
@@ -225,18 +225,18 @@ def density_of(grey: np.ndarray, spacing: tuple[float, ...], calibration: Calibr
 
 @kernel
 def _differentiate(
-    heights: np.ndarray, floor: float, gain: float, scale: np.ndarray, start: int, stop: int, values: np.ndarray
+    heights: np.ndarray, floor: float, factor: float, scale: np.ndarray, start: int, stop: int, values: np.ndarray
 ) -> None:
     """Fill in the rows of `values` from y = `start` to `stop`."""
     nz, ny, nx = heights.shape
-    gz, gy, gx = gain * scale[0] / 2, gain * scale[1] / 2, gain * scale[2] / 2
+    gz, gy, gx = factor * scale[0] / 2, factor * scale[1] / 2, factor * scale[2] / 2
     for z in range(nz):
         for y in range(start, stop):
             row, out = heights[z, y], values[z, y]
             above, below = heights[max(z - 1, 0), y], heights[min(z + 1, nz - 1), y]
             before, after = heights[z, max(y - 1, 0)], heights[z, min(y + 1, ny - 1)]
             for x in range(nx):
-                out[x, 0] = (row[x] - floor) * gain
+                out[x, 0] = (row[x] - floor) * factor
                 out[x, 1] = (below[x] - above[x]) * gz
                 out[x, 2] = (after[x] - before[x]) * gy
                 out[x, 3] = (row[min(x + 1, nx - 1)] - row[max(x - 1, 0)]) * gx
@@ -244,7 +244,7 @@ def _differentiate(
 
 @kernel
 def read(values: np.ndarray, z: float, y: float, x: float) -> tuple[float, float, float, float]:
-    """Return the density and its slope at a position on the grid, interpolated linearly; the edge holds beyond it."""
+    """Return the intensity and its slope at a position on the grid, interpolated linearly; the edge holds beyond it."""
     nz, ny, nx, _ = values.shape
     z, y, x = min(max(z, 0.0), nz - 1.0), min(max(y, 0.0), ny - 1.0), min(max(x, 0.0), nx - 1.0)
     z0, y0, x0 = np.uint64(z), np.uint64(y), np.uint64(x)

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from napari_kconvex.models.cells.normalise import Density
+from napari_kconvex.models.cells.normalise import NormalisedImage
 from napari_kconvex.models.cells.polygons.rays import rays_along, spanned_axes
 
 RING = 0.3
@@ -13,14 +13,14 @@ FAINT_SPOT, CLEAR_SPOT = 0.45, 0.7
 """The contrasts, in levels of a cell, from which a spot is likely to be a nucleus, and nearly sure to be."""
 
 
-def nuclear_spots(density: np.ndarray, scale: np.ndarray, contrast: float) -> np.ndarray:
+def nuclear_spots(image: np.ndarray, scale: np.ndarray, contrast: float) -> np.ndarray:
     """Return the indices of the spots that stand out by `contrast`, clearest first. `scale` is a radius in steps."""
-    smooth = ndimage.gaussian_filter(density, 0.05 * scale * (np.array(density.shape) > 1), truncate=2.5)
-    sides = 2 * np.minimum(np.ceil(0.15 * scale).astype(int), np.array(density.shape) - 1) + 1
+    smooth = ndimage.gaussian_filter(image, 0.05 * scale * (np.array(image.shape) > 1), truncate=2.5)
+    sides = 2 * np.minimum(np.ceil(0.15 * scale).astype(int), np.array(image.shape) - 1) + 1
     peaks = np.argwhere((smooth == ndimage.maximum_filter(smooth, sides)) & (smooth > 1))
     if not len(peaks):
         return peaks
-    ring = peaks[:, None] + RING * rays_along(spanned_axes(density.shape)).sparse() * scale
+    ring = peaks[:, None] + RING * rays_along(spanned_axes(image.shape)).sparse() * scale
     low, high = np.quantile(ndimage.map_coordinates(smooth, ring.T, order=1, mode="nearest"), [0.15, 0.8], axis=0)
     rise = smooth[tuple(peaks.T)] - high
     found = np.flatnonzero((rise > contrast) & (low > 0.25))
@@ -32,13 +32,13 @@ def nuclear_spots(density: np.ndarray, scale: np.ndarray, contrast: float) -> np
     return np.delete(spots, weak[close | (rise[weak] < 0.35 * rise[strong])], axis=0)
 
 
-def onto_nuclei(density: Density, clicks: np.ndarray) -> np.ndarray:
-    """Return the places `clicks`, each moved to the middle of a nucleus that is near it and nearer no other click."""
-    directions = rays_along(spanned_axes(density.values.shape[:3])).sparse()
+def onto_nuclei(image: NormalisedImage, clicks: np.ndarray) -> np.ndarray:
+    """Return the positions `clicks`, each moved to the centre of a nearby nucleus that is nearer no other click."""
+    directions = rays_along(spanned_axes(image.values.shape[:3])).sparse()
     rings = np.linspace(0.03, RING, 7)
     offsets = (rings[:, None, None] * directions).reshape(-1, 3)
     around = clicks[:, None] + offsets
-    values = density.at(around) * (KDTree(clicks).query(around)[1] == np.arange(len(clicks))[:, None])
+    values = image.at(around) * (KDTree(clicks).query(around)[1] == np.arange(len(clicks))[:, None])
     excess = np.maximum(values - (np.median(values, axis=1) + values.max(axis=1))[:, None] / 2, 0)
     weights = excess**2 * np.repeat(rings, len(directions))
     # With no spot to speak of, the small constant keeps the click where it is.

@@ -75,7 +75,7 @@ def _solve(
         labels = _solve(coarse, 2 * size, coarse_costs, coarse_best, coarse_guide, smoothness, cut)
         labels = regridded(labels, coarse, grid, boxes.whole(grid.shape)) * (best > 0)
     steps, areas = _edges(grid, best)
-    weights = areas * smoothness / grid.cell_volume
+    weights = areas * smoothness / grid.voxel_volume
     scale = _RESOLUTION / weights.max()
     plain = min(_PLAIN_SHARE, _PLAIN_MOST / smoothness)
     contrast = Contrast(guide, steps, weights * scale * (1 - plain), np.ones(len(steps)))
@@ -91,7 +91,9 @@ def _solve(
             problem = blank_problem(cells, grid.size, offsets, gain)._replace(capacity=contrast.at(coordinates))
             _pose_expansion(problem, extra, cells, flat, alpha)
             count = _settle(problem, cells, flat, alpha, 1.0 if whole or grid.ndim < 3 else _LIKELY_PULL)
-            rest = problem._replace(places=problem.places[:count], capacity=problem.capacity[:count], gain=gain[:count])
+            rest = problem._replace(
+                places=problem.places[:count], capacity=problem.capacity[:count], unary=gain[:count]
+            )
             flat[cells[:count][cut(rest)]] = alpha
         if np.array_equal(before, labels):
             break
@@ -111,7 +113,7 @@ def _edges(grid: Grid, best: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         across = max(across, *tied, key=lambda axis: np.count_nonzero(np.diff(best, axis=axis)))
     thickness, step = grid.spacing[across], np.eye(3, dtype=np.int64)[across]
     plane = tuple(1 if axis == across else n for axis, n in enumerate(grid.shape))
-    areas = np.r_[surface_weights(plane, grid.spacing) * thickness, [grid.cell_volume / thickness] * 2]
+    areas = np.r_[surface_weights(plane, grid.spacing) * thickness, [grid.voxel_volume / thickness] * 2]
     # Averaged over a surface's directions, these edges count pi / 4 + 1 / 2 times its area.
     return np.vstack([neighbour_steps(plane), step, -step]), areas / (np.pi / 4 + 1 / 2)
 

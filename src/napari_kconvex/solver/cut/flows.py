@@ -56,7 +56,7 @@ def _note(capacity: np.ndarray, residual: np.ndarray, nodes: np.ndarray, sent: n
 
 @kernel
 def _send(problem: CutProblem, nodes: np.ndarray, sent: np.ndarray) -> None:
-    index, places, offsets, capacity, gain = problem
+    index, places, offsets, capacity, unary = problem
     for row in range(len(nodes)):
         v = nodes[row]
         for k in range(0, len(offsets), 2):
@@ -65,5 +65,5 @@ def _send(problem: CutProblem, nodes: np.ndarray, sent: np.ndarray) -> None:
                 amount = min(max(sent[row, k // 2], -capacity[u, k + 1]), capacity[v, k])
                 capacity[v, k] -= amount
                 capacity[u, k + 1] += amount
-                gain[v] += amount
-                gain[u] -= amount
+                unary[v] += amount
+                unary[u] -= amount

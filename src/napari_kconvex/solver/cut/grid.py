@@ -47,36 +47,36 @@ class Flow(NamedTuple):
     active: np.ndarray
 
 
-def solve(problem: CutProblem, pause: Callable[[], None], flows: Flows | None = None) -> np.ndarray:
-    """Return which nodes are in. `pause` is called between rounds, and may raise to cancel.
+def solve(problem: CutProblem, check_cancelled: Callable[[], None], flows: Flows | None = None) -> np.ndarray:
+    """Return which nodes are in. `check_cancelled` is called between rounds, and may raise to cancel.
 
     The search starts from the flow in `flows` that was last found on the same nodes, and leaves its own there.
     """
-    gains, losses = problem.gain.clip(min=0).sum(), -problem.gain.clip(max=0).sum()
+    rewards, costs = problem.unary.clip(min=0).sum(), -problem.unary.clip(max=0).sum()
     # Excess that lies behind other excess may never be needed, so it is left alone at first.
     some = problem.capacity[::17]
-    horizon = 1 + 0.03 * float(max(some.sum(axis=1, where=some < HARD).max(), (gains + losses) / len(problem.gain)))
+    horizon = 1 + 0.03 * float(max(some.sum(axis=1, where=some < HARD).max(), (rewards + costs) / len(problem.unary)))
     # Where most excess is never needed, depths go stale more slowly.
-    effort = 3 if losses > 4 * gains else 2
-    start = problem._replace(capacity=np.empty_like(problem.capacity), gain=problem.gain.copy())
-    in_runs(lambda run: np.copyto(start.capacity[run], problem.capacity[run]), len(problem.gain))
+    effort = 3 if costs > 4 * rewards else 2
+    start = problem._replace(capacity=np.empty_like(problem.capacity), unary=problem.unary.copy())
+    in_runs(lambda run: np.copyto(start.capacity[run], problem.capacity[run]), len(problem.unary))
     if flows is not None:
         flows.replay(start)
-    flow = _drain(start, horizon, effort, pause)
+    flow = _drain(start, horizon, effort, check_cancelled)
     if flows is not None:
         flows.keep(problem, flow.residual)
-    if min(gains, losses) >= HARD and _fills_hard_edge(problem.capacity, flow.residual):
+    if min(rewards, costs) >= HARD and _fills_hard_edge(problem.capacity, flow.residual):
         wide = np.where(problem.capacity == HARD, np.int64(2**61), problem.capacity)
-        flow = _drain(problem._replace(capacity=wide), horizon, effort, pause)
+        flow = _drain(problem._replace(capacity=wide), horizon, effort, check_cancelled)
     return flow.depth[problem.places] > UNREACHED
 
 
-def _drain(problem: CutProblem, horizon: float, effort: int, pause: Callable[[], None]) -> Flow:
+def _drain(problem: CutProblem, horizon: float, effort: int, check_cancelled: Callable[[], None]) -> Flow:
     """The problem's capacities become the residuals."""
     flow = _no_flow(problem, np.zeros(len(problem.numbers), np.int32))
     while _advance(problem, flow, horizon, effort):
         horizon *= 1.4
-        pause()
+        check_cancelled()
     return flow
 
 
@@ -92,7 +92,7 @@ def _fills_hard_edge(capacity: np.ndarray, residual: np.ndarray) -> bool:
 
 @kernel
 def _no_flow(problem: CutProblem, depth: np.ndarray) -> Flow:
-    index, places, offsets, residual, gain = problem
+    index, places, offsets, residual, unary = problem
     count = len(places)
     excess, outward, inward = np.empty(count, np.int64), np.empty(count, np.int64), np.empty(count + 1, np.int64)
     inward[:] = 0
@@ -102,7 +102,7 @@ def _no_flow(problem: CutProblem, depth: np.ndarray) -> Flow:
             room = np.int64(residual[v, k] > 0)
             edges |= room << k
             inward[np.uint64(index[np.uint64(places[v] + offsets[k])])] |= room << (k ^ 1)
-        outward[v], excess[v] = edges, -gain[v]
+        outward[v], excess[v] = edges, -unary[v]
     queue, passed = np.empty(count + 1, np.int32), np.empty(count + 1, np.float32)
     return Flow(residual, excess, depth, outward, inward[1:], queue, passed, np.empty(count // 64 + 1, np.int64))
 

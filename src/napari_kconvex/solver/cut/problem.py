@@ -26,7 +26,7 @@ class CutProblem(NamedTuple):
         Offset `k ^ 1` undoes offset `k`.
     capacity
         int32, shape (nodes, offsets), from 0 to `HARD`; 0 wherever there is no neighbour.
-    gain
+    unary
         int64, one a node.
     """
 
@@ -34,27 +34,27 @@ class CutProblem(NamedTuple):
     places: np.ndarray
     offsets: np.ndarray
     capacity: np.ndarray
-    gain: np.ndarray
+    unary: np.ndarray
 
 
-def blank_problem(pixels: np.ndarray, size: int, offsets: np.ndarray, gain: np.ndarray) -> CutProblem:
+def blank_problem(pixels: np.ndarray, size: int, offsets: np.ndarray, unary: np.ndarray) -> CutProblem:
     """Return the problem, with no edges yet, whose nodes are the flat `pixels` of an array of `size`."""
     margin = int(offsets.max(initial=0))
     index = np.zeros(size + 2 * margin, np.int32)
     places = pixels + margin
     index[places] = np.arange(1, len(pixels) + 1, dtype=np.int32)
-    return CutProblem(index, places, offsets, np.zeros((len(pixels), len(offsets)), np.int32), gain)
+    return CutProblem(index, places, offsets, np.zeros((len(pixels), len(offsets)), np.int32), unary)
 
 
 @kernel
 def cost_change(problem: CutProblem, before: np.ndarray, after: np.ndarray) -> int:
     """Return the cost of the choice `after` less that of `before`, reading only the edges of nodes that differ."""
-    index, places, offsets, capacity, gain = problem
+    index, places, offsets, capacity, unary = problem
     change = 0
     for v in range(len(places)):
         if before[v] == after[v]:
             continue
-        change += gain[v] if before[v] else -gain[v]
+        change += unary[v] if before[v] else -unary[v]
         for k in range(len(offsets)):
             u = index[places[v] + offsets[k]] - 1
             if u < 0:

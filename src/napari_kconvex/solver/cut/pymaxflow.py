@@ -16,17 +16,17 @@ except ImportError as error:
     ) from error
 
 
-def solve(problem: CutProblem, pause: Callable[[], None]) -> np.ndarray:
-    """Return which nodes are in. The library holds the GIL throughout, so `pause` is called only before it starts."""
-    index, places, offsets, capacity, gain = problem
+def solve(problem: CutProblem, check_cancelled: Callable[[], None]) -> np.ndarray:
+    """Return which nodes are in. The library holds the GIL, so `check_cancelled` is called only before it starts."""
+    index, places, offsets, capacity, unary = problem
     edges = int(np.count_nonzero(capacity[:, ::2])) + int(np.count_nonzero(capacity[:, 1::2]))
     edges = min(edges, capacity.size // 2)
     # PyMaxflow ends the process when an allocation fails.
-    require_memory(64 * edges + 120 * len(gain), "The pymaxflow engine", "use the grid engine")
-    graph = maxflow.Graph[float](len(gain), edges)
-    nodes = graph.add_grid_nodes(len(gain))
+    require_memory(64 * edges + 120 * len(unary), "The pymaxflow engine", "use the grid engine")
+    graph = maxflow.Graph[float](len(unary), edges)
+    nodes = graph.add_grid_nodes(len(unary))
     # Finite, since it hangs on infinite paths, and more than any cut. Doubles hold these integers exactly.
-    unbreakable = float(np.abs(gain).sum()) + 1
+    unbreakable = float(np.abs(unary).sum()) + 1
     for k in range(0, len(offsets), 2):
         neighbours = index[places + offsets[k]] - 1
         forward, backward = capacity[:, k], capacity[neighbours, k + 1]
@@ -34,8 +34,8 @@ def solve(problem: CutProblem, pause: Callable[[], None]) -> np.ndarray:
         both = (np.where(way[linked] == HARD, unbreakable, way[linked]) for way in (forward, backward))
         if len(linked):
             graph.add_edges(linked, neighbours[linked], *both)
-    graph.add_grid_tedges(nodes, np.maximum(-gain, 0), np.maximum(gain, 0))
-    pause()
+    graph.add_grid_tedges(nodes, np.maximum(-unary, 0), np.maximum(unary, 0))
+    check_cancelled()
     graph.maxflow()
     # The sink's side is the nodes that can still reach it: the smallest choice.
     return graph.get_grid_segments(nodes)

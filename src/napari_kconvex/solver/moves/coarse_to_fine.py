@@ -10,7 +10,7 @@ from napari_kconvex.errors import require_memory
 from napari_kconvex.imageops import boxes
 from napari_kconvex.imageops.boxes import Box, Patch
 from napari_kconvex.imageops.grids import Grid, regridded
-from napari_kconvex.imageops.morphology import dilated, pieces
+from napari_kconvex.imageops.morphology import connected_components, dilated
 from napari_kconvex.imageops.threads import ahead, in_parallel, side_by_side
 from napari_kconvex.progress import Progress, ticking, within
 from napari_kconvex.solver.cut.engines import Cutter, cutter
@@ -19,23 +19,23 @@ from napari_kconvex.solver.moves.descent import descend, descend_in_bands
 from napari_kconvex.solver.moves.disjoint import Disjoint
 from napari_kconvex.solver.moves.energy import UnionEnergy
 from napari_kconvex.solver.moves.expand_contract import Overlapping
-from napari_kconvex.solver.moves.initialise import Layout, lay_out
-from napari_kconvex.solver.moves.part import Support
+from napari_kconvex.solver.moves.initialise import Layout, initialise_parts
+from napari_kconvex.solver.moves.part import PartState
 from napari_kconvex.solver.moves.regions import Regions
-from napari_kconvex.solver.moves.task import Outcome, Task
+from napari_kconvex.solver.moves.task import Solution, Task
 from napari_kconvex.solver.priors.convex import filled, trimmed
 
-WORTH_THREADS = 20_000
-"""Bands of more cells than this, all parts together, are first moved side by side."""
+PARALLEL_SIZE = 20_000
+"""Bands of more voxels than this, all parts together, are first moved side by side."""
 
 
 class Band(NamedTuple):
-    """A band of cells on both sides of an outline.
+    """A band of voxels on both sides of an outline.
 
     Attributes
     ----------
     reach
-        The size of a coarse cell, in fine ones along each axis.
+        The size of a coarse voxel, in fine ones along each axis.
     arms
         The band reaches as far as any of these boxes does.
     slack
@@ -48,7 +48,7 @@ class Band(NamedTuple):
 
     @classmethod
     def of(cls, coarse: Grid, fine: Grid, levels_before_last: int) -> "Band":
-        """Return a band of one coarse cell, or a thinner one for the last level of a volume.
+        """Return a band of one coarse voxel, or a thinner one for the last level of a volume.
 
         That level is most of the work, and the more levels came before it, the less its outline moves.
         """
@@ -66,30 +66,32 @@ class Band(NamedTuple):
         return grown
 
 
-def solve(task: Task, grids: Sequence[Grid], progress: Progress) -> Outcome:
+def solve(task: Task, grids: Sequence[Grid], progress: Progress) -> Solution:
     """Solve over the whole of the first grid, then on each further one in a band round the last outline."""
     task.require_reconcilable()
     _require_room(grids[-1], [])
     shares = np.cumsum([0, *(grid.size**0.5 for grid in grids)]) / sum(grid.size**0.5 for grid in grids)
-    outcome = None
+    solution = None
     # The coarse levels leave a core idle, on which the finer levels' energies are prepared.
     with ahead(task.energy_on, grids) as energies:
         prepared = replace(task, energy_on=lambda grid: next(energies))
         for level, grid in enumerate(grids):
             last = level + 1 == len(grids)
             step = "Cutting" if last else "Cutting a coarse copy"
-            pause = ticking(within(progress, *shares[level : level + 2]), step)
-            pause()
-            cut = cutter(task.engine, pause, repeating=len(grids) == 1 and len(task.priors) > 1)
-            if outcome is None:
-                outcome = solve_whole(prepared, grid, cut, not last)
+            check_cancelled = ticking(within(progress, *shares[level : level + 2]), step)
+            check_cancelled()
+            cut = cutter(task.engine, check_cancelled, repeating=len(grids) == 1 and len(task.priors) > 1)
+            if solution is None:
+                solution = solve_whole(prepared, grid, cut, not last)
             else:
-                outcome = refine(prepared, outcome, grid, cut, Band.of(outcome.grid, grid, level if last else 0))
-    assert outcome is not None
-    return connected(task, outcome) if task.connected else outcome
+                solution = solve_in_band(
+                    prepared, solution, grid, cut, Band.of(solution.grid, grid, level if last else 0)
+                )
+    assert solution is not None
+    return connected(task, solution) if task.connected else solution
 
 
-def solve_whole(task: Task, grid: Grid, cut: Cutter, rough: bool = False) -> Outcome:
+def solve_whole(task: Task, grid: Grid, cut: Cutter, rough: bool = False) -> Solution:
     """Solve with every part free over the whole grid.
 
     k-disjoint starts from the bare seeds and expands the parts in their order. k-convexity starts from k-regions.
@@ -98,33 +100,33 @@ def solve_whole(task: Task, grid: Grid, cut: Cutter, rough: bool = False) -> Out
     layout, energy = _prepare(task, grid, [boxes.whole(grid.shape)] * len(task.priors))
     order = range(len(task.priors))
     if task.model == "k-disjoint":
-        rivals = Disjoint(energy, layout.supports, task.models, cut)
+        rivals = Disjoint(energy, layout.states, task.models, cut)
         descend(rivals, order)
         while rivals.expand_background():
             descend(rivals, order)
-        return _outcome(layout, rivals)
+        return _solution(layout, rivals)
     regions = Regions(energy, layout, task.models, cut)
-    regions.move(0, regions.supports[0].movable)
+    regions.move(0, regions.states[0].movable)
     if task.model == "k-regions":
-        return _outcome(layout, regions)
-    parts = Overlapping(energy, layout.supports, task.models, cut)
-    layout.share_out(parts, np.broadcast_to(regions.union(), parts.cover.shape), loosen=True)
-    if any(support.constraints.convex for support in parts.supports):
-        # A part would rather fill a bay than give up cells, although its neighbour could take them for nothing.
+        return _solution(layout, regions)
+    parts = Overlapping(energy, layout.states, task.models, cut)
+    layout.partition(parts, np.broadcast_to(regions.union(), parts.cover.shape), as_stars=True)
+    if any(state.constraints.convex for state in parts.states):
+        # A part would rather fill a bay than give up voxels, although its neighbour could take them for nothing.
         descend(parts, order, regions.union())
         rough = False
     if rough:
-        region = dilated(regions.union() | (energy.gains > 0).any(axis=0))
+        region = dilated(regions.union() | (energy.unaries > 0).any(axis=0))
         for part in order:
             parts.move(part, region)
     else:
         descend(parts, order)
-    return _outcome(layout, parts)
+    return _solution(layout, parts)
 
 
-def refine(task: Task, coarse: Outcome, grid: Grid, cut: Cutter, width: Band) -> Outcome:
+def solve_in_band(task: Task, coarse: Solution, grid: Grid, cut: Cutter, band_shape: Band) -> Solution:
     """Solve on a finer grid, starting just inside the `coarse` outline and free to move across it."""
-    reach = width.reach
+    reach = band_shape.reach
     frames = [_frame(coarse.grid, box, grid, 3 * reach) for box, _ in coarse.parts]
     if task.model == "k-regions":
         # Which seed is nearest can be told only where every part has its distances.
@@ -132,55 +134,55 @@ def refine(task: Task, coarse: Outcome, grid: Grid, cut: Cutter, width: Band) ->
     layout, energy = _prepare(task, grid, frames)
     parts, outline = _parts(task, layout, energy, cut), coarse.union()
 
-    def spread(mask: np.ndarray, support: Support) -> np.ndarray:
-        return regridded(mask, coarse.grid, grid, support.box)
+    def spread(mask: np.ndarray, state: PartState) -> np.ndarray:
+        return regridded(mask, coarse.grid, grid, state.box)
 
     def start(part: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return a part's core, its band, and what the others should come to cover beyond that."""
-        support = parts.supports[part]
-        union = spread(outline, support)
-        own = union if task.model == "k-regions" else spread(coarse.mask(part), support)
-        territory = width.around(own)
+        state = parts.states[part]
+        union = spread(outline, state)
+        own = union if task.model == "k-regions" else spread(coarse.mask(part), state)
+        territory = band_shape.around(own)
         if task.model == "k-disjoint":
             territory = (territory > union) | own
-        core = territory > width.around(~union)
-        core = support.constraints.largest_within(core & support.movable | support.mask)
-        if support.constraints.convex:
-            return _convex_core(support, core), territory & width.around(~own), union > territory
+        core = territory > band_shape.around(~union)
+        core = state.constraints.largest_within(core & state.movable | state.mask)
+        if state.constraints.convex:
+            return _convex_core(state, core), territory & band_shape.around(~own), union > territory
         return core, territory > core, union > territory
 
-    cores, bands, expected = zip(*in_parallel(start, range(len(parts.supports))), strict=True)
+    cores, bands, expected = zip(*in_parallel(start, range(len(parts.states))), strict=True)
     for part, (core, band) in enumerate(zip(cores, bands, strict=True)):
         if task.model == "k-disjoint":
-            # Two parts can both hold a coarse cell with seeds of each.
-            support = parts.supports[part]
+            # Two parts can both hold a coarse voxel with seeds of each.
+            state = parts.states[part]
             band |= core
-            core = support.constraints.largest_within((core > parts.union(support.box)) | support.mask)
+            core = state.constraints.largest_within((core > parts.union(state.box)) | state.mask)
             band &= ~core
         parts.assign(part, core)
     size = sum(np.count_nonzero(band) for band in bands)
-    if task.model == "k-convexity" and size > WORTH_THREADS:
+    if task.model == "k-convexity" and size > PARALLEL_SIZE:
         parts.move_together(bands, expected)
     else:
         for part, band in enumerate(bands):
             parts.move(part, band)
-    descend_in_bands(parts, bands, reach, slack=int(width.slack * size / len(bands)))
-    return _outcome(layout, parts)
+    descend_in_bands(parts, bands, reach, slack=int(band_shape.slack * size / len(bands)))
+    return _solution(layout, parts)
 
 
-def connected(task: Task, outcome: Outcome) -> Outcome:
-    """Return `outcome`, which is at the image's resolution, with bridges that make its union one piece."""
-    grid, union = outcome.grid, outcome.union()
-    if pieces(union[boxes.around_mask(union)])[1] < 2:
-        return outcome
+def connected(task: Task, solution: Solution) -> Solution:
+    """Return `solution`, which is at the image's resolution, with bridges that make its union one piece."""
+    grid, union = solution.grid, solution.union()
+    if connected_components(union[boxes.around_mask(union)])[1] < 2:
+        return solution
     layout, energy = _prepare(task, grid, [boxes.whole(grid.shape)] * len(task.priors))
     parts = _parts(task, layout, energy, cutter(task.engine))
-    for part, support in enumerate(parts.supports):
+    for part, state in enumerate(parts.states):
         # A geodesic star's paths can differ a little in a larger box.
-        mask = (union if task.model == "k-regions" else outcome.mask(part)) & support.movable | support.mask
-        parts.assign(part, support.constraints.largest_within(mask))
-    notes = bridge(parts, layout.distances[: len(parts.supports)], grid, task.ndim)
-    return _outcome(layout, parts)._replace(notes=(*outcome.notes, *notes))
+        mask = (union if task.model == "k-regions" else solution.mask(part)) & state.movable | state.mask
+        parts.assign(part, state.constraints.largest_within(mask))
+    notes = bridge(parts, layout.distances[: len(parts.states)], grid, task.ndim)
+    return _solution(layout, parts)._replace(notes=(*solution.notes, *notes))
 
 
 def _require_room(grid: Grid, frames: Sequence[Box]) -> None:
@@ -191,37 +193,37 @@ def _require_room(grid: Grid, frames: Sequence[Box]) -> None:
 
 def _prepare(task: Task, grid: Grid, frames: Sequence[Box]) -> tuple[Layout, UnionEnergy]:
     _require_room(grid, frames)
-    return lay_out(task.priors, task.background, task.shape, grid, frames), task.energy_on(grid)
+    return initialise_parts(task.priors, task.background, task.shape, grid, frames), task.energy_on(grid)
 
 
 def _parts(task: Task, layout: Layout, energy: UnionEnergy, cut: Cutter) -> Overlapping:
     """Return the parts of the task's model, at their bare seeds."""
     if task.model == "k-regions":
         return Regions(energy, layout, task.models, cut)
-    return (Disjoint if task.model == "k-disjoint" else Overlapping)(energy, layout.supports, task.models, cut)
+    return (Disjoint if task.model == "k-disjoint" else Overlapping)(energy, layout.states, task.models, cut)
 
 
-def _convex_core(support: Support, core: np.ndarray) -> np.ndarray:
+def _convex_core(state: PartState, core: np.ndarray) -> np.ndarray:
     """Return a convex start near `core` for a part that is at its seeds."""
-    hull = filled(core, support.constraints)
-    return trimmed(core, support.mask, support.constraints) if (hull > (support.movable | core)).any() else hull
+    hull = filled(core, state.constraints)
+    return trimmed(core, state.mask, state.constraints) if (hull > (state.movable | core)).any() else hull
 
 
 def _frame(source: Grid, box: Box, target: Grid, margin: np.ndarray) -> Box:
-    """Return the cells of `target` within `margin` of `box` of `source`."""
+    """Return the voxels of `target` within `margin` of `box` of `source`."""
     start = boxes.corner(source.box) - boxes.corner(target.box) + boxes.corner(box) * source.stride
     stop = start + boxes.extent(box) * source.stride
-    cells = boxes.between(np.floor(start / target.stride + 1e-6), np.ceil(stop / target.stride - 1e-6))
-    return boxes.grown(cells, margin, target.shape)
+    voxels = boxes.between(np.floor(start / target.stride + 1e-6), np.ceil(stop / target.stride - 1e-6))
+    return boxes.grown(voxels, margin, target.shape)
 
 
-def _outcome(layout: Layout, parts: Overlapping) -> Outcome:
+def _solution(layout: Layout, parts: Overlapping) -> Solution:
     cover = parts.cover > 0
 
     def patches() -> list[Patch]:
         if not isinstance(parts, Regions | Disjoint):
-            layout.share_out(parts, cover)
-        masks = parts.shares() if isinstance(parts, Regions) else [support.mask for support in layout.supports]
-        return [boxes.cropped(support.box, mask) for support, mask in zip(layout.supports, masks, strict=True)]
+            layout.partition(parts, cover)
+        masks = parts.part_masks() if isinstance(parts, Regions) else [state.mask for state in layout.states]
+        return [boxes.cropped(state.box, mask) for state, mask in zip(layout.states, masks, strict=True)]
 
-    return Outcome(layout.grid, *side_by_side(patches, lambda: parts.energy.total(cover) * parts.energy.unit))
+    return Solution(layout.grid, *side_by_side(patches, lambda: parts.energy.total(cover) * parts.energy.unit))

@@ -9,8 +9,8 @@ from napari_kconvex.imageops.kernels import kernel
 from napari_kconvex.imageops.morphology import dilated, eroded
 from napari_kconvex.solver.moves.expand_contract import Overlapping
 
-CREEP = 3
-"""How many cells a convex part may grow in one move."""
+MAX_GROWTH = 3
+"""How many voxels a convex part may grow in one move."""
 
 
 def descend(parts: Overlapping, order: Sequence[int], region: np.ndarray | None = None) -> None:
@@ -18,42 +18,42 @@ def descend(parts: Overlapping, order: Sequence[int], region: np.ndarray | None 
     waiting = list(order)
     while waiting:
         part = waiting.pop(0)
-        support = parts.supports[part]
-        free, convex = support.movable if region is None else region[support.box], support.constraints.convex
+        state = parts.states[part]
+        free, convex = state.movable if region is None else region[state.box], state.constraints.convex
         if convex:
             # Left free, it would reach across its neighbours for slivers that they have yet to take.
-            free = free & dilated(support.mask, CREEP)
+            free = free & dilated(state.mask, MAX_GROWTH)
         if parts.move(part, free):
             waiting += [other for other in order if (convex or other != part) and other not in waiting]
 
 
 def descend_in_bands(parts: Overlapping, bands: Sequence[np.ndarray], reach: np.ndarray, slack: int) -> None:
-    """Move each part within about `reach` cells of where its outline is unsettled, until at most `slack` cells are.
+    """Move each part within about `reach` voxels of where its outline is unsettled, until at most `slack` voxels are.
 
     An outline is settled where a move of the part, such as the last one over its mask in `bands`, was free on both
     sides of it, and no other part has changed since. So a band widens wherever a cut touches its edge.
     """
-    supports, waiting = parts.supports, list(range(len(parts.supports)))
-    tried = [band | ~support.movable for band, support in zip(bands, supports, strict=True)]
+    states, waiting = parts.states, list(range(len(parts.states)))
+    tried = [band | ~state.movable for band, state in zip(bands, states, strict=True)]
     while waiting:
         part = waiting.pop(0)
-        support = supports[part]
-        before = parts.union(support.box)
+        state = states[part]
+        before = parts.union(state.box)
         unsettled = np.zeros_like(before)
-        _mark_unsettled(support.mask, before, tried[part], unsettled)
+        _mark_unsettled(state.mask, before, tried[part], unsettled)
         if np.count_nonzero(unsettled) <= slack:
             continue
         free = dilated(unsettled, reach + 1)
-        if support.constraints.convex:
+        if state.constraints.convex:
             # A convex outline cannot move in one place only, so it is also free where other parts hide it.
-            free |= before > eroded(support.mask, 2 * reach)
+            free |= before > eroded(state.mask, 2 * reach)
         tried[part] |= free
         if not parts.move(part, free):
             continue
-        changed = before != parts.union(support.box)
-        for other, neighbour in enumerate(supports):
-            common = boxes.shared(support.box, neighbour.box)
-            here, there = changed[boxes.inside(common, support.box)], boxes.inside(common, neighbour.box)
+        changed = before != parts.union(state.box)
+        for other, neighbour in enumerate(states):
+            common = boxes.shared(state.box, neighbour.box)
+            here, there = changed[boxes.inside(common, state.box)], boxes.inside(common, neighbour.box)
             if not here.any():
                 continue
             if other != part:
@@ -64,7 +64,7 @@ def descend_in_bands(parts: Overlapping, bands: Sequence[np.ndarray], reach: np.
 
 @kernel
 def _mark_unsettled(mask: np.ndarray, union: np.ndarray, tried: np.ndarray, unsettled: np.ndarray) -> None:
-    """Mark the cells of `mask` that share a face with a cell outside `union`, unless both were `tried`."""
+    """Mark the voxels of `mask` that share a face with a voxel outside `union`, unless both were `tried`."""
     nz, ny, nx = mask.shape
     for z in range(nz):
         for y in range(ny):

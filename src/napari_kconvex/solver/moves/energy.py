@@ -9,7 +9,7 @@ from napari_kconvex.imageops.morphology import dilated
 from napari_kconvex.imageops.neighbours import flat_offsets
 from napari_kconvex.imageops.threads import in_runs
 from napari_kconvex.solver.moves.contrast import Contrast
-from napari_kconvex.solver.moves.part import Support, Terms
+from napari_kconvex.solver.moves.part import PartState, Terms
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,45 +18,45 @@ class UnionEnergy:
 
     Attributes
     ----------
-    gains
+    unaries
         int32, (models, z, y, x): `D(background) - D(foreground)` under each intensity model. A pixel earns the best
         gain among the models of the parts that cover it.
     unit
         The energy that the integer 1 stands for.
     covered
-        Cells that count as covered whatever the parts do: those of parts that may not move.
+        Voxels that count as covered whatever the parts do: those of parts that may not move.
     """
 
-    gains: np.ndarray
+    unaries: np.ndarray
     contrast: Contrast
     unit: float = 1.0
     covered: np.ndarray | None = None
 
-    def terms(self, support: Support, pixels: np.ndarray, model: int, others: np.ndarray) -> Terms:
+    def terms(self, state: PartState, pixels: np.ndarray, model: int, others: np.ndarray) -> Terms:
         """Return the terms of a part with intensity `model` at flat `pixels` of its box.
 
         `others`, shape (models, *box), says where *other* parts of each model lie.
         """
-        coordinates = support.coordinates(pixels)
+        coordinates = state.coordinates(pixels)
         weights = self.contrast.at(coordinates)
-        gains = self.gains[:, *coordinates.T].astype(np.int64)
+        unaries = self.unaries[:, *coordinates.T].astype(np.int64)
         if self.covered is not None:
-            others = others | self.covered[support.box]
+            others = others | self.covered[state.box]
         others = others.reshape(len(others), -1)
         under = others[:, pixels]
-        earned = np.where(under, gains, np.iinfo(np.int32).min).max(axis=0)
-        gain = np.where(under.any(axis=0), np.maximum(gains[model] - earned, 0), gains[model])
+        earned = np.where(under, unaries, np.iinfo(np.int32).min).max(axis=0)
+        unary = np.where(under.any(axis=0), np.maximum(unaries[model] - earned, 0), unaries[model])
         covered = others[0] if len(others) == 1 else others.max(axis=0)
-        offsets = flat_offsets(self.contrast.steps, support.mask.shape)
-        in_runs(lambda run: _free_inner_borders(pixels[run], covered, offsets, gain[run], weights[run]), len(pixels))
-        return Terms(gain, weights, weights)
+        offsets = flat_offsets(self.contrast.steps, state.mask.shape)
+        in_runs(lambda run: _free_inner_borders(pixels[run], covered, offsets, unary[run], weights[run]), len(pixels))
+        return Terms(unary, weights, weights)
 
     def total(self, cover: np.ndarray) -> int:
         """Return the energy, relative to an empty object, where parts of each model cover the masks `cover`."""
         if self.covered is not None:
             cover = cover | self.covered
         union = cover.max(axis=0)
-        best = self.gains[0] if len(cover) == 1 else np.where(cover, self.gains, np.iinfo(np.int32).min).max(axis=0)
+        best = self.unaries[0] if len(cover) == 1 else np.where(cover, self.unaries, np.iinfo(np.int32).min).max(axis=0)
         pixels = np.flatnonzero(dilated(union) > union)
         weights = self.contrast.at(np.stack(np.unravel_index(pixels, union.shape), axis=1).astype(np.int32))
         outline = np.zeros(len(pixels), np.int64)
@@ -66,7 +66,7 @@ class UnionEnergy:
 
 @kernel
 def _free_inner_borders(
-    pixels: np.ndarray, covered: np.ndarray, offsets: np.ndarray, gain: np.ndarray, weights: np.ndarray
+    pixels: np.ndarray, covered: np.ndarray, offsets: np.ndarray, unary: np.ndarray, weights: np.ndarray
 ) -> None:
     """A covered pixel's edges cost nothing. A pixel that joins a covered neighbour gains the edge between them."""
     last = len(covered) - 1
@@ -75,9 +75,9 @@ def _free_inner_borders(
         if covered[p]:
             weights[v] = 0
             continue
-        total = gain[v]
+        total = unary[v]
         for k in range(len(offsets)):
             saved = weights[v, k] * covered[np.uint64(min(max(p + offsets[k], 0), last))]
             total += saved
             weights[v, k] -= saved
-        gain[v] = total
+        unary[v] = total

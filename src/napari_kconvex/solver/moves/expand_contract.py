@@ -10,20 +10,20 @@ from napari_kconvex.imageops.threads import in_parallel
 from napari_kconvex.solver.cut.engines import Cutter
 from napari_kconvex.solver.cut.problem import cost_change
 from napari_kconvex.solver.moves.energy import UnionEnergy
-from napari_kconvex.solver.moves.part import Support, Terms
-from napari_kconvex.solver.moves.trust_region import convex_support
+from napari_kconvex.solver.moves.part import PartState, Terms
+from napari_kconvex.solver.moves.trust_region import convex_move
 
 
-def best_support(support: Support, pixels: np.ndarray, terms: Terms, cut: Cutter) -> np.ndarray:
+def best_mask(state: PartState, pixels: np.ndarray, terms: Terms, cut: Cutter) -> np.ndarray:
     """Return the mask after the best move over the open `pixels`: the present one unless the energy strictly falls."""
-    if support.constraints.convex:
-        return convex_support(support, pixels, terms, cut)
-    problem = support.problem(pixels, terms)
-    before, after = support.mask.ravel()[pixels], cut(problem)
+    if state.constraints.convex:
+        return convex_move(state, pixels, terms, cut)
+    problem = state.problem(pixels, terms)
+    before, after = state.mask.ravel()[pixels], cut(problem)
     # Every best choice holds the smallest one, so only a move that adds nothing can be a tie.
     if not (after > before).any() and cost_change(problem, before, after) >= 0:
-        return support.mask
-    mask = support.mask.copy()
+        return state.mask
+    mask = state.mask.copy()
     mask.ravel()[pixels] = after
     return mask
 
@@ -36,14 +36,14 @@ class Overlapping:
     models
         Each part's intensity model.
     cover
-        For each model, the number of its parts over each cell.
+        For each model, the number of its parts over each voxel.
     """
 
-    def __init__(self, energy: UnionEnergy, supports: Sequence[Support], models: Sequence[int], cut: Cutter) -> None:
-        self.energy, self.supports, self.models, self.cut = energy, supports, models, cut
-        self.cover = np.zeros(energy.gains.shape, np.min_scalar_type(len(supports)))
-        for support, model in zip(supports, models, strict=True):
-            self.cover[model][support.box] += support.mask
+    def __init__(self, energy: UnionEnergy, states: Sequence[PartState], models: Sequence[int], cut: Cutter) -> None:
+        self.energy, self.states, self.models, self.cut = energy, states, models, cut
+        self.cover = np.zeros(energy.unaries.shape, np.min_scalar_type(len(states)))
+        for state, model in zip(states, models, strict=True):
+            self.cover[model][state.box] += state.mask
 
     def union(self, box: Box = (slice(None),) * 3) -> np.ndarray:
         return (self.cover[:, *box].max(axis=0) if len(self.cover) > 1 else self.cover[0][box]) > 0
@@ -52,17 +52,17 @@ class Overlapping:
         return self.energy.total(self.cover > 0)
 
     def assign(self, part: int, mask: np.ndarray) -> None:
-        support = self.supports[part]
-        cover = self.cover[self.models[part]][support.box]
-        cover -= support.mask
+        state = self.states[part]
+        cover = self.cover[self.models[part]][state.box]
+        cover -= state.mask
         cover += mask
-        support.mask = mask
+        state.mask = mask
 
     def move(self, part: int, free: np.ndarray) -> bool:
         """Give a part its best support within `free`, a mask over its box. Return whether the energy fell."""
-        support = self.supports[part]
-        mask = best_support(support, *self.open_terms(part, support, free), self.cut)
-        if mask is support.mask:
+        state = self.states[part]
+        mask = best_mask(state, *self.open_terms(part, state, free), self.cut)
+        if mask is state.mask:
             return False
         self.assign(part, mask)
         return True
@@ -74,22 +74,22 @@ class Overlapping:
         """
 
         def moved(part: int) -> np.ndarray:
-            support = self.supports[part]
-            return best_support(support, *self.open_terms(part, support, bands[part], expected[part]), self.cut)
+            state = self.states[part]
+            return best_mask(state, *self.open_terms(part, state, bands[part], expected[part]), self.cut)
 
         order = sorted(range(len(bands)), key=lambda part: -np.count_nonzero(bands[part]))
         for part, mask in zip(order, in_parallel(moved, order), strict=True):
             self.assign(part, mask)
 
     def open_terms(
-        self, part: int, support: Support, free: np.ndarray, expected: np.ndarray | None = None
+        self, part: int, state: PartState, free: np.ndarray, expected: np.ndarray | None = None
     ) -> tuple[np.ndarray, Terms]:
-        """Return the pixels of `free` that `support`, standing for `part`, can change, and the energy there."""
-        pixels = support.open_pixels(free)
-        size = len(pixels) * (14 * len(support.constraints.steps) + 100)
+        """Return the pixels of `free` that `state`, standing for `part`, can change, and the energy there."""
+        pixels = state.open_pixels(free)
+        size = len(pixels) * (14 * len(state.constraints.steps) + 100)
         require_memory(size, f"A cut over {len(pixels):,} pixels", "turn `exact` off, or crop the image")
-        cover, model = self.cover[:, *support.box], self.models[part]
-        others = np.stack([counts > (support.mask if m == model else 0) for m, counts in enumerate(cover)])
+        cover, model = self.cover[:, *state.box], self.models[part]
+        others = np.stack([counts > (state.mask if m == model else 0) for m, counts in enumerate(cover)])
         if expected is not None:
             others[model] |= expected
-        return pixels, self.energy.terms(support, pixels, model, others)
+        return pixels, self.energy.terms(state, pixels, model, others)

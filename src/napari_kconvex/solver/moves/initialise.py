@@ -7,14 +7,14 @@ import numpy as np
 
 from napari_kconvex.imageops import boxes
 from napari_kconvex.imageops.boxes import Box
-from napari_kconvex.imageops.distance import nearest_shares
+from napari_kconvex.imageops.distance import nearest_partition
 from napari_kconvex.imageops.grids import Grid
 from napari_kconvex.imageops.neighbours import neighbour_steps
 from napari_kconvex.imageops.threads import in_parallel
 from napari_kconvex.solver.moves.expand_contract import Overlapping
-from napari_kconvex.solver.moves.part import Support
+from napari_kconvex.solver.moves.part import PartState
 from napari_kconvex.solver.priors.convex import filled
-from napari_kconvex.solver.priors.prior import Prior
+from napari_kconvex.solver.priors.prior import ShapePrior
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,36 +22,36 @@ class Layout:
     """Parts on a grid, each with its distance to its seeds over its box."""
 
     grid: Grid
-    supports: list[Support]
+    states: list[PartState]
     distances: list[np.ndarray]
 
     def nearest(self, candidates: Sequence[np.ndarray]) -> list[np.ndarray]:
-        """Return each part's share of its mask of `candidates`: the cells where no other candidate's seed is nearer."""
-        return nearest_shares(
-            [(s.box, mask) for s, mask in zip(self.supports, candidates, strict=True)], self.distances
+        """Return, of each part's mask in `candidates`, the voxels where no other candidate's seed is nearer."""
+        return nearest_partition(
+            [(s.box, mask) for s, mask in zip(self.states, candidates, strict=True)], self.distances
         )
 
-    def share_out(self, parts: Overlapping, cover: np.ndarray, loosen: bool = False) -> None:
+    def partition(self, parts: Overlapping, cover: np.ndarray, as_stars: bool = False) -> None:
         """Make each part a compact region round its seed, overlapping others only where its prior needs it.
 
-        `cover` has a mask for each intensity model. A cell of it goes to the nearest seed among the parts that can
+        `cover` has a mask for each intensity model. A voxel of it goes to the nearest seed among the parts that can
         hold it without leaving the mask, so a cover that the parts already have, and its energy, stay as they are.
-        Convex parts stay convex, unless `loosen` lets them become stars, as a start for their moves.
+        Convex parts stay convex, unless `as_stars` lets them become stars, as a start for their moves.
         """
 
         def reachable(part: int) -> np.ndarray:
-            support = self.supports[part]
-            if support.constraints.convex and not loosen:
-                return support.mask
-            room = cover[parts.models[part]][support.box] & support.movable | support.mask
-            return support.constraints.largest_within(room)
+            state = self.states[part]
+            if state.constraints.convex and not as_stars:
+                return state.mask
+            room = cover[parts.models[part]][state.box] & state.movable | state.mask
+            return state.constraints.largest_within(room)
 
         def closed(part: int) -> np.ndarray:
-            support = self.supports[part]
-            share, edges = shares[part] | (support.mask > support.movable), support.constraints
-            return filled(share, edges) if edges.convex and not loosen else edges.closure(share)
+            state = self.states[part]
+            share, edges = shares[part] | (state.mask > state.movable), state.constraints
+            return filled(share, edges) if edges.convex and not as_stars else edges.closure(share)
 
-        numbers = range(len(self.supports))
+        numbers = range(len(self.states))
         candidates = in_parallel(reachable, numbers)
         shares: dict[int, np.ndarray] = {}
         for model in set(parts.models):
@@ -61,29 +61,29 @@ class Layout:
             parts.assign(part, mask)
 
 
-def lay_out(
-    priors: Sequence[Prior], background: np.ndarray, shape: tuple[int, ...], grid: Grid, frames: Sequence[Box]
+def initialise_parts(
+    priors: Sequence[ShapePrior], background: np.ndarray, shape: tuple[int, ...], grid: Grid, frames: Sequence[Box]
 ) -> Layout:
     """Return the parts at their bare seeds, each over its box in `frames` plus a rim that it may not take.
 
-    `shape` is the image's. Where a coarse cell holds seeds of both kinds, the part's seed wins.
+    `shape` is the image's. Where a coarse voxel holds seeds of both kinds, the part's seed wins.
     """
     steps = neighbour_steps(grid.shape, any(prior.wide(grid) for prior in priors))
     rim = np.abs(steps).max(axis=0, initial=0)
-    forbidden = grid.cells(background)
+    forbidden = grid.voxels(background)
     start = boxes.corner(grid.box)
-    # An edge from a cell near the grid's side could leave it, unless the image ends there too.
+    # An edge from a voxel near the grid's side could leave it, unless the image ends there too.
     inner = boxes.between(rim * (start > 0), grid.shape - rim * (start + boxes.extent(grid.box) < shape))
 
-    def lay(part: int) -> tuple[Support, np.ndarray]:
-        seeds = priors[part].held(grid)
+    def lay(part: int) -> tuple[PartState, np.ndarray]:
+        seeds = priors[part].required(grid)
         frame = boxes.enclosing([frames[part], boxes.around_points(seeds)])
         box = boxes.grown(frame, rim, grid.shape)
-        constraints, distance = priors[part].lay(grid, box, steps)
+        constraints, distance = priors[part].constraints(grid, box, steps)
         mask = boxes.marked(seeds, box)
         movable = np.zeros_like(mask)
         movable[boxes.inside(boxes.shared(frame, inner), box)] = True
-        return Support(box, mask, movable > (mask | boxes.marked(forbidden, box)), constraints), distance
+        return PartState(box, mask, movable > (mask | boxes.marked(forbidden, box)), constraints), distance
 
-    supports, distances = zip(*in_parallel(lay, range(len(priors))), strict=True)
-    return Layout(grid, list(supports), list(distances))
+    states, distances = zip(*in_parallel(lay, range(len(priors))), strict=True)
+    return Layout(grid, list(states), list(distances))

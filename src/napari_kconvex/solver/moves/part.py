@@ -10,7 +10,7 @@ from napari_kconvex.imageops.boxes import Box
 from napari_kconvex.imageops.kernels import kernel
 from napari_kconvex.imageops.threads import in_runs
 from napari_kconvex.solver.cut.problem import HARD, CutProblem, blank_problem
-from napari_kconvex.solver.priors.constraints import Constraints, strike_forced, strike_forcing
+from napari_kconvex.solver.priors.constraints import Constraints, clear_implied, clear_implying
 
 
 class Terms(NamedTuple):
@@ -18,20 +18,20 @@ class Terms(NamedTuple):
 
     Attributes
     ----------
-    gain
+    unary
         int64, (n,): what taking the pixel gains.
     leave, enter
         int32, (n, 8 or 26): the cost if the pixel is in and that neighbour out, and the other way round. Both are 0
         toward a neighbour outside the image.
     """
 
-    gain: np.ndarray
+    unary: np.ndarray
     leave: np.ndarray
     enter: np.ndarray
 
 
 @dataclass(eq=False)
-class Support:
+class PartState:
     """A part over `box` of a grid. Invariant: `mask` obeys `constraints`.
 
     Attributes
@@ -54,10 +54,10 @@ class Support:
         edges = self.constraints
         free = free & self.movable
         held, shut = self.mask > free, free | self.mask
-        strike_forced(free.ravel(), np.flatnonzero(edges.broken(held)), edges.forces.ravel(), edges.offsets)
-        blocked = edges.broken(shut)
+        clear_implied(free.ravel(), np.flatnonzero(edges.violations(held)), edges.edge_bits.ravel(), edges.offsets)
+        blocked = edges.violations(shut)
         free &= ~blocked
-        strike_forcing(free.ravel(), np.flatnonzero(blocked), edges.forces.ravel(), edges.offsets)
+        clear_implying(free.ravel(), np.flatnonzero(blocked), edges.edge_bits.ravel(), edges.offsets)
         return np.flatnonzero(free)
 
     def coordinates(self, pixels: np.ndarray) -> np.ndarray:
@@ -68,12 +68,14 @@ class Support:
 
     def problem(self, pixels: np.ndarray, terms: Terms) -> CutProblem:
         """Return the move over `open_pixels`, the rest of the part staying as it is."""
-        problem = blank_problem(pixels, self.mask.size, self.constraints.offsets, terms.gain)
-        mask, forces = self.mask.ravel(), self.constraints.forces.ravel()
+        problem = blank_problem(pixels, self.mask.size, self.constraints.offsets, terms.unary)
+        mask, edge_bits = self.mask.ravel(), self.constraints.edge_bits.ravel()
 
         def fill(run: slice) -> None:
-            rows = problem._replace(places=problem.places[run], capacity=problem.capacity[run], gain=problem.gain[run])
-            link(rows, pixels[run], mask, forces, terms.leave[run], terms.enter[run])
+            rows = problem._replace(
+                places=problem.places[run], capacity=problem.capacity[run], unary=problem.unary[run]
+            )
+            link(rows, pixels[run], mask, edge_bits, terms.leave[run], terms.enter[run])
 
         in_runs(fill, len(pixels))
         return problem
@@ -89,20 +91,25 @@ def _unravel(pixels: np.ndarray, ny: int, nx: int, corner: np.ndarray, coordinat
 
 @kernel
 def link(
-    problem: CutProblem, pixels: np.ndarray, mask: np.ndarray, forces: np.ndarray, leave: np.ndarray, enter: np.ndarray
+    problem: CutProblem,
+    pixels: np.ndarray,
+    mask: np.ndarray,
+    edge_bits: np.ndarray,
+    leave: np.ndarray,
+    enter: np.ndarray,
 ) -> None:
     """Fill in a blank problem's edges. An edge to a pixel that is not a node becomes part of the gain."""
-    index, places, offsets, capacity, gain = problem
+    index, places, offsets, capacity, unary = problem
     last = len(mask) - 1
     for v in range(len(pixels)):
-        p, place, total = pixels[v], places[v], gain[v]
+        p, place, total = pixels[v], places[v], unary[v]
         for k in range(enter.shape[1]):
             node = index[np.uint64(place + offsets[k])] > 0
             inside = mask[np.uint64(min(max(p + offsets[k], 0), last))]
             capacity[v, k] = enter[v, k] * node
             total += (enter[v, k] * inside - leave[v, k] * (not inside)) * (not node)
-        gain[v] = total
+        unary[v] = total
         for k in range(len(offsets)):
             node = index[np.uint64(place + offsets[k])] > 0
-            forcing = np.int64(forces[np.uint64(p + offsets[k] * node)]) >> (k ^ 1) & node
+            forcing = np.int64(edge_bits[np.uint64(p + offsets[k] * node)]) >> (k ^ 1) & node
             capacity[v, k] |= HARD * forcing

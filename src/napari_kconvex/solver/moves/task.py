@@ -10,12 +10,12 @@ from napari_kconvex.errors import InputError
 from napari_kconvex.imageops import boxes
 from napari_kconvex.imageops.boxes import Patch
 from napari_kconvex.imageops.grids import Grid
-from napari_kconvex.imageops.points import where
+from napari_kconvex.imageops.points import describe_location
 from napari_kconvex.solver.moves.energy import UnionEnergy
-from napari_kconvex.solver.priors.prior import Prior
+from napari_kconvex.solver.priors.prior import ShapePrior
 
 
-class Outcome(NamedTuple):
+class Solution(NamedTuple):
     """Each part as a box of `grid` and a mask over it, their energy, and what the user should know."""
 
     grid: Grid
@@ -53,7 +53,7 @@ class Task:
 
     shape: tuple[int, ...]
     ndim: int
-    priors: Sequence[Prior]
+    priors: Sequence[ShapePrior]
     models: Sequence[int]
     background: np.ndarray
     energy_on: Callable[[Grid], UnionEnergy]
@@ -76,6 +76,6 @@ class Task:
             first, second, *_ = (part_id for part_id, own in zip(ids, seeds, strict=True) if pixel in own)
             raise InputError(
                 f"Parts {first} and {second} both have a seed at "
-                f"{where(np.array([np.unravel_index(pixel, self.shape)]), self.ndim)}, but {self.model} parts cannot "
-                "overlap; erase one of the marks, or use k-convexity."
+                f"{describe_location(np.array([np.unravel_index(pixel, self.shape)]), self.ndim)}, but "
+                f"{self.model} parts cannot overlap; erase one of the marks, or use k-convexity."
             )

@@ -8,7 +8,7 @@ from napari_kconvex.imageops import boxes
 from napari_kconvex.imageops.morphology import dilated, eroded
 from napari_kconvex.solver.cut.engines import Cutter
 from napari_kconvex.solver.cut.problem import cost_change
-from napari_kconvex.solver.moves.part import Support, Terms
+from napari_kconvex.solver.moves.part import PartState, Terms
 from napari_kconvex.solver.priors.convex import filled, is_convex, trimmed, triples
 
 ANNEALING = 4
@@ -17,25 +17,25 @@ STEPS = 5
 """The most cuts that a stage makes."""
 STRIDE = 3
 """How many pixels the outline may move in one step."""
-TRIFLE = 0.003
+TOLERANCE = 0.003
 """A gain is not pursued if, for each pixel of the outline, it is below this share of what a pixel has at stake."""
 
 
-def convex_support(support: Support, pixels: np.ndarray, terms: Terms, cut: Cutter) -> np.ndarray:
+def convex_move(state: PartState, pixels: np.ndarray, terms: Terms, cut: Cutter) -> np.ndarray:
     """Return a convex mask that differs from the present one only at the open `pixels`.
 
     A present mask that is convex is returned itself unless the energy strictly falls. So is one that no change of
     these pixels can make convex.
     """
-    move = _Move(support, pixels, terms, cut)
-    relaxed = support.mask.copy()
+    move = _Move(state, pixels, terms, cut)
+    relaxed = state.mask.copy()
     # Ties, as under other parts, go to the present mask, which leaves less to be made convex.
-    relaxed.ravel()[pixels] = cut(move.problem._replace(gain=move.problem.gain + support.mask.ravel()[pixels]))
-    feasible = is_convex(support.mask)
-    if feasible and move.rise(support.mask, relaxed) >= -move.trifle:
-        return support.mask
+    relaxed.ravel()[pixels] = cut(move.problem._replace(unary=move.problem.unary + state.mask.ravel()[pixels]))
+    feasible = is_convex(state.mask)
+    if feasible and move.rise(state.mask, relaxed) >= -move.tolerance:
+        return state.mask
     mask = move.annealed(relaxed)
-    return support.mask if mask is None or (feasible and move.rise(support.mask, mask) >= -move.trifle) else mask
+    return state.mask if mask is None or (feasible and move.rise(state.mask, mask) >= -move.tolerance) else mask
 
 
 class _Shape:
@@ -63,16 +63,16 @@ class _Shape:
 class _Move:
     """One part's move: its energy, exact, as a cut problem over the open pixels, and the steps that add convexity."""
 
-    def __init__(self, support: Support, pixels: np.ndarray, terms: Terms, cut: Cutter) -> None:
-        self.support, self.pixels, self.terms, self.cut = support, pixels, terms, cut
-        self.problem = support.problem(pixels, terms)
-        self.free = np.zeros(support.mask.shape, bool)
+    def __init__(self, state: PartState, pixels: np.ndarray, terms: Terms, cut: Cutter) -> None:
+        self.state, self.pixels, self.terms, self.cut = state, pixels, terms, cut
+        self.problem = state.problem(pixels, terms)
+        self.free = np.zeros(state.mask.shape, bool)
         self.free.ravel()[pixels] = True
-        self.room = self.free | support.mask
+        self.room = self.free | state.mask
         self.edges = np.maximum(terms.leave, terms.enter).sum(axis=1, dtype=np.int64)
-        stakes = np.abs(terms.gain) + self.edges / 4
-        self.stake = max(1.0, float(stakes.sum()) / max(1, int(np.count_nonzero(stakes))))
-        self.trifle = TRIFLE * self.stake * np.count_nonzero(support.mask > eroded(support.mask))
+        magnitudes = np.abs(terms.unary) + self.edges / 4
+        self.unary_scale = max(1.0, float(magnitudes.sum()) / max(1, int(np.count_nonzero(magnitudes))))
+        self.tolerance = TOLERANCE * self.unary_scale * np.count_nonzero(state.mask > eroded(state.mask))
 
     def rise(self, before: np.ndarray, after: np.ndarray) -> int:
         return cost_change(self.problem, before.ravel()[self.pixels], after.ravel()[self.pixels])
@@ -85,39 +85,39 @@ class _Move:
         """
         shape, found = _Shape(mask), []
         weight = 0.0
-        while shape.triples.total and weight < 16 * self.stake:
-            hull = filled(shape.mask, self.support.constraints)
+        while shape.triples.total and weight < 16 * self.unary_scale:
+            hull = filled(shape.mask, self.state.constraints)
             if not (hull > self.room).any():
                 found.append(hull)
             price = min((self.rise(shape.mask, other) for other in found), default=np.inf) / shape.triples.total
-            if price <= weight + self.trifle / shape.triples.total:
+            if price <= weight + self.tolerance / shape.triples.total:
                 break
             # Where filling is barred, the most blamed pixel pays at first what a typical one has at stake.
-            weight = ANNEALING * weight or min(price, self.stake / shape.triples.ends.max()) / ANNEALING
+            weight = ANNEALING * weight or min(price, self.unary_scale / shape.triples.ends.max()) / ANNEALING
             shape = self.descended(shape, weight)
         if not shape.triples.total:
             found.append(shape.mask)
         elif not found:
-            held = filled(self.support.mask > self.free, self.support.constraints)
-            return None if (held > self.room).any() else trimmed(shape.mask, held, self.support.constraints)
+            held = filled(self.state.mask > self.free, self.state.constraints)
+            return None if (held > self.room).any() else trimmed(shape.mask, held, self.state.constraints)
         return min(found, key=lambda other: self.rise(mask, other))
 
     def descended(self, shape: _Shape, weight: float) -> _Shape:
-        """Lower the energy plus `weight` a triple. A changed pixel pays `caution` times its depth, which adapts."""
+        """Lower the energy plus `weight` a triple. A changed pixel pays `multiplier` times its depth, which adapts."""
         near, slope, depth = shape.surroundings(self.free)
-        caution, refused = -0.1 * weight * slope.min(initial=0), False
+        multiplier, refused = -0.1 * weight * slope.min(initial=0), False
         for _ in range(STEPS):
-            mask = self.step(shape.mask, near, weight * slope + caution * depth)
+            mask = self.step(shape.mask, near, weight * slope + multiplier * depth)
             flipped = mask.ravel()[near] != shape.mask.ravel()[near]
             if not flipped.any():
-                if refused or caution * STRIDE < 1:
+                if refused or multiplier * STRIDE < 1:
                     break
-                caution, refused = caution / 8, True
+                multiplier, refused = multiplier / 8, True
                 continue
             rise, proposal = self.rise(shape.mask, mask), _Shape(mask)
             predicted = -rise - weight * slope[flipped].sum()
             actual = -rise - weight * (proposal.triples.total - shape.triples.total)
-            caution *= 0.5 if actual > 0.25 * predicted else 2 if actual > 0 else 4
+            multiplier *= 0.5 if actual > 0.25 * predicted else 2 if actual > 0 else 4
             refused = actual <= 0
             if not refused:
                 shape = proposal
@@ -126,18 +126,18 @@ class _Move:
                 near, slope, depth = shape.surroundings(self.free)
         return shape
 
-    def step(self, mask: np.ndarray, near: np.ndarray, toll: np.ndarray) -> np.ndarray:
-        """Return `mask` after the best move in which a flip of each of the pixels `near` costs its `toll`."""
+    def step(self, mask: np.ndarray, near: np.ndarray, flip_cost: np.ndarray) -> np.ndarray:
+        """Return `mask` after the best move in which a flip of each of the pixels `near` costs its `flip_cost`."""
         rows = np.searchsorted(self.pixels, near)
-        gain = self.terms.gain[rows] + np.where(mask.ravel()[near], toll, -toll).astype(np.int64)
+        unary = self.terms.unary[rows] + np.where(mask.ravel()[near], flip_cost, -flip_cost).astype(np.int64)
         # A pixel that would lose far more by a flip than its edges can give back stays out of the cut.
-        undecided = np.where(mask.ravel()[near], gain, -gain) <= self.edges[rows] + 2 * self.stake
+        undecided = np.where(mask.ravel()[near], unary, -unary) <= self.edges[rows] + 2 * self.unary_scale
         free = np.zeros(mask.shape, bool)
         free.ravel()[near[undecided]] = True
-        support = replace(self.support, mask=mask)
-        pixels = support.open_pixels(free)
+        state = replace(self.state, mask=mask)
+        pixels = state.open_pixels(free)
         kept = np.searchsorted(near, pixels)
-        terms = Terms(gain[kept], self.terms.leave[rows[kept]], self.terms.enter[rows[kept]])
+        terms = Terms(unary[kept], self.terms.leave[rows[kept]], self.terms.enter[rows[kept]])
         mask = mask.copy()
-        mask.ravel()[pixels] = self.cut(support.problem(pixels, terms))
+        mask.ravel()[pixels] = self.cut(state.problem(pixels, terms))
         return mask

@@ -11,7 +11,7 @@ from napari_kconvex.imageops.neighbours import flat_offsets
 
 @dataclass(frozen=True, eq=False)
 class Constraints:
-    """The hard edges over one box: bit k of `forces[p]` is the edge from p to `p + steps[k]`.
+    """The hard edges over one box: bit k of `edge_bits[p]` is the edge from p to `p + steps[k]`.
 
     No edge leaves the box. The steps are those of `neighbour_steps`.
 
@@ -21,7 +21,7 @@ class Constraints:
         Whether the part must also be convex. No edges can say so; the moves see to it, and the methods here do not.
     """
 
-    forces: np.ndarray
+    edge_bits: np.ndarray
     steps: np.ndarray
     convex: bool = False
 
@@ -31,33 +31,33 @@ class Constraints:
 
     @cached_property
     def offsets(self) -> np.ndarray:
-        return flat_offsets(self.steps, self.forces.shape)
+        return flat_offsets(self.steps, self.edge_bits.shape)
 
-    def broken(self, mask: np.ndarray) -> np.ndarray:
+    def violations(self, mask: np.ndarray) -> np.ndarray:
         """Return the pixels of `mask` that force a pixel outside it."""
-        broken = np.zeros(mask.shape, bool)
-        _find_broken(mask.ravel(), self.forces.ravel(), self.offsets, broken.ravel())
-        return broken
+        violations = np.zeros(mask.shape, bool)
+        _find_violations(mask.ravel(), self.edge_bits.ravel(), self.offsets, violations.ravel())
+        return violations
 
     def closure(self, mask: np.ndarray) -> np.ndarray:
         """Return the smallest feasible mask that holds `mask`."""
         missing = np.logical_not(mask, order="C")
-        strike_forced(missing.ravel(), np.flatnonzero(self.broken(mask)), self.forces.ravel(), self.offsets)
+        clear_implied(missing.ravel(), np.flatnonzero(self.violations(mask)), self.edge_bits.ravel(), self.offsets)
         return ~missing
 
     def largest_within(self, mask: np.ndarray) -> np.ndarray:
         """Return the largest feasible mask inside `mask`."""
-        broken = self.broken(mask)
-        kept = np.greater(mask, broken, order="C")
-        strike_forcing(kept.ravel(), np.flatnonzero(broken), self.forces.ravel(), self.offsets)
+        violations = self.violations(mask)
+        kept = np.greater(mask, violations, order="C")
+        clear_implying(kept.ravel(), np.flatnonzero(violations), self.edge_bits.ravel(), self.offsets)
         return kept
 
 
 @kernel
-def _find_broken(mask: np.ndarray, forces: np.ndarray, offsets: np.ndarray, broken: np.ndarray) -> None:
+def _find_violations(mask: np.ndarray, edge_bits: np.ndarray, offsets: np.ndarray, violations: np.ndarray) -> None:
     """Works in runs short enough to stay in the cache, so that the loop over a run is vectorised."""
     run = 1024
-    unmet = np.empty(run, forces.dtype)
+    unmet = np.empty(run, edge_bits.dtype)
     for start in range(0, len(mask), run):
         stop = min(start + run, len(mask))
         if not mask[start:stop].any():
@@ -66,16 +66,16 @@ def _find_broken(mask: np.ndarray, forces: np.ndarray, offsets: np.ndarray, brok
         for k in range(len(offsets)):
             low, high = max(start, -offsets[k]), min(stop, len(mask) - offsets[k])
             there, out = mask[low + offsets[k] : high + offsets[k]], unmet[low - start : high - start]
-            bit = forces.dtype.type(1 << k)
+            bit = edge_bits.dtype.type(1 << k)
             for i in range(high - low):
-                out[i] |= forces.dtype.type(0) if there[i] else bit
-        here, edges, out = mask[start:stop], forces[start:stop], broken[start:stop]
+                out[i] |= edge_bits.dtype.type(0) if there[i] else bit
+        here, edges, out = mask[start:stop], edge_bits[start:stop], violations[start:stop]
         for i in range(stop - start):
             out[i] = here[i] & ((edges[i] & unmet[i]) != 0)
 
 
 @kernel
-def strike_forced(pool: np.ndarray, starts: np.ndarray, forces: np.ndarray, offsets: np.ndarray) -> None:
+def clear_implied(pool: np.ndarray, starts: np.ndarray, edge_bits: np.ndarray, offsets: np.ndarray) -> None:
     """Clear in `pool` whatever the flat pixels `starts` force through pixels of the pool."""
     stack = np.empty(len(pool) + 1, np.int32)
     for start in starts:
@@ -83,7 +83,7 @@ def strike_forced(pool: np.ndarray, starts: np.ndarray, forces: np.ndarray, offs
         while top:
             top -= 1
             p = stack[top]
-            edges = np.int64(forces[p])
+            edges = np.int64(edge_bits[p])
             for k in range(len(offsets)):
                 q = np.uint64(p + offsets[k] * (edges >> k & 1))
                 if pool[q]:
@@ -93,7 +93,7 @@ def strike_forced(pool: np.ndarray, starts: np.ndarray, forces: np.ndarray, offs
 
 
 @kernel
-def strike_forcing(pool: np.ndarray, starts: np.ndarray, forces: np.ndarray, offsets: np.ndarray) -> None:
+def clear_implying(pool: np.ndarray, starts: np.ndarray, edge_bits: np.ndarray, offsets: np.ndarray) -> None:
     """Clear in `pool` whatever forces the flat pixels `starts` through pixels of the pool."""
     stack = np.empty(len(pool) + 1, np.int32)
     for start in starts:
@@ -103,7 +103,7 @@ def strike_forcing(pool: np.ndarray, starts: np.ndarray, forces: np.ndarray, off
             q = stack[top]
             for k in range(len(offsets)):
                 p = np.uint64(q - offsets[k])
-                if p < np.uint64(len(pool)) and pool[p] and np.int64(forces[p]) >> k & 1:
+                if p < np.uint64(len(pool)) and pool[p] and np.int64(edge_bits[p]) >> k & 1:
                     pool[p] = False
                     stack[top] = p
                     top += 1

@@ -1,13 +1,46 @@
 """Regular convexity (Gorelick et al. 2014): in a set of directions, no line runs in, out and in again."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from napari_kconvex.errors import InputError
 from napari_kconvex.imageops import boxes
+from napari_kconvex.imageops.boxes import Box
+from napari_kconvex.imageops.grids import Grid
 from napari_kconvex.imageops.kernels import kernel
 from napari_kconvex.imageops.neighbours import flat_offsets, neighbour_steps
+from napari_kconvex.imageops.points import describe_location
 from napari_kconvex.solver.priors.constraints import Constraints
+from napari_kconvex.solver.priors.star import Star
+
+
+class Convex(Star):
+    """Its hard edges are a star's, since a convex set is a star round any of its points. The moves do the rest."""
+
+    name, title, convex = "convex", "convex", True
+
+    @cached_property
+    def _hull(self) -> np.ndarray:
+        return hull_points(self.seeds)
+
+    def required(self, grid: Grid) -> np.ndarray:
+        return grid.voxels(self._hull) if (grid.stride == 1).all() else hull_points(grid.voxels(self.seeds))
+
+    def violations(self, mask: np.ndarray, box: Box, pixel: tuple[float, ...]) -> np.ndarray:
+        """Return the pixels that the part lacks."""
+        return gaps(mask) | (boxes.marked(self._hull, box) > mask)
+
+    def require_clear_of(self, background: np.ndarray, part: str, ndim: int) -> None:
+        box = boxes.around_points(self.seeds)
+        caught = np.argwhere(boxes.marked(self._hull, box) & boxes.marked(background, box)) + boxes.corner(box)
+        if len(caught):
+            raise InputError(
+                f"{part} must be convex, but the background seed at {describe_location(caught, ndim)} lies between "
+                f"its seeds ({len(caught)} in all); erase that mark, give the seeds on each side a part of their own, "
+                "or use another prior."
+            )
 
 
 class Triples(NamedTuple):
@@ -66,10 +99,10 @@ def trimmed(mask: np.ndarray, held: np.ndarray, constraints: Constraints) -> np.
     while True:
         mask = constraints.largest_within(mask | held)
         box = boxes.around_mask(mask)
-        blame = triples(mask[box]).ends * (mask[box] > held[box])
-        if not blame.any():
+        n_ended = triples(mask[box]).ends * (mask[box] > held[box])
+        if not n_ended.any():
             return mask
-        mask[box] &= blame < 0.5 * blame.max()
+        mask[box] &= n_ended < 0.5 * n_ended.max()
 
 
 def hull_points(points: np.ndarray) -> np.ndarray:

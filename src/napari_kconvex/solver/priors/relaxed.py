@@ -6,14 +6,14 @@ import numpy as np
 
 from napari_kconvex.imageops import boxes
 from napari_kconvex.imageops.boxes import Box, Patch
-from napari_kconvex.solver.priors.prior import Prior
+from napari_kconvex.solver.priors.prior import ShapePrior
 
 
 @dataclass(frozen=True, eq=False)
-class Loosened:
-    """The rule of a part that obeyed `prior` until the pixels in `added` and `removed` were corrected."""
+class RelaxedPrior:
+    """The prior of a part that obeyed `prior` until the pixels in `added` and `removed` were corrected."""
 
-    prior: Prior
+    prior: ShapePrior
     added: tuple[Patch, ...] = ()
     removed: tuple[Patch, ...] = ()
 
@@ -21,9 +21,17 @@ class Loosened:
     def seeds(self) -> np.ndarray:
         return self.prior.seeds
 
-    def faults(self, mask: np.ndarray, box: Box, pixel: tuple[float, ...]) -> np.ndarray:
-        """See `Rule`. The mask is judged with its corrections undone."""
+    @property
+    def title(self) -> str:
+        return self.prior.title
+
+    def violations(self, mask: np.ndarray, box: Box, pixel: tuple[float, ...]) -> np.ndarray:
+        """Return the prior's violations by `mask` with its corrections undone."""
         frame = boxes.enclosing([box, *(own for own, _ in self.removed)])
         added, removed = boxes.painted(self.added, frame), boxes.painted(self.removed, frame)
-        faults = self.prior.faults((boxes.reframed(mask, box, frame) | removed) > added, frame, pixel)
-        return (faults > (added | removed))[boxes.inside(box, frame)]
+        violations = self.prior.violations((boxes.reframed(mask, box, frame) | removed) > added, frame, pixel)
+        return (violations > (added | removed))[boxes.inside(box, frame)]
+
+
+PartPrior = ShapePrior | RelaxedPrior
+"""What a part of a result can be checked against."""

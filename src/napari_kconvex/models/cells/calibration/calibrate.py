@@ -9,14 +9,14 @@ from scipy.spatial import KDTree
 from napari_kconvex.imageops import boxes
 from napari_kconvex.imageops.grids import Grid, resample
 from napari_kconvex.models.cells.calibration.diameter import BALL, PROMINENT, Size, measured, rough_radius
-from napari_kconvex.models.cells.calibration.subsample import busiest, clicked_cells, thinned
-from napari_kconvex.models.cells.calibration.threshold import grain_of, levels, stands_out
+from napari_kconvex.models.cells.calibration.subsample import busiest, clicked_voxels, thinned
+from napari_kconvex.models.cells.calibration.threshold import estimate_noise, levels, stands_out
 from napari_kconvex.models.cells.normalise import (
     BACKGROUND_WINDOW,
     Calibration,
     grey_image,
-    relief,
     sampled,
+    top_hat,
     working_grid,
 )
 from napari_kconvex.models.cells.nuclei import CLEAR_SPOT, FAINT_SPOT, nuclear_spots
@@ -58,12 +58,12 @@ def _fitted(
     grid = working_grid(grey.shape, spacing, radius)
     blur = max(grid.finest * min(max(radius / grid.finest / 16, 0.3), 0.6), 0.03 * radius)
     for last in (False, False, True):
-        heights = relief(grey, grid, blur, BACKGROUND_WINDOW * radius, corners=False)
-        grain = grain_of(heights, grid, blur)
-        floor, noise, threshold = levels(heights, grain, power)
-        cells = heights[heights > threshold]
-        level = max(float(np.median(cells)) - floor if len(cells) else 0, 3 * noise, 1e-6)
-        wanted = min(blur * (QUIET * grain / level) ** (2 / max(grid.ndim, 2)), radius / 7)
+        heights = top_hat(grey, grid, blur, BACKGROUND_WINDOW * radius, corners=False)
+        sigma = estimate_noise(heights, grid, blur)
+        floor, noise, threshold = levels(heights, sigma, power)
+        voxels = heights[heights > threshold]
+        level = max(float(np.median(voxels)) - floor if len(voxels) else 0, 3 * noise, 1e-6)
+        wanted = min(blur * (QUIET * sigma / level) ** (2 / max(grid.ndim, 2)), radius / 7)
         if last or wanted < 1.2 * blur:
             break
         blur = wanted
@@ -73,10 +73,10 @@ def _fitted(
     nucleated = settings.appearance == "nucleated" or (
         settings.appearance == "auto" and _show_nuclei(heights, coarse, radius, sum(weights) < 0)
     )
-    calibration = Calibration(weights, 2 * radius, blur, floor, level, max(noise, grain) / level, nucleated)
+    calibration = Calibration(weights, 2 * radius, blur, floor, level, max(noise, sigma) / level, nucleated)
     if not stands_out(heights, noise / level, threshold):
         return calibration, Size()
-    marks = clicked_cells(coarse, clicks)
+    marks = clicked_voxels(coarse, clicks)
     if nucleated:
         # A nucleus that nobody clicked still has its share of a clump.
         scale = radius / np.array(coarse.spacing)
@@ -85,13 +85,13 @@ def _fitted(
     return calibration, measured(heights, threshold if nucleated else max(threshold, 0.6), coarse, marks)
 
 
-def _show_nuclei(density: np.ndarray, grid: Grid, radius: float, dark: bool) -> bool:
+def _show_nuclei(image: np.ndarray, grid: Grid, radius: float, dark: bool) -> bool:
     """Whether many of the cells show a nucleus. Spots in bright things are often chromatin, so they count for less."""
     if radius < (16 if dark else 28) * min(grid.pixel):
         return False
-    spots = nuclear_spots(density, radius / np.array(grid.spacing), FAINT_SPOT if dark else CLEAR_SPOT)
-    cells = np.count_nonzero(density > 0.3) * grid.cell_volume / (BALL[grid.ndim] * radius**grid.ndim)
-    return bool(len(spots) > (0.4 if dark else 0.6) * cells)
+    spots = nuclear_spots(image, radius / np.array(grid.spacing), FAINT_SPOT if dark else CLEAR_SPOT)
+    voxels = np.count_nonzero(image > 0.3) * grid.voxel_volume / (BALL[grid.ndim] * radius**grid.ndim)
+    return bool(len(spots) > (0.4 if dark else 0.6) * voxels)
 
 
 def _channel_weights(channels: np.ndarray) -> np.ndarray:
@@ -107,14 +107,14 @@ def _cells_are_bright(grey: np.ndarray, spacing: tuple[float, ...], clicks: np.n
     box = busiest(grey, spacing, clicks, np.inf, 2e6)
     grey, clicks = grey[box], clicks - boxes.corner(box)
     native = Grid.native(boxes.whole(grey.shape), spacing)
-    grid = native.coarsened((native.size * native.cell_volume / 60_000) ** (1 / native.ndim))
+    grid = native.coarsened((native.size * native.voxel_volume / 60_000) ** (1 / native.ndim))
     span = max(np.multiply(grid.shape, grid.spacing))
     detail = sampled(grey, grid, grid.finest)
     coarse = grid.coarsened(span / 24)
     detail -= resample(resample(resample(detail, grid, coarse), coarse, coarse, span / 4), coarse, grid)
     low, middle, high = np.quantile(detail, [0.15, 0.5, 0.85])
-    if len(cells := clicked_cells(grid, clicks)):
-        clicked = np.median(detail[tuple(cells.T)])
+    if len(voxels := clicked_voxels(grid, clicks)):
+        clicked = np.median(detail[tuple(voxels.T)])
         if abs(clicked - middle) > high - low:
             return bool(clicked > middle)
     detail = ndimage.gaussian_filter(detail.squeeze(), 1).astype(float)

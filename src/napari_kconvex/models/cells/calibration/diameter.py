@@ -10,9 +10,9 @@ from napari_kconvex.imageops import boxes
 from napari_kconvex.imageops.grids import Grid
 from napari_kconvex.imageops.morphology import dilated
 from napari_kconvex.imageops.threads import side_by_side
-from napari_kconvex.models.cells.calibration.subsample import busiest, clicked_cells, lattice, untied
-from napari_kconvex.models.cells.calibration.threshold import grain_of, levels, stands_out, without_holes
-from napari_kconvex.models.cells.normalise import relief
+from napari_kconvex.models.cells.calibration.subsample import busiest, clicked_voxels, lattice, untied
+from napari_kconvex.models.cells.calibration.threshold import estimate_noise, levels, stands_out, without_holes
+from napari_kconvex.models.cells.normalise import top_hat
 
 BALL = {1: 2, 2: np.pi, 3: 4 * np.pi / 3}
 """The volume of the unit ball, by dimension."""
@@ -43,7 +43,7 @@ def rough_radius(grey: np.ndarray, spacing: tuple[float, ...], clicks: np.ndarra
     """
     whole = Grid.native(boxes.whole(grey.shape), spacing)
     pixel, span = whole.finest, SPAN[whole.ndim]
-    coarsest = max(pixel, (whole.size * whole.cell_volume) ** (1 / whole.ndim) / span)
+    coarsest = max(pixel, (whole.size * whole.voxel_volume) ** (1 / whole.ndim) / span)
     # Seen from too far, crowds of small cells look like large ones, so a wider view is taken only if cells fill this.
     step = min(coarsest, (4.5 if whole.ndim < 3 else 3) * pixel)
     while (radius := _radius_below(grey, whole, clicks, step)) > span * step / 8 and step < coarsest:
@@ -58,11 +58,11 @@ def _radius_below(grey: np.ndarray, whole: Grid, clicks: np.ndarray, step: float
     while window > 12 * pixel:
         box = busiest(grey, spacing, clicks, 1.5 * span * step)
         grid = Grid.native(boxes.whole(boxes.extent(box)), spacing).coarsened(step)
-        heights = relief(grey[box], grid, step, window, corners=False)
-        floor, noise, threshold = levels(heights, grain_of(heights, grid, step))
+        heights = top_hat(grey[box], grid, step, window, corners=False)
+        floor, noise, threshold = levels(heights, estimate_noise(heights, grid, step))
         size = Size()
         if stands_out(heights - floor, noise, threshold - floor):
-            marks = clicked_cells(grid, clicks - boxes.corner(box))
+            marks = clicked_voxels(grid, clicks - boxes.corner(box))
             size = measured(heights - floor, threshold - floor, grid, marks)
         radius = size.radius if size.sharpness > 1 else radius
         sharp = size.sharpness > 1 and size.prominence > (PROMINENT if 2.5 * size.radius < window else 0.25)
@@ -81,8 +81,8 @@ def measured(heights: np.ndarray, threshold: float, grid: Grid, clicks: np.ndarr
         return Size()
     mask = without_holes(high, 0.01 * high.size)
     clicks = clicks[mask[tuple(clicks.T)]]
-    (depth, peaks), (shares, (slopes, steepest)) = side_by_side(
-        lambda: _depths(mask, spacing), lambda: (_shares(mask, clicks, spacing), _slopes(heights, spacing))
+    (depth, peaks), (volumes, (slopes, steepest)) = side_by_side(
+        lambda: _depths(mask, spacing), lambda: (_volumes(mask, clicks, spacing), _slopes(heights, spacing))
     )
     depths = depth[tuple(peaks.T)]
     stretch = _flatness(mask, peaks, depths, spacing) if mask.ndim == 3 else 1.0
@@ -90,9 +90,9 @@ def measured(heights: np.ndarray, threshold: float, grid: Grid, clicks: np.ndarr
         # A click's cell is no larger than its share of the mask, nor much larger than the widest ball round it.
         gaps, near = KDTree(peaks * spacing).query(untied(clicks, mask.shape) * spacing, [1, 2, 3, 4][: len(peaks)])
         widest = np.maximum((depths[near] * (gaps < depths[near])).max(axis=1), depth[tuple(clicks.T)])
-        radius = np.median(np.minimum(1.1 * (shares / BALL[grid.ndim]) ** (1 / grid.ndim), 1.25 * stretch * widest))
+        radius = np.median(np.minimum(1.1 * (volumes / BALL[grid.ndim]) ** (1 / grid.ndim), 1.25 * stretch * widest))
     else:
-        radius = 1.15 * stretch * _usual(depths, depths)
+        radius = 1.15 * stretch * _weighted_median(depths, depths)
     # Only the outline of things of that size counts, or sharp specks would vouch for a patch of light.
     outline, ball = mask & (depth <= spacing.max()), radius / stretch
     wide = outline & dilated(depth > 0.4 * ball, np.ceil(ball / 2 / spacing).astype(int))
@@ -106,14 +106,14 @@ def _depths(mask: np.ndarray, spacing: np.ndarray) -> tuple[np.ndarray, np.ndarr
     return depth, np.argwhere(mask & (depth == ndimage.maximum_filter(depth, 5)))
 
 
-def _shares(mask: np.ndarray, clicks: np.ndarray, spacing: np.ndarray) -> np.ndarray:
+def _volumes(mask: np.ndarray, clicks: np.ndarray, spacing: np.ndarray) -> np.ndarray:
     """Return the volume of `mask` that is nearest to each click."""
     if not len(clicks):
         return np.empty(0)
     axes = lattice(mask.shape, 2)
     some = mask[np.ix_(*axes)]
-    cells = np.stack([axis[i] for axis, i in zip(axes, np.nonzero(some), strict=True)], axis=1)
-    nearest = KDTree(untied(clicks, mask.shape) * spacing).query(cells * spacing)[1]
+    voxels = np.stack([axis[i] for axis, i in zip(axes, np.nonzero(some), strict=True)], axis=1)
+    nearest = KDTree(untied(clicks, mask.shape) * spacing).query(voxels * spacing)[1]
     return np.maximum(np.bincount(nearest, minlength=len(clicks)), 1) * mask.size / some.size * spacing.prod()
 
 
@@ -123,7 +123,7 @@ def _slopes(heights: np.ndarray, spacing: np.ndarray) -> tuple[np.ndarray, float
     return slopes, max(float(np.quantile(slopes, 0.999)), 1e-300)
 
 
-def _usual(values: np.ndarray, depths: np.ndarray) -> float:
+def _weighted_median(values: np.ndarray, depths: np.ndarray) -> float:
     """Return the median over balls of radii `depths`. Weighing by area keeps specks from counting."""
     return float(np.quantile(values, 0.5, weights=depths**2, method="inverted_cdf"))
 
@@ -137,4 +137,4 @@ def _flatness(mask: np.ndarray, peaks: np.ndarray, depths: np.ndarray, spacing: 
         chords.append(step * (lines & (runs == np.take_along_axis(runs, peaks[:, [axis]], 1))).sum(axis=1))
     # The longest chord may run along a row of cells, so the middle one stands for both of the long axes.
     # In a ball among others it is a little longer than the ball is wide, too.
-    return float(np.clip(_usual(np.median(chords, axis=0) / 2 / depths, depths) - 0.4, 1, 4) ** (2 / 3))
+    return float(np.clip(_weighted_median(np.median(chords, axis=0) / 2 / depths, depths) - 0.4, 1, 4) ** (2 / 3))

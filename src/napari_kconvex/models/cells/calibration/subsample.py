@@ -37,10 +37,10 @@ def untied(points: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     return points + 1e-7 * ((np.array(shape) - 1) / 2 - points)
 
 
-def clicked_cells(grid: Grid, clicks: np.ndarray) -> np.ndarray:
+def clicked_voxels(grid: Grid, clicks: np.ndarray) -> np.ndarray:
     """Return the distinct cells of `grid` that hold clicks."""
     corner = boxes.corner(grid.box)
-    return grid.cells(corner + untied(clicks[boxes.holds(grid.box, clicks)] - corner, boxes.extent(grid.box)))
+    return grid.voxels(corner + untied(clicks[boxes.holds(grid.box, clicks)] - corner, boxes.extent(grid.box)))
 
 
 def busiest(

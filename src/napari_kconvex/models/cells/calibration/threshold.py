@@ -12,7 +12,7 @@ SURE = 10
 """Noise, even that of a few photons, does not reach this many deviations."""
 
 
-def levels(heights: np.ndarray, grain: float, power: float = 0.5) -> tuple[float, float, float]:
+def levels(heights: np.ndarray, sigma: float, power: float = 0.5) -> tuple[float, float, float]:
     """Return the background's height and deviation, and the threshold of cells.
 
     The heights are split at this `power`. A root draws bright cells, and the nuclei of pale ones, toward the rest, and
@@ -21,12 +21,12 @@ def levels(heights: np.ndarray, grain: float, power: float = 0.5) -> tuple[float
     sample = np.sort(thinned(heights)).astype(float)
     floor, low, middle, high = (_quantile(sample, share) for share in (0.2, 0.25, 0.5, 0.75))
     # If noise accounts for the spread of the middle half, that half is background.
-    sparse = high - low < 2.2 * grain
+    sparse = high - low < 2.2 * sigma
     floor = middle if sparse else floor
     for _ in range(2):
         threshold = floor + _otsu(np.maximum(sample - floor, 0) ** power) ** (1 / power)
-        floor = _quantile(sample[sample <= max(threshold, floor + 4 * grain * sparse)], 0.5)
-    noise = max(1.48 * (floor - _quantile(sample[sample <= floor], 0.5)), grain * sparse)
+        floor = _quantile(sample[sample <= max(threshold, floor + 4 * sigma * sparse)], 0.5)
+    noise = max(1.48 * (floor - _quantile(sample[sample <= floor], 0.5)), sigma * sparse)
     if sparse and threshold < floor + 3 * noise and len(sure := heights[heights > floor + SURE * noise]):
         # Where cells are very few, the split falls within the noise.
         threshold = floor + 0.35 * (float(np.median(sure)) - floor)
@@ -38,7 +38,7 @@ def stands_out(heights: np.ndarray, noise: float, threshold: float) -> bool:
     return bool(heights.max() > SURE * noise or (heights > threshold).mean() > 0.05)
 
 
-def grain_of(heights: np.ndarray, grid: Grid, blur: float) -> float:
+def estimate_noise(heights: np.ndarray, grid: Grid, blur: float) -> float:
     """Return the deviation of noise, from second differences at a distance beyond the blur."""
     lag, bends = math.ceil(2 * blur / grid.finest - 1e-6), []
     for axis, step in enumerate(grid.spacing):

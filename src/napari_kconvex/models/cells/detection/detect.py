@@ -1,49 +1,51 @@
-"""Finding cells without clicks: sketch many candidates, give each a worth and a cost, and choose the best set."""
+"""Finding cells without clicks: polygon many candidates, give each a worth and a cost, and choose the best set."""
 
 import numpy as np
 from scipy.spatial import KDTree
 
 from napari_kconvex.models.cells.detection.proposals import proposals
-from napari_kconvex.models.cells.detection.scoring import appraise, clashes, worth
+from napari_kconvex.models.cells.detection.scoring import measure_features, overlap_penalties, score
 from napari_kconvex.models.cells.detection.selection import select
-from napari_kconvex.models.cells.normalise import Density
+from napari_kconvex.models.cells.normalise import NormalisedImage
 from napari_kconvex.models.cells.nuclei import FAINT_SPOT, nuclear_spots, onto_nuclei
-from napari_kconvex.models.cells.polygons.fit import refined
-from napari_kconvex.models.cells.polygons.polygon import Pins, Sketches, balls, rays_of
+from napari_kconvex.models.cells.polygons.fit import fit_polygons
+from napari_kconvex.models.cells.polygons.polygon import HardPoints, Polygons, balls, rays_of
 from napari_kconvex.models.cells.weights import candidate_model
 from napari_kconvex.progress import Progress, silent, within
 
 
-def detect(density: Density, progress: Progress) -> np.ndarray:
+def detect(image: NormalisedImage, progress: Progress) -> np.ndarray:
     """Return a pixel, (z, y, x), in each cell."""
-    if density.nucleated:
-        places = density.places(nuclear_spots(density.values[..., 0], density.scale, FAINT_SPOT))
+    if image.nucleated:
+        positions = image.positions(nuclear_spots(image.values[..., 0], image.scale, FAINT_SPOT))
         # The middle of a grid cell may lie between two pixels; the nucleus's own middle says which is nearer.
-        places = onto_nuclei(density, places) if len(places) else places
+        positions = onto_nuclei(image, positions) if len(positions) else positions
     else:
-        places = chosen(density, *proposals(density), progress)[0]
-    return np.rint(places / density.pixel).astype(np.int64)
+        positions = select_cells(image, *proposals(image), progress)[0]
+    return np.rint(positions / image.pixel).astype(np.int64)
 
 
-def chosen(
-    density: Density, places: np.ndarray, radii: np.ndarray, progress: Progress = silent
+def select_cells(
+    image: NormalisedImage, positions: np.ndarray, radii: np.ndarray, progress: Progress = silent
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the centres and radii of the best set of cells that the proposals lead to."""
-    if not len(places):
-        return places, radii
-    pool = _candidates(density, balls(density, places, radii), progress)
-    traits = appraise(density, pool)
-    kept = select(worth(traits), *clashes(traits, pool, rays_of(density)))
-    return traits.centre[kept], traits.radius[kept]
+    if not len(positions):
+        return positions, radii
+    candidates = _candidates(image, balls(image, positions, radii), progress)
+    features = measure_features(image, candidates)
+    kept = select(score(features), *overlap_penalties(features, candidates, rays_of(image)))
+    return features.centre[kept], features.radius[kept]
 
 
-def _candidates(density: Density, pool: Sketches, progress: Progress) -> Sketches:
-    """Sketch each proposal alone. Those that come to the same place and size go on as one."""
-    rays = rays_of(density)
+def _candidates(image: NormalisedImage, candidates: Polygons, progress: Progress) -> Polygons:
+    """Sketch each proposal alone. Those that come to the same position and size go on as one."""
+    rays = rays_of(image)
     for start in (0, 0.5):
-        centres, _, radii = pool.moments(rays)
+        centres, _, radii = candidates.moments(rays)
         doubles = KDTree(np.c_[centres, 0.8 * np.log(radii)]).query_pairs(0.15, output_type="ndarray")[:, 1]
-        pool = pool.take(np.setdiff1d(np.arange(len(radii)), doubles))
-        pins, model = Pins.none(len(pool.centre)), candidate_model(rays.ndim)
-        pool = refined(density, pool, pins, model, 2, alone=True, progress=within(progress, start, start + 0.5))
-    return pool
+        candidates = candidates.take(np.setdiff1d(np.arange(len(radii)), doubles))
+        points, weights = HardPoints.none(len(candidates.centre)), candidate_model(rays.ndim)
+        candidates = fit_polygons(
+            image, candidates, points, weights, 2, alone=True, progress=within(progress, start, start + 0.5)
+        )
+    return candidates

@@ -1,4 +1,4 @@
-"""Places where a cell may be, each with a radius: far more than there are cells."""
+"""Positions where a cell may be, each with a radius: far more than there are cells."""
 
 from collections.abc import Callable, Sequence
 
@@ -9,47 +9,47 @@ from napari_kconvex.imageops import boxes
 from napari_kconvex.imageops.grids import Grid, resample
 from napari_kconvex.imageops.threads import in_parallel
 from napari_kconvex.models.cells.calibration.threshold import without_holes
-from napari_kconvex.models.cells.normalise import Density, sampled
+from napari_kconvex.models.cells.normalise import NormalisedImage, sampled
 
 Balls = tuple[np.ndarray, np.ndarray]
-"""Places and radii."""
+"""Positions and radii."""
 RADII = (0.35, 0.55, 0.85, 1.3)
 """The sizes at which blobs are looked for, in typical radii."""
 
 
-def proposals(density: Density) -> Balls:
-    """Return the places and radii of the widest balls inside the density's foreground, and of its blobs."""
-    grid, values = _coarse(density)
+def proposals(image: NormalisedImage) -> Balls:
+    """Return the positions and radii of the widest balls inside the intensity's foreground, and of its blobs."""
+    grid, values = _coarse(image)
     # The root lets a dim cell show beside a bright one.
-    tamed = np.sqrt(np.maximum(values, 0) + 0.1)
+    roots = np.sqrt(np.maximum(values, 0) + 0.1)
 
     def blobs(radius: float) -> Balls:
         width = radius / np.sqrt(max(grid.ndim, 2))
-        response = resample(tamed, grid, grid, 0.75 * width) - resample(tamed, grid, grid, 1.25 * width)
-        peaks = _peaks(response, 0.015 + 0.15 * density.noise / radius)
-        return _places(peaks, grid, density), np.full(len(peaks), radius)
+        response = resample(roots, grid, grid, 0.75 * width) - resample(roots, grid, grid, 1.25 * width)
+        peaks = _peaks(response, 0.015 + 0.15 * image.noise / radius)
+        return _positions(peaks, grid, image), np.full(len(peaks), radius)
 
-    return _joined([_balls(density, grid, values, 0.3), *_each(blobs, RADII, grid)])
-
-
-def widest_balls(density: Density, least: float) -> Balls:
-    """Return the places and radii, from `least` up, of the locally widest balls in the foreground and in its core."""
-    return _balls(density, *_coarse(density), least)
+    return _concatenated([_balls(image, grid, values, 0.3), *_each(blobs, RADII, grid)])
 
 
-def _balls(density: Density, grid: Grid, values: np.ndarray, least: float) -> Balls:
+def widest_balls(image: NormalisedImage, least: float) -> Balls:
+    """Return the locally widest balls, of radius `least` or more, in the foreground and in its core."""
+    return _balls(image, *_coarse(image), least)
+
+
+def _balls(image: NormalisedImage, grid: Grid, values: np.ndarray, least: float) -> Balls:
     spacing = np.array(grid.spacing)[np.array(grid.shape) > 1]
 
     def inside(height: float) -> Balls:
         mask = values > height
         if mask.all() or not mask.any():
             return np.empty((0, 3)), np.empty(0)
-        depth = ndimage.distance_transform_edt(without_holes(mask.squeeze(), 2 / grid.cell_volume), spacing)
+        depth = ndimage.distance_transform_edt(without_holes(mask.squeeze(), 2 / grid.voxel_volume), spacing)
         depth = resample(depth.reshape(grid.shape), grid, grid, 0.1)
         peaks = _peaks(depth, least)
-        return _places(peaks, grid, density), np.minimum(depth[tuple(peaks.T)], 2.5).astype(float)
+        return _positions(peaks, grid, image), np.minimum(depth[tuple(peaks.T)], 2.5).astype(float)
 
-    return _joined(_each(inside, (0.4, 0.8), grid))
+    return _concatenated(_each(inside, (0.4, 0.8), grid))
 
 
 def _each(search: Callable[[float], Balls], values: Sequence[float], grid: Grid) -> list[Balls]:
@@ -57,18 +57,18 @@ def _each(search: Callable[[float], Balls], values: Sequence[float], grid: Grid)
     return in_parallel(search, values) if grid.size > 20_000 else [search(value) for value in values]
 
 
-def _joined(found: list[Balls]) -> Balls:
-    places, radii = map(np.concatenate, zip(*found, strict=True))
-    return places, radii
+def _concatenated(found: list[Balls]) -> Balls:
+    positions, radii = map(np.concatenate, zip(*found, strict=True))
+    return positions, radii
 
 
-def _coarse(density: Density) -> tuple[Grid, np.ndarray]:
-    grid = density.coarse_grid()
-    return grid, sampled(density.values[..., 0], grid)
+def _coarse(image: NormalisedImage) -> tuple[Grid, np.ndarray]:
+    grid = image.coarse_grid()
+    return grid, sampled(image.values[..., 0], grid)
 
 
-def _places(cells: np.ndarray, grid: Grid, density: Density) -> np.ndarray:
-    return density.places((cells + 0.5) * grid.stride + boxes.corner(grid.box) - 0.5)
+def _positions(voxels: np.ndarray, grid: Grid, image: NormalisedImage) -> np.ndarray:
+    return image.positions((voxels + 0.5) * grid.stride + boxes.corner(grid.box) - 0.5)
 
 
 def _peaks(values: np.ndarray, least: float) -> np.ndarray:

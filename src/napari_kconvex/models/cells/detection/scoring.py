@@ -6,19 +6,19 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from napari_kconvex.imageops.kernels import kernel
-from napari_kconvex.imageops.points import mapped
+from napari_kconvex.imageops.points import matvec
 from napari_kconvex.imageops.threads import in_parallel
-from napari_kconvex.models.cells.normalise import Density
-from napari_kconvex.models.cells.polygons.polygon import Sketches, rays_of
+from napari_kconvex.models.cells.normalise import NormalisedImage
+from napari_kconvex.models.cells.polygons.polygon import Polygons, rays_of
 from napari_kconvex.models.cells.polygons.rays import Rays, nearest_ray
 
 _SHELLS = (np.arange(4) + 0.5) / 4
 """A candidate is sampled on the shells that enclose these shares of its volume."""
 SIGNIFICANCE = 9
-"""The deviations of noise by which a cell's mean density must stand out."""
+"""The deviations of noise by which a cell's mean intensity must stand out."""
 
 
-class Traits(NamedTuple):
+class Features(NamedTuple):
     """Of n candidates, as far as they lie in the image. Lengths are in typical radii.
 
     Attributes
@@ -27,14 +27,14 @@ class Traits(NamedTuple):
         As multiples of a typical cell's.
     visible
         The share of it that is in the image.
-    support, gaps
+    edge_support, gaps
         The mean clearness of the edge under its outline, and the share of the outline that has none.
     rough, notch
         How far the outline strays from an ellipse: on average, and inward at its worst.
     long
         The logarithm of the ratio of its axes.
     uneven, lobes, hollow
-        How much its density varies round each shell, how much of that is two lobes, and how much is far below level.
+        How much its intensity varies round each shell, how much of that is two lobes, and how much is far below level.
     significance
         Its level over the noise that is left in a mean over so many pixels.
     """
@@ -45,7 +45,7 @@ class Traits(NamedTuple):
     surface: np.ndarray
     visible: np.ndarray
     level: np.ndarray
-    support: np.ndarray
+    edge_support: np.ndarray
     gaps: np.ndarray
     rough: np.ndarray
     notch: np.ndarray
@@ -56,13 +56,13 @@ class Traits(NamedTuple):
     significance: np.ndarray
 
 
-def worth(traits: Traits) -> np.ndarray:
+def score(features: Features) -> np.ndarray:
     """Return the evidence for each candidate, discounted for its flaws, less the cost of a cell.
 
-    Flaws only discount, so an odd cell loses to better ways to explain its place, but not to an empty one.
+    Flaws only discount, so an odd cell loses to better ways to explain its position, but not to an empty one.
     """
-    t, size = traits, np.log(traits.radius)
-    evidence = (t.support - 0.06) * t.surface * t.radius**-0.17 + 0.3 * t.volume * np.minimum(t.level, 1)
+    t, size = features, np.log(features.radius)
+    evidence = (t.edge_support - 0.06) * t.surface * t.radius**-0.17 + 0.3 * t.volume * np.minimum(t.level, 1)
     # Fitting leaves a long cell rougher than it is.
     shape = 0.55 * t.rough + 3.1 * t.notch - 0.3 * np.minimum(t.long, 1) ** 2
     body = 1.1 * t.lobes + 0.8 * t.uneven + 2.6 * t.hollow - 0.4 * np.minimum(np.log(t.level), 0)
@@ -71,76 +71,83 @@ def worth(traits: Traits) -> np.ndarray:
     return np.where(t.significance > SIGNIFICANCE, evidence * np.exp(-flaws) - cost, -1)
 
 
-def clashes(traits: Traits, pool: Sketches, rays: Rays) -> tuple[np.ndarray, np.ndarray]:
+def overlap_penalties(features: Features, candidates: Polygons, rays: Rays) -> tuple[np.ndarray, np.ndarray]:
     """Return the pairs of candidates that overlap, and the cost of keeping both. It soars as one is engulfed."""
-    radius = traits.radius
-    found = KDTree(pool.centre).query_ball_point(pool.centre, 2.4 * radius)
+    radius = features.radius
+    found = KDTree(candidates.centre).query_ball_point(candidates.centre, 2.4 * radius)
     large, small = np.repeat(np.arange(len(found)), [len(near) for near in found]), np.concatenate(list(found))
     pairs = np.c_[small, large][(radius[small] < radius[large]) | ((radius[small] == radius[large]) & (small < large))]
     fractions = _SHELLS ** (1 / rays.ndim)
     batches = np.array_split(pairs, len(pairs) // 4096 + 1)
-    covered = np.concatenate(in_parallel(lambda batch: _covered(pool, rays, fractions, batch), batches))
+    covered = np.concatenate(in_parallel(lambda batch: _covered(candidates, rays, fractions, batch), batches))
     pairs, covered = pairs[covered > 0], covered[covered > 0]
     small = pairs[:, 0]
-    return pairs, covered * (0.15 * traits.volume[small] + 0.78 * covered * radius[small] ** (rays.ndim - 1))
+    return pairs, covered * (0.15 * features.volume[small] + 0.78 * covered * radius[small] ** (rays.ndim - 1))
 
 
-def appraise(density: Density, pool: Sketches) -> Traits:
-    batches = np.array_split(np.arange(len(pool.centre)), len(pool.centre) // 256 + 1)
-    traits = in_parallel(lambda rows: _appraise(density, pool.take(rows)), batches)
-    return Traits(*map(np.concatenate, zip(*traits, strict=True)))
+def measure_features(image: NormalisedImage, candidates: Polygons) -> Features:
+    batches = np.array_split(np.arange(len(candidates.centre)), len(candidates.centre) // 256 + 1)
+    features = in_parallel(lambda rows: _measure_features(image, candidates.take(rows)), batches)
+    return Features(*map(np.concatenate, zip(*features, strict=True)))
 
 
-def _appraise(density: Density, pool: Sketches) -> Traits:
-    rays = rays_of(density)
-    d, (_, covariance, radius) = rays.ndim, pool.moments(rays)
-    points = pool.centre[:, None, None] + pool.spokes(rays)[:, :, None] * _SHELLS[:, None] ** (1 / d)
-    seen, values = density.holds(points), density.at(points) / pool.level[:, None, None]
-    cones = pool.reach**d * rays.shares
+def _measure_features(image: NormalisedImage, candidates: Polygons) -> Features:
+    rays = rays_of(image)
+    d, (_, covariance, radius) = rays.ndim, candidates.moments(rays)
+    points = candidates.centre[:, None, None] + candidates.vertices(rays)[:, :, None] * _SHELLS[:, None] ** (1 / d)
+    seen, values = image.holds(points), image.at(points) / candidates.level[:, None, None]
+    cones = candidates.lengths**d * rays.shares
     body = (cones / cones.sum(axis=1, keepdims=True))[..., None] * (seen + 1e-9) / len(_SHELLS)
     rim = (seen[..., -1] + 1e-9) * rays.shares
     visible = body.sum(axis=(1, 2))
-    stray = np.log(pool.reach)
+    stray = np.log(candidates.lengths)
     stray -= (stray @ rays.shares)[:, None]
     shells = np.average(values, axis=1, weights=body, keepdims=True)
     axes = np.linalg.eigvalsh(covariance)[:, -d:]
-    samples = np.maximum(radius / (2 * density.blur), 1) ** d * visible
-    return Traits(
+    samples = np.maximum(radius / (2 * image.blur), 1) ** d * visible
+    return Features(
         centre=(points * body[..., None]).sum(axis=(1, 2)) / visible[:, None],
         radius=radius,
         volume=radius**d * visible,
         surface=radius ** (d - 1) * rim.sum(axis=1),
         visible=visible,
-        level=pool.level,
-        support=np.average(pool.support, 1, rim),
-        gaps=np.average(np.clip(1 - pool.support / 0.25, 0, 1), 1, rim),
+        level=candidates.level,
+        edge_support=np.average(candidates.edge_support, 1, rim),
+        gaps=np.average(np.clip(1 - candidates.edge_support / 0.25, 0, 1), 1, rim),
         rough=np.average(stray**2, 1, rim) ** 0.5,
         notch=np.average(np.minimum(stray, 0) ** 4, 1, rim) ** 0.25,
         long=np.log(axes[:, -1] / axes[:, 0]) / 2,
         uneven=np.average(np.abs(values - shells), (1, 2), body),
         lobes=4 * np.linalg.norm(((values - shells) * body)[..., :2].sum(axis=2) @ rays.squares(), axis=1) / visible,
         hollow=np.average(np.clip(1 - values / 0.6, 0, 1), (1, 2), body),
-        significance=pool.level * np.sqrt(samples) / max(density.noise, 0.002),
+        significance=candidates.level * np.sqrt(samples) / max(image.noise, 0.002),
     )
 
 
 @kernel
-def _covered(pool: Sketches, rays: Rays, fractions: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+def _covered(candidates: Polygons, rays: Rays, fractions: np.ndarray, pairs: np.ndarray) -> np.ndarray:
     """Return, for each pair, the share of the first that lies inside the second."""
     covered, directions = np.empty(len(pairs)), rays.directions
     for n in range(len(pairs)):
         a, b = pairs[n, 0], pairs[n, 1]
-        axes, inverse, here, there = pool.axes[a], pool.inverse[b], pool.centre[a], pool.centre[b]
-        oz, oy, ox = mapped(inverse, here[0] - there[0], here[1] - there[1], here[2] - there[2])
+        axes, inverse, here, there = (
+            candidates.axes[a],
+            candidates.inverse[b],
+            candidates.centre[a],
+            candidates.centre[b],
+        )
+        oz, oy, ox = matvec(inverse, here[0] - there[0], here[1] - there[1], here[2] - there[2])
         inside = total = 0.0
         for k in range(len(directions)):
-            reach = pool.reach[a, k]
-            dz, dy, dx = mapped(axes, reach * directions[k, 0], reach * directions[k, 1], reach * directions[k, 2])
-            dz, dy, dx = mapped(inverse, dz, dy, dx)
-            cone = rays.shares[k] * reach * reach * (reach if rays.ndim == 3 else 1.0)
+            lengths = candidates.lengths[a, k]
+            dz, dy, dx = matvec(
+                axes, lengths * directions[k, 0], lengths * directions[k, 1], lengths * directions[k, 2]
+            )
+            dz, dy, dx = matvec(inverse, dz, dy, dx)
+            cone = rays.shares[k] * lengths * lengths * (lengths if rays.ndim == 3 else 1.0)
             for t in fractions:
                 z, y, x = oz + t * dz, oy + t * dy, ox + t * dx
-                inside += cone * (z * z + y * y + x * x < pool.reach[b, nearest_ray(rays.table, z, y, x)] ** 2)
+                inside += cone * (z * z + y * y + x * x < candidates.lengths[b, nearest_ray(rays.table, z, y, x)] ** 2)
                 total += cone
         covered[n] = inside / total
     return covered

@@ -6,13 +6,13 @@ from scipy.sparse import csr_array
 from napari_kconvex.imageops.kernels import kernel
 
 
-def select(worth: np.ndarray, pairs: np.ndarray, clashes: np.ndarray) -> np.ndarray:
-    """Return which candidates to keep. Keeping both of `pairs[n]` costs `clashes[n]`."""
+def select(scores: np.ndarray, pairs: np.ndarray, penalties: np.ndarray) -> np.ndarray:
+    """Return which candidates to keep. Keeping both of `pairs[n]` costs `penalties[n]`."""
     a, b = pairs.T
-    costs = csr_array((np.r_[clashes, clashes], (np.r_[a, b], np.r_[b, a])), shape=(len(worth),) * 2)
-    chosen = np.zeros(len(worth), bool)
+    costs = csr_array((np.r_[penalties, penalties], (np.r_[a, b], np.r_[b, a])), shape=(len(scores),) * 2)
+    chosen = np.zeros(len(scores), bool)
     starts, rivals = costs.indptr.astype(np.int64), costs.indices.astype(np.int64)
-    _search(np.argsort(-worth, kind="stable"), starts, rivals, costs.data.astype(float), worth.astype(float), chosen)
+    _search(np.argsort(-scores, kind="stable"), starts, rivals, costs.data.astype(float), scores.astype(float), chosen)
     return chosen
 
 
@@ -39,9 +39,9 @@ def _search(
                 for n in range(count):
                     for row in range(starts[flipped[n]], starts[flipped[n] + 1]):
                         rival = rivals[row]
-                        gain = -margin[rival] if chosen[rival] else margin[rival]
-                        if gain > most and rival != forced:
-                            best, most = rival, gain
+                        change = -margin[rival] if chosen[rival] else margin[rival]
+                        if change > most and rival != forced:
+                            best, most = rival, change
             if total > 1e-9:
                 improved = True
                 continue
