@@ -81,3 +81,19 @@ def write_series(folder, stored, geometry, *, number=1, intercept=-1024, edit=la
         edit(dataset, z)
         dataset.save_as(folder / f"IM{number}_{50 - z}", enforce_file_format=True)
     return folder
+
+
+def dicom_item(**tags):
+    item = pydicom.Dataset()
+    item.update(tags)
+    return item
+
+
+def write_frames(path, pixels, kind=pydicom.uid.SecondaryCaptureImageStorage, **tags):
+    """Write one DICOM file of one or more frames."""
+    uids = {keyword: generate_uid() for keyword in ("SOPInstanceUID", "StudyInstanceUID", "SeriesInstanceUID")}
+    dataset = dicom_item(SOPClassUID=kind, Modality="OT", **uids)
+    dataset.set_pixel_data(pixels, "RGB" if pixels.ndim == 4 else "MONOCHROME2", 16, generate_instance_uid=False)
+    dataset.update(tags)
+    dataset.save_as(path, enforce_file_format=True)
+    return path

@@ -112,15 +112,19 @@ def is_dicom(path: Path) -> bool:
     """Whether this is a DICOM file, whose name may have any ending but that of another format."""
     if _FORMATS.get(ending(path, _FORMATS), "dicom") != "dicom" or not (os.access(path, os.R_OK) and path.is_file()):
         return False
-    import pydicom.misc
-
-    return pydicom.misc.is_dicom(path)
+    with path.open("rb") as file:
+        start = file.read(1024)
+    # Without its preamble, a file starts with group 2 or 8, which names its class by a UID of the standard.
+    is_bare = start.startswith((b"DICM", b"\2\0", b"\x08\0", b"\0\x08")) and b"1.2.840.10008." in start
+    return start[128:132] == b"DICM" or is_bare
 
 
 def is_segmentation(path: Path) -> bool:
     """Whether the file holds segments that may overlap, which `load` reads, and not an image."""
     if is_dicom(path):
-        return import_module(f"{__package__}.formats.dicom").is_segmentation(path)
+        from napari_kconvex.io.formats import dicom
+
+        return dicom.modality(path) in dicom.SEGMENTATIONS
     return bool(ending(path, [".seg.nrrd"]))
 
 

@@ -12,7 +12,7 @@ from napari_kconvex.imageops import boxes
 from napari_kconvex.io import images
 from napari_kconvex.io.failures import PathLike, as_path
 from napari_kconvex.io.formats.stored import Stored, require_room, size_text
-from napari_kconvex.io.space import affine_of, factor, in_space_of, transformed, versions
+from napari_kconvex.io.space import affine_of, factor, in_space_of, require_same_space, transformed, versions
 from napari_kconvex.scan import Geometry, Scan
 
 MAX_COLOURS = 4096
@@ -34,7 +34,7 @@ def read_labels(path: PathLike, like: Grid | None = None, *, time: int | None = 
     if images.is_segmentation(path):
         from napari_kconvex.io.results import load
 
-        result = load(path)
+        result = load(path, like)
         labels = Scan(result.labels, result.geometry)
     else:
         labels = label_scan(images.open_stored(path, as_labels=True), like, time)
@@ -100,6 +100,7 @@ def _numbered_colours(path: Path, channels: np.ndarray) -> np.ndarray:
 
 def grid_mapping(path: Path, labels: Grid, like: Grid) -> np.ndarray | None:
     """Return the matrix from (z, y, x) indices of `labels` to those of `like`, or None if pixel goes to pixel."""
+    require_same_space(path, labels.geometry.frame_of_reference, like.geometry)
     same_shape = (1, *labels.shape)[-3:] == (1, *like.shape)[-3:]
     if not (_has_position(labels.geometry, same_shape) and like.geometry.origin is not None):
         if same_shape:

@@ -14,7 +14,7 @@ from napari_kconvex.errors import InputError, require_memory
 from napari_kconvex.io import arrays, images, records
 from napari_kconvex.io.failures import PathLike, as_path, reading
 from napari_kconvex.io.formats.stored import Stored
-from napari_kconvex.io.labels import grid_mapping, label_scan
+from napari_kconvex.io.labels import Grid, grid_mapping, label_scan
 from napari_kconvex.io.layering import joined, masks_of
 from napari_kconvex.io.names import ending
 from napari_kconvex.io.outputs import atomic, check_output
@@ -178,10 +178,11 @@ def _objects(result: Segmentation) -> Segmentation:
     return replace(result, parts=merged, energy=None)
 
 
-def load(path: PathLike) -> Segmentation:
-    """Read a result from `.seg.nrrd` (this program's or 3D Slicer's), DICOM SEG, or any label image.
+def load(path: PathLike, like: Grid | None = None) -> Segmentation:
+    """Read a result from `.seg.nrrd` (this program's or 3D Slicer's), DICOM SEG, RTSTRUCT or any label image.
 
     A label image that this program wrote keeps its names, seeds and settings. In another, each label is an object.
+    `like` is the image of a DICOM file. An RTSTRUCT needs it unless its series lies beside it.
     """
     path = as_path(path)
     if ending(path, [".seg.nrrd"]):
@@ -192,8 +193,8 @@ def load(path: PathLike) -> Segmentation:
     if images.is_dicom(path):
         from napari_kconvex.io.formats import dicom_seg
 
-        with reading(path, "DICOM SEG"):
-            return dicom_seg.read(path)
+        with reading(path, "a DICOM segmentation"):
+            return dicom_seg.read(path, like)
     if ending(path, [".zip", ".json", ".geojson", ".csv"]):
         raise InputError(f"{path} is an export for other programs and cannot be loaded; save results as .seg.nrrd.")
     return from_stored(images.open_stored(path, as_labels=True))

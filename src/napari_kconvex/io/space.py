@@ -1,9 +1,11 @@
 """Geometry as a matrix from pixel indices to physical positions, and units of length."""
 
 from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
 
 import numpy as np
 
+from napari_kconvex.errors import InputError
 from napari_kconvex.scan import Geometry, Xform
 
 _MILLIMETRES = {"m": 1e3, "cm": 10.0, "mm": 1.0, "um": 1e-3, "nm": 1e-6, "pm": 1e-9, "angstrom": 1e-7, "inch": 25.4}
@@ -137,3 +139,12 @@ def in_space_of(labels: Geometry, image: Geometry, *, same_shape: bool) -> Geome
 def _goes_by_aligned_sform(xforms: tuple[Xform, ...]) -> bool:
     code, matrix = xforms[1]
     return code > 1 and np.array_equal(matrix, np.eye(4).ravel())
+
+
+def require_same_space(path: Path, frame_of_reference: str | None, image: Geometry) -> None:
+    """Refuse labels whose DICOM coordinate system is not the image's."""
+    if frame_of_reference and image.frame_of_reference and frame_of_reference != image.frame_of_reference:
+        raise InputError(
+            f"{path} has another DICOM frame of reference than the image, so it belongs to another scan; choose the "
+            "series that it was drawn on, or register it to this one and save it as a label image."
+        )

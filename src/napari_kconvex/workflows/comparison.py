@@ -43,7 +43,7 @@ def compare(
 def read_truth(path: Path, like: Scan | Segmentation) -> Segmentation | np.ndarray:
     """Return a segmentation, a stack with a plane an instance or annotator, or labels on the grid of `like`."""
     if ending(path, [".seg.nrrd", ".dcm"]):
-        truth = load(path)
+        truth = load(path, like)
         if truth.shape == like.shape and grid_mapping(path, truth, like) is None:
             return truth
     else:

@@ -146,4 +146,5 @@ def _sample(scan: Scan, spot: np.ndarray) -> np.ndarray:
 def _similar(ranks: np.ndarray, saved: list[int]) -> bool:
     if not np.ptp(ranks) or not np.ptp(saved):
         return bool(np.ptp(ranks) == np.ptp(saved))
-    return bool(np.corrcoef(ranks, saved)[0, 1] > 0.9)
+    # An inverted image is the same image: readers differ on MONOCHROME1 and MINISWHITE.
+    return bool(abs(np.corrcoef(ranks, saved)[0, 1]) > 0.9)

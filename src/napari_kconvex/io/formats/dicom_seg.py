@@ -3,6 +3,7 @@
 from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import highdicom as hd
 import numpy as np
@@ -11,61 +12,67 @@ from pydicom.sr.coding import Code
 
 from napari_kconvex.errors import InputError, require_memory
 from napari_kconvex.io import records
-from napari_kconvex.io.formats import dicom
+from napari_kconvex.io.formats import dicom, dicom_rtstruct
+from napari_kconvex.io.formats.dicom_frames import Frame, quietly, read_dataset
+from napari_kconvex.io.formats.dicom_pixels import stored_values
 from napari_kconvex.io.formats.stored import require_room
+from napari_kconvex.io.labels import Grid
 from napari_kconvex.io.layering import joined, masks_of
-from napari_kconvex.io.space import affine_of, geometry_from, transformed
+from napari_kconvex.io.seeds.marks import lps_positions
+from napari_kconvex.io.space import affine_of, geometry_from, require_same_space, transformed, versions
 from napari_kconvex.results.colours import colour_bytes
 from napari_kconvex.results.segmentation import Part, Segmentation
-from napari_kconvex.scan import Scan
+from napari_kconvex.scan import Geometry, Scan
 
 _TISSUE = Code("85756007", "SCT", "Tissue")
 _ALGORITHM_FAMILY = Code("123101", "DCM", "Neighborhood Analysis")
 _MAY_BE_EMPTY = (
     *("PatientID", "PatientName", "PatientBirthDate", "PatientSex", "AccessionNumber"),
-    *("StudyID", "StudyDate", "StudyTime", "ReferringPhysicianName"),
+    *("StudyID", "StudyDate", "StudyTime", "ReferringPhysicianName", "SliceThickness"),
 )
 _STORED_UID = "MediaStorageSOPInstanceUID"
 _PRIVATE_GROUP = 0x0099
+_MOST_GAP, _LONG_RUN = 1.35, 8
+"""Where nothing states the step, frames are neighbours if under so many thicknesses apart, or so often equally far."""
 
 
-def source_slices(scan: Scan, shape: tuple[int, ...]) -> list[dicom.Plane]:
+def source_slices(scan: Scan, shape: tuple[int, ...]) -> list[Frame]:
     """Return the source's slices in the order of the array, having checked that a SEG can refer to them."""
-    with dicom.quietly():
+    with quietly():
         stacks = dicom.stacks_of(list(scan.sources))
         volumes, _ = dicom.arranged(scan.sources[0].parent, stacks[0]) if len(stacks) == 1 else ([], None)
-    if (
-        len(volumes) != 1
-        or (len(volumes[0]), volumes[0][0].header.Rows, volumes[0][0].header.Columns) != (1, *shape)[-3:]
-    ):
+    if len(volumes) != 1 or (len(volumes[0]), *volumes[0][0].shape) != (1, *shape)[-3:]:
         raise InputError(
             "DICOM SEG needs a result on the whole of one DICOM volume without time points; write .seg.nrrd."
         )
-    if not all(plane.header.get("SOPInstanceUID") or plane.header.file_meta.get(_STORED_UID) for plane in volumes[0]):
+    frames = volumes[0]
+    if frames[0].tile or (len(frames) > 1 and not frames[0].position.size):
+        raise InputError("DICOM SEG cannot refer to a mosaic, or to slices without positions; write .seg.nrrd.")
+    if not all(frame.header.get("SOPInstanceUID") or frame.header.file_meta.get(_STORED_UID) for frame in frames):
         raise InputError("The DICOM slices have no identifiers for a SEG to refer to; write .seg.nrrd.")
-    return volumes[0]
+    return frames
 
 
 def write(path: Path, result: Segmentation) -> None:
     assert result.scan is not None
-    planes = source_slices(result.scan, result.shape)
+    frames = source_slices(result.scan, result.shape)
     # The frames lie where the slices do, whatever spacing the result was given, and `read` finds them by the record.
-    _, stated = dicom.arranged(path, planes)
+    _, stated = dicom.arranged(path, frames)
     if not np.allclose(affine_of(result.geometry, stated.units), affine_of(stated)):
         result = replace(result, geometry=stated)
     if not 0 < len(result.parts) < 2**16:
         raise InputError(f"DICOM SEG holds 1 to 65535 segments, not {len(result.parts)}; write .seg.nrrd.")
-    size = (len(result.parts), len(planes), *result.shape[-2:])
+    size = (len(result.parts), len(frames), *result.shape[-2:])
     require_memory(3.0 * np.prod(size, dtype=float), f"DICOM SEG of {size[0]} parts", "write the union or .seg.nrrd")
     masks = np.zeros(size, np.uint8)
     for mask, part in zip(masks, result.parts, strict=True):
         mask.reshape(result.shape)[part.box] = part.patch
-    if planes[0].header.get("NumberOfFrames"):
-        masks = masks[:, np.argsort([plane.frame for plane in planes])]
-    with dicom.quietly():
+    if any(frame.index for frame in frames):
+        masks = masks[:, np.argsort([frame.index for frame in frames])]
+    with quietly():
         try:
             segmentation = hd.seg.Segmentation(
-                source_images=_completed(planes),
+                source_images=_sources(frames, stated),
                 pixel_array=np.moveaxis(masks, 0, -1),
                 segmentation_type=hd.seg.SegmentationTypeValues.BINARY,
                 segment_descriptions=[_segment(number, part) for number, part in enumerate(result.parts, 1)],
@@ -87,9 +94,43 @@ def write(path: Path, result: Segmentation) -> None:
         segmentation.save_as(path)
 
 
-def _completed(planes: list[dicom.Plane]) -> list[pydicom.Dataset]:
-    """Return the header of each file, with what an anonymiser has removed put back: empty, or as a new identifier."""
-    headers, study, series = list({plane.path: plane.header for plane in planes}.values()), hd.UID(), hd.UID()
+def _sources(frames: list[Frame], geometry: Geometry) -> list[pydicom.Dataset]:
+    """Return the header of each file as highdicom needs it, which copies the SEG's geometry from them."""
+    first, headers = frames[0], list({frame.path: frame.header for frame in frames}.values())
+    _complete(headers)
+    step = geometry.spacing[0] if len(frames) > 1 else None
+    thickness = abs(first.measure("SliceThickness")) or step
+    measures = {"PixelSpacing": first.pixel_size, "SliceThickness": thickness, "SpacingBetweenSlices": step}
+    orientation = {"ImageOrientationPatient": first.orientation}
+    space = geometry.frame_of_reference or hd.UID()
+    for header in headers:
+        header.update(_item(measures) if first.pixel_size is not None else {})
+        if step is None:
+            header.pop("SpacingBetweenSlices", None)
+        if first.position.size:
+            header.update(_item(orientation))
+            header.FrameOfReferenceUID = space
+    if len(headers) == 1:
+        first.header.setdefault("NumberOfFrames", 1)
+        shared = {"PixelMeasuresSequence": [_item(measures)], "PlaneOrientationSequence": [_item(orientation)]}
+        own = [_item({"ImagePositionPatient": frame.position}) for frame in sorted(frames, key=lambda one: one.index)]
+        first.header.SharedFunctionalGroupsSequence = [_item(shared)]
+        first.header.PerFrameFunctionalGroupsSequence = [_item({"PlanePositionSequence": [one]}) for one in own]
+    return headers
+
+
+def _item(values: dict[str, Any]) -> pydicom.Dataset:
+    """Return a data set of sequences and of decimal numbers, which have at most 16 characters."""
+    item = pydicom.Dataset()
+    for keyword, value in values.items():
+        if value is not None and (isinstance(value, list) or np.size(value)):
+            setattr(item, keyword, value if isinstance(value, list) else [f"{one:.9g}" for one in np.ravel(value)])
+    return item
+
+
+def _complete(headers: list[pydicom.Dataset]) -> None:
+    """Put back what an anonymiser has removed: empty, or as a new identifier."""
+    study, series = hd.UID(), hd.UID()
     for header in headers:
         header.decode()
         header.SpecificCharacterSet = "ISO_IR 192"
@@ -105,7 +146,6 @@ def _completed(planes: list[dicom.Plane]) -> list[pydicom.Dataset]:
             header.setdefault(keyword, None)
         if header.PatientSex not in ("M", "F", "O"):
             header.PatientSex = None
-    return headers
 
 
 def _segment(number: int, part: Part) -> hd.seg.SegmentDescription:
@@ -124,28 +164,36 @@ def _segment(number: int, part: Part) -> hd.seg.SegmentDescription:
     )
 
 
-def read(path: Path) -> Segmentation:
-    """Read a SEG on the grid that its frames span, which for this program's own files is that of the source."""
-    with dicom.quietly():
-        dataset = pydicom.dcmread(path)
+def read(path: Path, like: Grid | None = None) -> Segmentation:
+    """Read a SEG or an RTSTRUCT. `like` is the image that it belongs to, if that is known."""
+    grid = None if like is None else (like.shape, versions(like.geometry)[-1])
+    with quietly():
+        dataset = read_dataset(path)
+        if dataset.get("Modality") == "RTSTRUCT":
+            return dicom_rtstruct.read(path, dataset, grid)
         if dataset.get("Modality") != "SEG":
-            raise InputError(f"{path} is a DICOM image, not a segmentation; open it with `read`.")
-        require_room(path, (int(dataset.NumberOfFrames), dataset.Rows, dataset.Columns), 2)
-        frames = dataset.pixel_array.reshape(-1, dataset.Rows, dataset.Columns)
-        planes = [dicom.Plane(path, dataset, frame) for frame in range(len(frames))]
-        record = _record(dataset) or _foreign_record(dataset)
-        to_index = np.linalg.inv(affine_of(records.recorded_geometry(record), "mm"))
-        slices = np.round(transformed(np.array([plane.position for plane in planes]), to_index)[:, 2]).astype(int)
+            cure = "open it with `read`" if dicom.stacks_of([path]) else "name a SEG or an RTSTRUCT"
+            raise InputError(f"{path} is DICOM {dataset.get('Modality', 'data')}, not a segmentation; {cure}.")
+        space = dataset.get("FrameOfReferenceUID") or None
+        if grid:
+            require_same_space(path, space, grid[1])
+        require_room(path, (int(dataset.get("NumberOfFrames") or 1), dataset.Rows, dataset.Columns), 2)
+        pixels = stored_values(dataset)
+        frames = [Frame(path, dataset, index) for index in range(len(pixels))]
+        record = _record(dataset) or _foreign_record(dataset, *_foreign_grid(frames, grid))
         ids = dict(zip((item.SegmentNumber for item in _segments(dataset)), record["parts"]["id"], strict=True))
-        pieces = defaultdict(list)
-        for plane, z, frame in zip(planes, slices, frames, strict=True):
-            number = plane.get("SegmentIdentificationSequence", "ReferencedSegmentNumber")
+        geometry, pieces = records.recorded_geometry(record), defaultdict(list)
+        for frame, labels in zip(frames, pixels, strict=True):
+            number = frame.get("SegmentIdentificationSequence", "ReferencedSegmentNumber")
             if dataset.SegmentationType == "FRACTIONAL":
-                frame = (frame > dataset.MaximumFractionalValue / 2).view(np.uint8)
-            for value, (box, patch) in masks_of(frame).items():
-                piece = (box, patch) if len(record["shape"]) == 2 else ((slice(int(z), int(z) + 1), *box), patch[None])
-                pieces[ids[number or value]].append(piece)
-    return records.restore(record, {label: joined(group) for label, group in pieces.items()})
+                labels = (labels > dataset.MaximumFractionalValue / 2).view(np.uint8)
+            for value, (box, patch) in masks_of(labels).items():
+                if len(record["shape"]) == 3:
+                    z = round(lps_positions(frame.position[None], "mm", geometry)[0, 0])
+                    box, patch = (slice(z, z + 1), *box), patch[None]
+                pieces[ids[number or value]].append((box, patch))
+    result = records.restore(record, {label: joined(group) for label, group in pieces.items()})
+    return replace(result, geometry=replace(result.geometry, frame_of_reference=space))
 
 
 def _segments(dataset: pydicom.Dataset) -> list[pydicom.Dataset]:
@@ -159,13 +207,74 @@ def _record(dataset: pydicom.Dataset) -> records.Record | None:
     return records.from_text(dataset.get_private_item(_PRIVATE_GROUP, 1, records.SOFTWARE).value)
 
 
-def _foreign_record(dataset: pydicom.Dataset) -> records.Record:
+def _foreign_record(dataset: pydicom.Dataset, shape: tuple[int, ...], geometry: Geometry) -> records.Record:
     """Describe another program's SEG."""
-    volume = hd.seg.Segmentation.from_dataset(dataset).get_volume_geometry()
-    if volume is None:
-        raise ValueError("its frames do not lie on a regular grid")
     names = [str(item.SegmentLabel) for item in _segments(dataset)]
     ids = [int(item.SegmentNumber) for item in _segments(dataset)]
-    record = records.blank(volume.spatial_shape, geometry_from(volume.affine[:, [2, 1, 0, 3]], 3, "mm"))
-    parts = {"id": ids, "object": names, "name": names}
-    return {**record, "parts": parts}
+    return {**records.blank(shape, geometry), "parts": {"id": ids, "object": names, "name": names}}
+
+
+def _foreign_grid(
+    frames: list[Frame], image: tuple[tuple[int, ...], Geometry] | None
+) -> tuple[tuple[int, ...], Geometry]:
+    """Return the shape and geometry of the grid that the frames span. Empty slices are usually left out of a SEG."""
+    first, path = frames[0], frames[0].path
+    if "TotalPixelMatrixRows" in first.header:
+        raise InputError(f"{path} is a SEG of a whole-slide image, in tiles; export it as a label image.")
+    flat = dicom.flat_geometry(path, frames)
+    if not first.position.size:
+        numbers = [frame.get("SegmentIdentificationSequence", "ReferencedSegmentNumber") for frame in frames]
+        if len(set(numbers)) < len(numbers):
+            raise InputError(f"{path} has several frames a segment and no positions; export the SEG of one frame.")
+        return first.shape, flat
+    if not all(dicom.are_parallel(first, frame) for frame in frames):
+        raise InputError(f"The frames of {path} are not parallel; export it as a label image.")
+    across, down = first.orientation.reshape(2, 3)
+    normal, positions = np.cross(across, down), np.array([frame.position for frame in frames])
+    positions = positions[np.argsort(positions @ normal)]
+    heights = (positions - positions[0]) @ normal
+    step, affine = _slice_step(first, heights, normal, image), np.eye(4)
+    affine[:3] = np.stack([across * flat.spacing[1], down * flat.spacing[0], normal * step, positions[0]], axis=1)
+    if steps := round(heights[-1] / step):
+        affine = dicom.stacked(affine, positions[-1], steps)
+    if np.abs(transformed(positions, np.linalg.inv(affine))[:, :2]).max() > 0.5:
+        raise InputError(f"The frames of {path} do not lie above one another; export it as a label image.")
+    require_room(path, shape := (steps + 1, *first.shape), 0.25)
+    return shape, geometry_from(affine, 3, "mm")
+
+
+def _slice_step(
+    frame: Frame, heights: np.ndarray, normal: np.ndarray, image: tuple[tuple[int, ...], Geometry] | None
+) -> float:
+    """Return the distance between a SEG's slices. The gaps between its frames, at `heights`, are multiples of it."""
+    gaps = np.diff(heights)
+    gaps = gaps[gaps > dicom.same_place(frame)]
+    stated, thickness = (abs(frame.measure(keyword)) for keyword in ("SpacingBetweenSlices", "SliceThickness"))
+
+    def fits(step: float) -> bool:
+        return step > 0 and bool((np.abs(gaps / step - np.maximum(1, np.round(gaps / step))) < 0.05).all())
+
+    def step_of(grid: tuple[tuple[int, ...], Geometry] | None) -> float:
+        """Return the step of an image whose slices are parallel to the frames, or 0."""
+        if grid is None or grid[1].direction is None or len(grid[0]) < 3:
+            return 0.0
+        steps = np.abs(normal @ affine_of(grid[1], "mm")[:3, :3])
+        return float(steps.max()) if np.sort(steps)[1] < 1e-2 * steps.max() else 0.0
+
+    own = step_of(image)
+    if fits(stated) and gaps.size and gaps.min() < 1.5 * stated:
+        return stated
+    if not fits(own):
+        own = step_of(dicom.referenced_grid(frame.path, frame.header))
+    # A stated step that no gap bears out may be a wrong tag, copied from the source.
+    for step in (own, stated, thickness):
+        if fits(step):
+            return step
+    if not gaps.size:
+        return 1.0
+    if fits(gaps.min()) and (gaps.min() < _MOST_GAP * thickness or (gaps < 1.5 * gaps.min()).sum() >= _LONG_RUN):
+        return float(gaps.min())
+    raise InputError(
+        f"{frame.path} does not say how far apart its slices are; put its series in the same folder, give the file as "
+        "seeds or labels of that image, or pass the image to `load` as like=."
+    )

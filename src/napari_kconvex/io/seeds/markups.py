@@ -15,7 +15,7 @@ _SIGNS = {"LPS": (1, 1, 1), "RAS": (-1, -1, 1)}
 
 
 def read(target: Target) -> Marks:
-    if target.scan.geometry.origin is None and is_length(target.scan.units):
+    if target.scan.geometry.direction is None and is_length(target.scan.units):
         raise InputError(
             f"{target.path} holds physical positions, and the image has none; "
             "export the image from 3D Slicer as NRRD and use that."

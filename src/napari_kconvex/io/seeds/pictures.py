@@ -15,7 +15,7 @@ def read(target: Target) -> Marks:
     if images.is_segmentation(target.path):
         from napari_kconvex.io.results import load
 
-        grid = result = load(target.path)
+        grid = result = load(target.path, target.scan)
         marks = {part.id: np.argwhere(part.patch) + boxes.corner(part.box) for part in result.parts if part.patch.any()}
     else:
         grid = labels = label_scan(images.open_stored(target.path, as_labels=True), target.scan, target.time)
