@@ -1,20 +1,22 @@
-"""Compare DTGLMM-K with the paper's rivals on photographs, and score and time the default settings.
+"""Compare DTGLMM-K with the paper's rivals on photographs, and score and time the defaults and `regions`.
 
-    python benchmarks/classes.py --data FOLDER [--only rivals defaults speed]
+    python benchmarks/classes.py --data FOLDER [--only rivals objects regions speed]
 
-FOLDER holds `bsds` (NAME_image.jpg, and NAME_truth.tif with a plane a human segmentation) and
-`liver/ircad17_image.nii.gz`.
+FOLDER holds `bsds` (NAME_image.jpg, and NAME_truth.tif with a plane a human segmentation), `nuclei2d` and
+`microscopy/KIND` (NAME_image.* and NAME_truth.tif), and `liver/ircad17_image.nii.gz`.
 """
 
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+import imageio.v3 as iio
 import numpy as np
 import pandas as pd
 import tifffile
 from report import run, seconds, show
 from skimage.color import rgb2gray, rgb2lab
+from skimage.filters import threshold_multiotsu
 from skimage.util import img_as_ubyte
 from sklearn.mixture import GaussianMixture
 
@@ -22,6 +24,8 @@ import napari_kconvex as kc
 from napari_kconvex.results.scores import image_scores, partition_scores
 
 VARIANTS = {"DTGLMM-K": {}, "GLMM-K": {"truncated": False}, "GLMM-H": {"truncated": False, "start": "hierarchical"}}
+TUNED_ON = {"nuclei2d": 0.87, "microscopy/histology": 0.74}
+"""The kinds on which the default number of classes was chosen, and their targets. The other kinds had no say."""
 LOWER_IS_BETTER = ("gce", "voi", "mse")
 
 
@@ -38,7 +42,7 @@ def grey(image: np.ndarray) -> np.ndarray:
 
 
 def peaks(image: np.ndarray) -> int:
-    """Return the K that every method gets: that of the grey image, and at least 2."""
+    """Return the K that every method gets: the default for the grey image, and at least 2."""
     return max(2, kc.fit_mixture(grey(image)).n_classes)
 
 
@@ -91,15 +95,53 @@ def rivals(data: Path) -> None:
     print()
 
 
-def defaults(data: Path) -> None:
+def class_dice(classes: np.ndarray, truth: np.ndarray) -> float:
+    """Return the Dice of the best union of classes. More classes raise it, so compare at equal numbers too."""
+    sizes = np.bincount(classes.ravel())
+    inside = np.bincount(classes[truth], minlength=len(sizes))
+    order = np.argsort(-inside / np.maximum(sizes, 1))
+    return float((2 * np.cumsum(inside[order]) / (np.cumsum(sizes[order]) + truth.sum())).max())
+
+
+def scored(truth_path: Path) -> dict[str, float]:
+    """Score the default classes of an image, and Otsu's thresholds of its mean channel for two and five classes."""
+    path = next(truth_path.parent.glob(truth_path.name.replace("_truth.tif", "_image.*")))
+    image, truth = tifffile.imread(path) if path.suffix == ".tif" else iio.imread(path), tifffile.imread(truth_path)
+    truth = truth.any(axis=0) if truth.ndim == 3 else truth > 0
+    mixture = kc.fit_mixture(image, channel_axis=-1 if image.ndim == 3 else None)
+    labels, mean = mixture.predict(image), np.atleast_3d(image).mean(axis=2)
+    otsu = {f"otsu_{n}": class_dice(np.digitize(mean, threshold_multiotsu(mean, n, 64)), truth) for n in (2, 5)}
+    empty = mixture.n_classes - len(np.unique(labels))
+    return {"dice": class_dice(labels, truth), "classes": mixture.n_classes, "empty": empty, **otsu}
+
+
+def objects(data: Path) -> None:
+    others = sorted(f"microscopy/{path.name}" for path in (data / "microscopy").iterdir() if path.is_dir())
+    for kind in dict.fromkeys([*TUNED_ON, *others]):
+        table = pd.DataFrame(map(scored, sorted((data / kind).glob("*_truth.tif"))))
+        if table.empty:
+            continue
+        mean, target = table.mean(), TUNED_ON.get(kind)
+        note = (
+            f"{len(table)} images, {mean.classes:.1f} classes, {table['empty'].sum()} empty; "
+            f"Otsu {mean.otsu_2:.3f}, with five classes {mean.otsu_5:.3f}"
+        )
+        if target:
+            show(f"{kind}: Dice of the best union", mean.dice, f"at least {target}", mean.dice >= target, note)
+        else:
+            show(f"{kind}: Dice of the best union", mean.dice, baseline=note)
+
+
+def regions(data: Path) -> None:
     table = pd.DataFrame(
-        partition_scores(kc.fit_mixture(image).predict(image), truths) for image, truths in read_photographs(data)
+        partition_scores(kc.fit_mixture(image, regions=True).predict(image), truths)
+        for image, truths in read_photographs(data)
     )
     pri, gce, voi = table.mean()
-    show("Colour, default settings: PRI", pri, "at least 0.70", pri >= 0.70, "Gaussian mixture on Lab: 0.638")
-    show("Colour, default settings: VOI, bits", voi, "at most 2.3", voi <= 2.3, "Gaussian mixture on Lab: 2.41")
-    show("Colour, default settings: GCE", gce)
-    show("Colour, default settings: PRI of the worst image", table["pri"].min())
+    show("Regions: PRI", pri, "at least 0.70", pri >= 0.70, "Gaussian mixture on Lab: 0.638")
+    show("Regions: VOI, bits", voi, "at most 2.3", voi <= 2.3, "Gaussian mixture on Lab: 2.41")
+    show("Regions: GCE", gce)
+    show("Regions: PRI of the worst image", table["pri"].min())
 
 
 def speed(data: Path) -> None:
@@ -127,7 +169,7 @@ def speed(data: Path) -> None:
             other >= target * own,
             note,
         )
-    mixtures = [(kc.fit_mixture(image), image) for image in images]
+    mixtures = [(kc.fit_mixture(image, regions=True), image) for image in images]
     added = [once(mixture.predict, image) - once(mixture.predict, image, 0) for mixture, image in mixtures]
     show("Colour: seconds that smoothing adds, mean", float(np.mean(added)))
     show("Colour: seconds that smoothing adds, slowest image", max(added), "under 0.5", max(added) < 0.5)
@@ -138,4 +180,4 @@ def speed(data: Path) -> None:
 
 
 if __name__ == "__main__":
-    run(__doc__, rivals, defaults, speed)
+    run(__doc__, rivals, objects, regions, speed)

@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import tifffile
+from skimage import data
 
 import napari_kconvex as kc
 from napari_kconvex.cli import main
@@ -83,3 +84,12 @@ def test_bad_input_gets_one_line_and_writes_nothing(words, cause, capsys):
     (line,) = capsys.readouterr().err.splitlines()
     assert cause in line
     assert set(Path().iterdir()) == before
+
+
+def test_regions_and_joined_classes_are_those_of_python():
+    photograph = data.astronaut()[::4, ::4]
+    tifffile.imwrite("photo.tif", photograph)
+    assert run("classes photo.tif --regions --out regions.tif") == 0
+    assert np.array_equal(tifffile.imread("regions.tif"), kc.fit_mixture(photograph, regions=True).predict(photograph))
+    assert run("classes ct.nii.gz --out a.tif --save-background b.tif --background-class 2 --background-class 3") == 0
+    assert tifffile.imread("b.tif")[4, 10].nonzero()[0].tolist() == list(range(17, 45))

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+import napari_kconvex as kc
 from napari_kconvex.widgets import dialogs
 from napari_kconvex.widgets.classes import ClassesWidget
 
@@ -106,3 +107,16 @@ def test_errors_are_shown_and_leave_the_widget_usable(viewer, dock, press, finis
     widget.n_classes.value = 0
     press(widget, widget.run_button)
     assert np.array_equal(viewer.layers["flat classes"].data, TRUTH)
+
+
+def test_large_regions_are_found_on_request(widget, press):
+    widget.regions.value = True
+    press(widget, widget.run_button)
+    expected = kc.fit_mixture(picture(), regions=True)
+    assert (widget.result.mixture.n_classes, widget.smoothness.value) == (12, expected.smoothness)
+
+
+def test_a_class_and_the_lighter_ones_become_one_background(viewer, widget, press):
+    widget.chosen.value, widget.joined.value = 2, "and lighter"
+    press(widget, widget.background_button)
+    assert viewer.layers["a classes 2 to 3 background"].data[20, 30:50].all()

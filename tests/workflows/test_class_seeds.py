@@ -30,3 +30,8 @@ def test_thick_slices_are_not_eroded_away(labels):
     assert class_background(volume, 2, (8, 1, 1))[1].any()
     with pytest.raises(InputError, match="nowhere"):
         class_seeds(volume, 2)
+
+
+def test_several_classes_are_marked_as_their_union(labels):
+    striped = np.where((labels == 2) & (np.arange(80) % 4 < 2), 3, labels)
+    assert np.array_equal(class_seeds(striped, [2, 3]), class_seeds(labels, 2))

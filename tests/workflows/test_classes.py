@@ -2,7 +2,8 @@ import dask.array as da
 import numpy as np
 import pytest
 from scipy import ndimage
-from skimage import data
+from skimage import color, data
+from small_cases import dice
 
 import napari_kconvex as kc
 from napari_kconvex.workflows import pixels
@@ -89,14 +90,67 @@ def test_grey_saved_as_rgb_gives_the_classes_of_the_grey():
     assert np.array_equal(mixture.predict(rgb), mixture.predict(grey))
 
 
-def test_a_photograph_becomes_regions_unless_the_number_of_classes_is_given():
-    photograph = data.astronaut()[::3, ::3]
+def n_pieces(labels):
+    return sum(ndimage.label(labels == number, np.ones((3, 3)))[1] for number in np.unique(labels))
 
-    def pieces(labels):
-        return sum(ndimage.label(labels == number, np.ones((3, 3)))[1] for number in np.unique(labels))
 
-    assert pieces(kc.fit_mixture(photograph).predict(photograph)) < 60
-    assert kc.fit_mixture(photograph, 12).smoothness == 4
+@pytest.mark.parametrize("channels", [slice(None), 1])
+@pytest.mark.parametrize("n_classes", [None, 6])
+def test_a_photograph_becomes_regions_only_on_request(channels, n_classes):
+    photograph = data.astronaut()[::3, ::3, channels]
+    coarse, fine = (kc.fit_mixture(photograph, n_classes, regions=regions) for regions in (True, False))
+    assert n_pieces(coarse.predict(photograph)) < 60 < n_pieces(fine.predict(photograph))
+    assert coarse.n_classes == (n_classes or 12)
+
+
+def test_stained_tissue_keeps_its_nuclei_stain_and_background():
+    image = data.immunohistochemistry()
+    mixture = kc.fit_mixture(image)
+    labels = mixture.predict(image)
+    assert np.unique(labels).tolist() == list(range(1, mixture.n_classes + 1))
+    lightness, _, yellowness = np.moveaxis(color.rgb2lab(image), -1, 0)
+    things = nuclei, _, _ = yellowness < -12, yellowness > 25, lightness > 90
+    commonest = [np.bincount(labels[thing]).argmax() for thing in things]
+    assert len(set(commonest)) == 3
+    assert np.mean(labels[nuclei] == commonest[0]) > 0.9
+
+
+def spots(brightness, blur, noise):
+    """Return discs of radius 10 on a camera offset, and their mask."""
+    rng, centres = np.random.default_rng(0), np.ones((252, 252), bool)
+    centres[21::42, 21::42] = False
+    truth = ndimage.distance_transform_edt(centres) <= 10
+    signal = truth * np.kron(rng.uniform(*brightness, (6, 6)), np.ones((42, 42)))
+    return 500 + blur(signal) + rng.normal(0, noise, truth.shape), truth
+
+
+def test_objects_of_varied_brightness_are_told_from_their_glow():
+    image, truth = spots((100, 200), lambda signal: 0.6 * signal + 0.4 * ndimage.gaussian_filter(signal, 5), 1)
+    labels = kc.fit_mixture(image).predict(image)
+    assert max(dice(labels >= number, truth) for number in np.unique(labels)) > 0.95
+
+
+@pytest.mark.parametrize(("sigma", "noise"), [(0, 15), (1, 15), (1, 80)])
+def test_neither_blurred_edges_nor_noise_add_classes_to_flat_objects(sigma, noise):
+    image, _ = spots((200, 200), lambda signal: ndimage.gaussian_filter(signal, sigma), noise)
+    assert kc.fit_mixture(image).n_classes == 2
+
+
+@pytest.mark.parametrize("shape", [(60, 90), (700, 600), (20, 80, 80)])
+@pytest.mark.parametrize("noise", ["counts", "clipped"])
+def test_no_class_is_left_empty(shape, noise):
+    rng, right = np.random.default_rng(0), np.broadcast_to(np.arange(shape[-1]) >= shape[-1] // 2, shape)
+    image = rng.binomial(5, 0.1 + 0.7 * right) if noise == "counts" else rng.normal(8 + 60 * right, 6).clip(0).round()
+    mixture = kc.fit_mixture(image)
+    labels = mixture.predict(image)
+    assert np.unique(labels).tolist() == list(range(1, mixture.n_classes + 1))
+    assert max(dice(labels >= number, right) for number in np.unique(labels)) > 0.95
+
+
+def test_a_class_that_lies_between_the_windows_of_a_large_image_is_kept():
+    image = np.random.default_rng(0).normal(50, 4, (900, 900))
+    image[270:330, 270:330] += 100
+    assert np.array_equal(kc.fit_mixture(image).predict(image) == 2, image > 100)
 
 
 def test_small_stained_objects_survive_the_default_smoothing():

@@ -15,7 +15,14 @@ from napari_kconvex.progress import within
 if TYPE_CHECKING:
     from napari_kconvex.scan import Scan
 
-_FITTING = {"classes": "n_classes", "untruncated": "truncated", "start": "start", "r": "r", "colour": "colour"}
+_FITTING = {
+    "classes": "n_classes",
+    "regions": "regions",
+    "untruncated": "truncated",
+    "start": "start",
+    "r": "r",
+    "colour": "colour",
+}
 _MARKS = ("seeds", "background")
 
 
@@ -24,7 +31,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     inputs.add_file(parser, "--mask", "a label image; only its non-zero pixels are fitted and labelled")
     inputs.add_file(parser, "--model", "apply this saved mixture instead of fitting one")
     fit = parser.add_argument_group("fitting")
-    fit.add_argument("--classes", type=int, metavar="K", help="how many, 1 to 32; default: from the histogram's peaks")
+    fit.add_argument("--classes", type=int, metavar="K", help="how many, 1 to 32; default: from the image")
+    fit.add_argument("--regions", action="store_const", const=True, help="a few large regions, as suits a photograph")
     fit.add_argument("--r", type=int, metavar="R", help="every class's shape, 0 to 5; default: each by likelihood")
     fit.add_argument("--untruncated", action="store_const", const=False, help="do not truncate to the image's range")
     fit.add_argument("--start", choices=("k-means", "hierarchical"), help="how EM is started; default: k-means")
@@ -43,8 +51,14 @@ def add_arguments(parser: ArgumentParser) -> None:
     outputs.add_file(parser, "--plot", "the histogram with the fitted classes", suffixes=(".png", ".svg", ".pdf"))
     outputs.add_file(parser, "--save-model", "the mixture, for --model", suffixes=(".json",))
     for role in _MARKS:
-        outputs.add_file(parser, f"--save-{role}", f"marks inside one class, for the --{role} of segment or cells")
-        parser.add_argument(f"--{role}-class", type=int, metavar="N", help=f"the class for --save-{role}")
+        outputs.add_file(parser, f"--save-{role}", f"marks inside a class, for the --{role} of segment or cells")
+        parser.add_argument(
+            f"--{role}-class",
+            type=int,
+            action="append",
+            metavar="N",
+            help=f"the class for --save-{role}; repeat it to join classes",
+        )
 
 
 def run(args: Namespace) -> None:
@@ -78,9 +92,10 @@ def run(args: Namespace) -> None:
         arrays.append((args.rebuilt, mixture.rebuild(scan, labels, keep_type=True), scan.channel_axis))
     for role, marks in zip(_MARKS, (class_seeds, class_background), strict=True):
         if path := getattr(args, f"save_{role}"):
-            if not 1 <= (number := getattr(args, f"{role}_class")) <= mixture.n_classes:
-                raise InputError(f"--{role}-class is {number}; choose a class from 1 to {mixture.n_classes}.")
-            arrays.append((path, marks(labels, number, scan.spacing), None))
+            for number in (numbers := getattr(args, f"{role}_class")):
+                if not 1 <= number <= mixture.n_classes:
+                    raise InputError(f"--{role}-class is {number}; choose a class from 1 to {mixture.n_classes}.")
+            arrays.append((path, marks(labels, numbers, scan.spacing), None))
 
     smoothness = mixture.smoothness if args.smoothness is None else args.smoothness
     record = {"classes": {"n_classes": mixture.n_classes, "smoothness": smoothness, "rule": args.rule}}

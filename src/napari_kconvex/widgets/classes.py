@@ -82,7 +82,11 @@ class ClassesWidget(Container):
         self.n_classes = choice(
             choices=[("automatic", 0), *((str(count), count) for count in range(1, MAX_CLASSES + 1))],
             label="Classes",
-            tooltip="How many classes. Automatic counts the histogram's peaks.",
+            tooltip="How many classes. Automatic takes as many as describe the image.",
+        )
+        self.regions = CheckBox(
+            text="Large regions",
+            tooltip="For photographs: merge the classes into a few regions, which erases small objects.",
         )
         self.automatic = CheckBox(value=True, text="automatic", tooltip="Choose the smoothness from the image.")
         self.smoothness = FloatSpinBox(
@@ -112,12 +116,17 @@ class ClassesWidget(Container):
         smoothing = row(self.smoothness, self.automatic, label="Smoothness")
         return [
             column(self.image, self.mask, self.n_classes, smoothing, labels=True),
+            self.regions,
             Fold("More", [self.rule, self.start, self.r, self.truncated, self.axes]),
             row(self.run_button, self.open_button),
         ]
 
     def _output_controls(self) -> list[Any]:
         self.chosen = choice(choices=self._class_choices, tooltip="The class that the controls here act on.")
+        self.joined = choice(
+            choices=["alone", "and darker", "and lighter"],
+            tooltip="Which other classes join it in seeds or background, where objects span several.",
+        )
         self.seeds_button = button("As seeds", "Add a layer with a seed in each piece of the class.", self.send_seeds)
         self.background_button = button("As background", "Add a layer that marks the class.", self.send_background)
         self.probability = CheckBox(text="Its probability", tooltip="Show each pixel's probability of this class.")
@@ -126,7 +135,8 @@ class ClassesWidget(Container):
         self.save_button = button("Save model…", "Write the mixture as JSON, for other images.", self.save_model)
         self.plot_button = button("Save plot…", "Write the histogram with the fitted classes.", self.save_plot)
         return [
-            row(self.chosen, self.seeds_button, self.background_button),
+            row(self.chosen, self.joined),
+            row(self.seeds_button, self.background_button),
             row(self.probability, self.rebuilt),
             row(self.apply_button, self.save_button, self.plot_button),
         ]
@@ -135,6 +145,7 @@ class ClassesWidget(Container):
         """Fit a mixture to the chosen image, and show its classes."""
         options = {
             "n_classes": self.n_classes.value or None,
+            "regions": self.regions.value,
             "r": None if self.r.value < 0 else self.r.value,
             "truncated": self.truncated.value,
             "start": self.start.value,
@@ -237,22 +248,25 @@ class ClassesWidget(Container):
         elif result is not None and result.source.layer in self.viewer.layers:
             self._start(result.source, result.mask, lambda _: result.mixture)
 
-    def _send(self, role: str, marks: Callable[[np.ndarray, int, tuple[float, ...]], np.ndarray]) -> None:
+    def _send(self, role: str, marks: Callable[[np.ndarray, range, tuple[float, ...]], np.ndarray]) -> None:
         with self.bar.reporting():
             result, number = self._require(), self.chosen.value
+            first = 1 if self.joined.value == "and darker" else number
+            last = result.mixture.n_classes if self.joined.value == "and lighter" else number
+            title = f"class {number}" if first == last else f"classes {first} to {last}"
             source, shown = result.source, self.outputs.layers.get("classes")
             # What the user has corrected on the layer counts.
             labels = result.labels if shown is None else np.array(shown.data[_first_channel(shown, source)])
 
             def add(data: np.ndarray) -> None:
                 style = mark_style(role, "labels", data.shape)
-                data, meta, kind = source.layer_data(data, "labels", f"{source.name} class {number} {role}", **style)
+                data, meta, kind = source.layer_data(data, "labels", f"{source.name} {title} {role}", **style)
                 meta = noted(meta, role=role, scan=about(source.layer).get("scan"))
                 layer = add_quietly(self.viewer, (np.array(data), meta, kind))
                 self.bar.say(f"Choose layer '{layer.name}' as {role.title()} in Segment object or Cells.")
 
             def job(_: Progress) -> np.ndarray:
-                found = marks(labels.reshape(source.scan.shape), number, source.scan.spacing)
+                found = marks(labels.reshape(source.scan.shape), range(first, last + 1), source.scan.spacing)
                 return found.view(np.uint8) if found.dtype == bool else found
 
             self._running = None

@@ -17,29 +17,36 @@ _CORE = 0.6
 """A seed is the pixels of a piece that lie at least this share of its greatest depth inside it."""
 
 
-def class_background(labels: Any, number: int, spacing: Sequence[float] | float | None = None) -> np.ndarray:
-    """Return a mask of the pixels that lie well inside class `number`, to pass as `background`."""
+def class_background(
+    labels: Any, number: int | Sequence[int], spacing: Sequence[float] | float | None = None
+) -> np.ndarray:
+    """Return a mask of the pixels that lie well inside class `number`, to pass as `background`.
+
+    Several numbers stand for the union of those classes.
+    """
     labels = np.asarray(labels)
-    if labels.ndim not in (2, 3) or labels.dtype.kind not in "bui" or not isinstance(number, int | np.integer):
-        raise InputError("Pass the 2D or 3D labels that `predict` returned, and the number of one class.")
+    if labels.ndim not in (2, 3) or labels.dtype.kind not in "bui" or np.asarray(number).dtype.kind not in "ui":
+        raise InputError(
+            "Pass the 2D or 3D labels that `predict` returned, and the number of a class or a list of them."
+        )
     steps = np.array(as_spacing(spacing, labels.ndim))
-    inside = eroded(labels == number, np.round(_MARGIN * steps.min() / steps).astype(int))
+    inside = eroded(np.isin(labels, number), np.round(_MARGIN * steps.min() / steps).astype(int))
     if not inside.any():
         raise InputError(
-            f"Class {number} is nowhere {2 * _MARGIN + 1} pixels wide, so it gives no marks; "
+            f"Class {_listed(number)} is nowhere {2 * _MARGIN + 1} pixels wide, so it gives no marks; "
             "choose another class, or raise the smoothness."
         )
     return inside
 
 
-def class_seeds(labels: Any, number: int, spacing: Sequence[float] | float | None = None) -> np.ndarray:
-    """Return seed labels: the core of each piece of class `number`, numbered from 1.
+def class_seeds(labels: Any, number: int | Sequence[int], spacing: Sequence[float] | float | None = None) -> np.ndarray:
+    """Return seed labels: the core of each piece of class `number`, or of several together, numbered from 1.
 
     A piece with a waist, such as two touching cells, has a core on each side. Specks and thin lines have none.
     """
     inside = class_background(labels, number, spacing)
     steps = as_spacing(spacing, inside.ndim)
-    pieces = ndimage.label(np.asarray(labels) == number)[0]
+    pieces = ndimage.label(np.isin(labels, number))[0]
     frames = ndimage.find_objects(pieces)
     cores = np.zeros(inside.shape, bool)
     for piece in np.unique(pieces[inside]):
@@ -50,3 +57,7 @@ def class_seeds(labels: Any, number: int, spacing: Sequence[float] | float | Non
         cores[box] |= depth >= _CORE * depth.max()
     seeds, count = ndimage.label(cores, np.ones((3,) * cores.ndim))
     return seeds.astype(np.min_scalar_type(count))
+
+
+def _listed(number: int | Sequence[int]) -> str:
+    return " + ".join(map(str, np.ravel(number)))

@@ -1,19 +1,20 @@
 """Intensity classes without seeds: fitting a mixture to an image."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Sequence
+from functools import cache
 from typing import Any, get_args
 
 import numpy as np
 
 from napari_kconvex.errors import InputError
-from napari_kconvex.imageops import boxes
-from napari_kconvex.imageops.grids import Grid, resample
 from napari_kconvex.models.mixture.histogram import Histogram, tabulate
 from napari_kconvex.models.mixture.laplace import MAX_R
-from napari_kconvex.models.mixture.mixture import Mixture, Start, fit_histogram
-from napari_kconvex.models.mixture.model import MAX_CLASSES, Space, features, require_whole, unit_rgb
-from napari_kconvex.models.mixture.n_classes import MAX_PEAKS, count_peaks, variety
+from napari_kconvex.models.mixture.mixture import Start, fit_histogram
+from napari_kconvex.models.mixture.model import MAX_CLASSES, Space, features, require_whole
+from napari_kconvex.models.mixture.n_classes import count_peaks
 from napari_kconvex.progress import Progress, silent, within
+from napari_kconvex.workflows.class_count import Windows, count_with_detail, count_with_tails, count_without_empty
 from napari_kconvex.workflows.image_mixture import ImageMixture
 from napari_kconvex.workflows.inputs import as_scan
 from napari_kconvex.workflows.pixels import Pixels, looks_coloured
@@ -21,14 +22,13 @@ from napari_kconvex.workflows.pixels import Pixels, looks_coloured
 MAX_CHANNELS = 64
 LIGHT_SMOOTHNESS = {2: 4.0, 3: 2.5}
 """The default by the number of axes. A voxel has more neighbours to be outvoted by."""
-_REGION_SMOOTHNESS = 0.56
-"""What a fully varied picture adds to the default smoothness, for each pixel of its side."""
+REGION_CLASSES = 12
+REGION_SMOOTHNESS = 0.56
+"""What `regions` adds to the default smoothness, for each pixel of the image's side."""
+MAX_REGION_SIDE = 512
 _FEW_VALUES = 8
 """An image of up to this many values is taken to be made of flat regions, one class a value."""
-_SHOULDER = 0.015
-"""The likelihood, in nats a pixel, that a class without a peak must add."""
 _LEAST_COLOUR_DEVIATION = 0.5
-_WINDOW, _BLOCK = 1024, 3
 
 
 def fit_mixture(
@@ -36,6 +36,7 @@ def fit_mixture(
     n_classes: int | None = None,
     channel_axis: int | None = None,
     *,
+    regions: bool = False,
     mask: Any = None,
     truncated: bool = True,
     start: Start = "k-means",
@@ -52,10 +53,13 @@ def fit_mixture(
     image
         A 2D or 3D array of any real type, or what `read` returned. NaN and infinite pixels are left out.
     n_classes
-        From 1 to 32. None counts the histogram's peaks; a picture of many blended colours, such as a photograph, then
-        gets more classes and a default smoothness that merges them into regions.
+        From 1 to 32. None counts the histogram's peaks, adds classes while those present mix regions of different
+        value, and leaves none empty.
     channel_axis
         By default a last axis of 3 or 4 holds channels if the image is 8-bit, or over 30 pixels high and wide.
+    regions
+        Aim at the few large regions that suit a photograph: 12 classes unless `n_classes` is given, and a default
+        smoothness that erases small objects, and with them some classes.
     mask
         Of the image's spatial shape. Only its non-zero pixels are fitted.
     truncated, start
@@ -96,28 +100,40 @@ def fit_mixture(
             f"value{'s' * (distinct > 1)} to tell apart; ask for {distinct} at most, or leave the number open."
         )
 
-    def fit(count: int) -> Mixture:
+    smoothness = _default_smoothness(pixels, regions)
+
+    @cache
+    def fit(count: int) -> ImageMixture:
+        progress(0.7, "Fitting the classes")
         low, high = _range(histogram) if truncated else (-np.inf, np.inf)
         tolerance = 1e-6 if distinct < 2000 else 1e-4  # a step costs in proportion to the cells
-        return fit_histogram(
+        density = fit_histogram(
             histogram, low, high, count, floors, r=r, start=start, same_units=space == "lab", tolerance=tolerance
         )
+        means = density.moments()[0]
+        density = density.reordered(np.argsort(means[:, 0] if space == "lab" else means.sum(axis=1), kind="stable"))
+        return ImageMixture(density, space, len(scan.shape), -1 if last else scan.channel_axis, smoothness)
 
-    count, smoothness = n_classes or distinct, LIGHT_SMOOTHNESS[max(2, sum(n > 1 for n in scan.shape))]
-    if n_classes is None and distinct > _FEW_VALUES:
-        count = count_peaks(histogram, floors / [axis.unit for axis in histogram.axes])
-        if space == "lab":
-            lab, valid = _thumbnail(pixels)
-            varied = variety(lab, valid, histogram, max(count, 2))
-            count += round(varied * (min(MAX_PEAKS, distinct) - count))
-            smoothness += round(varied * _REGION_SMOOTHNESS * min(_BLOCK * np.sqrt(valid.sum()), 512))
-    density = fit(count)
-    if n_classes is None and distinct > _FEW_VALUES and (count == 1 or _has_spike(histogram, density)):
-        density = _with_shoulders(histogram, density, fit)
-    means = density.moments()[0]
-    density = density.reordered(np.argsort(means[:, 0] if space == "lab" else means.sum(axis=1), kind="stable"))
+    if n_classes is None and regions:
+        n_classes = min(REGION_CLASSES, distinct)
+    elif n_classes is None:
+        n_classes, windows = distinct, Windows(pixels, space, histogram)
+        if distinct > _FEW_VALUES:
+            n_classes = count_peaks(histogram, floors / [axis.unit for axis in histogram.axes])
+            n_classes = count_with_detail(count_with_tails(n_classes, fit, histogram), fit, windows)
+        n_classes = count_without_empty(n_classes, fit, windows)
+    mixture = fit(n_classes)
     progress(1, "Fitting the classes")
-    return ImageMixture(density, space, len(scan.shape), -1 if last else scan.channel_axis, smoothness)
+    return mixture
+
+
+def _default_smoothness(pixels: Pixels, regions: bool) -> float:
+    """For regions it grows with the image, so that a picture gives the same ones at any resolution."""
+    ndim = max(2, sum(n > 1 for n in pixels.scan.shape))
+    if not regions:
+        return LIGHT_SMOOTHNESS[ndim]
+    size = math.prod(pixels.scan.shape) if pixels.mask is None else np.count_nonzero(pixels.mask)
+    return LIGHT_SMOOTHNESS[ndim] + round(REGION_SMOOTHNESS * min(size ** (1 / ndim), MAX_REGION_SIDE))
 
 
 def _space_of(values: np.ndarray, colour: bool | None, last_axis: bool) -> Space:
@@ -148,39 +164,3 @@ def _range(histogram: Histogram) -> tuple[np.ndarray, np.ndarray]:
     """Return the truncation: the image's range, and the half step that its end values stand for."""
     least, most, half = np.array([(axis.least, axis.most, axis.step * axis.unit / 2) for axis in histogram.axes]).T
     return least - half, most + half
-
-
-def _with_shoulders(histogram: Histogram, density: Mixture, fit: Callable[[int], Mixture]) -> Mixture:
-    """Add classes, up to three in all, while each adds much likelihood.
-
-    Sparse bright objects make a shoulder or a tail on the background's peak, not a peak of their own.
-    """
-    values, total = histogram.values(), histogram.counts.sum()
-    steps = [axis.step * axis.unit for axis in histogram.axes]
-    needed = _SHOULDER + 2 * len(histogram.axes) * np.log(total) / total
-    while len(density.weights) < 3:
-        larger = fit(len(density.weights) + 1)
-        if histogram.counts @ (larger.log_density(values, steps) - density.log_density(values, steps)) / total < needed:
-            break
-        density = larger
-    return density
-
-
-def _has_spike(histogram: Histogram, density: Mixture) -> bool:
-    """Whether a class of a grey image went to a few levels, such as a clipped or flat background."""
-    axis, *others = histogram.axes
-    return not others and density.moments()[1].min() < 2 * axis.step * axis.unit
-
-
-def _thumbnail(pixels: Pixels) -> tuple[np.ndarray, np.ndarray]:
-    """Return a middle window of the picture in CIELAB, averaged over blocks, and which blocks count throughout."""
-    around = boxes.whole(pixels.scan.shape) if pixels.mask is None else boxes.around_mask(pixels.mask)
-    extent = np.array(boxes.extent(around))
-    size = np.minimum(extent, (1, _WINDOW, _WINDOW)[-len(extent) :])
-    corner = boxes.corner(around) + (extent - size) // 2
-    values, valid = pixels.read(boxes.between(corner, corner + size))
-    fine = Grid.native(boxes.whole((1, *size[-2:])), (1.0, 1.0, 1.0))
-    coarse = fine.coarsened(_BLOCK)
-    valid = np.ones(fine.shape, bool) if valid is None else valid.reshape(fine.shape)
-    rgb = resample(unit_rgb(values.reshape(-1, *fine.shape) * valid), fine, coarse)
-    return np.moveaxis(features(rgb, "lab")[:, 0], 0, -1), resample(valid, fine, coarse)[0] > 0.999
