@@ -19,7 +19,8 @@ import numba
 import numpy as np
 import pandas as pd
 import tifffile
-from report import run, seconds, show
+from generated import ellipsoids
+from report import dice, run, seconds, show
 from scipy import ndimage
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import maximum_bipartite_matching
@@ -33,9 +34,6 @@ from napari_kconvex.imageops import boxes
 from napari_kconvex.results.scores import instance_scores
 from napari_kconvex.workflows.cells import CellEditor, warm_up
 from napari_kconvex.workflows.inputs import as_scan, as_seeds
-
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
-from ellipsoids import ellipsoids
 
 SETS = {
     "cervical, composited": "cervical/synth*",
@@ -82,15 +80,14 @@ def true_masks(case: Case) -> Iterator[np.ndarray]:
 
 def dice_of(mask: Callable[[int], np.ndarray], case: Case, step: int = 1) -> list[float]:
     """Return the Dice of cells 1, 2, ... with every `step`-th true cell."""
-    pairs = ((mask(i), true) for i, true in enumerate(list(true_masks(case))[::step], 1))
-    return [2 * np.count_nonzero(a & b) / (np.count_nonzero(a) + np.count_nonzero(b)) for a, b in pairs]
+    return [dice(mask(i), true) for i, true in enumerate(list(true_masks(case))[::step], 1)]
 
 
 def overlap_dice(results: list, group: list[Case]) -> float:
     pairs = [
         (result.overlap > 1, (case.truth > 0).sum(axis=0) > 1) for result, case in zip(results, group, strict=True)
     ]
-    return 2 * sum((a & b).sum() for a, b in pairs) / sum(a.sum() + b.sum() for a, b in pairs)
+    return dice(*(np.concatenate(masks, axis=None) for masks in zip(*pairs, strict=True)))
 
 
 def foreground(image: np.ndarray, spacing: tuple[float, ...], dark: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -205,6 +202,16 @@ def point_counts(cells: list[tuple], points: np.ndarray, shape: tuple[int, ...])
     return matched, matched + boxes.holds(inner, centres[partner < 0]).sum(), boxes.holds(inner, points).sum()
 
 
+def smear(path: Path) -> tuple[np.ndarray, np.ndarray]:
+    """Return a blood smear and the points on its cells."""
+    table = pd.read_csv(path.with_name(path.name.replace("image.jpg", "points.csv")))
+    return imread(path), table[["y", "x"]].to_numpy().round().astype(int)
+
+
+def smear_counts(image: np.ndarray, points: np.ndarray) -> tuple[int, int, int]:
+    return point_counts([(part.box, part.patch) for part in kc.segment_cells(image).parts], points, image.shape[:2])
+
+
 def detection(data: Path) -> None:
     group = cases(data, SETS["nuclei2d"])
     ours = f1([instance_counts(solved(case), case.truth) for case in group])
@@ -212,10 +219,8 @@ def detection(data: Path) -> None:
     show("nuclei2d, no clicks: F1 at IoU 0.5", ours, ">= 0.880", ours >= 0.88, f"distance watershed {rival:.3f}")
     found, split = [], []
     for path in sorted(data.glob("blood/*_image.jpg")):
-        image = imread(path)
-        table = pd.read_csv(path.with_name(path.name.replace("image.jpg", "points.csv")))
-        points = table[["y", "x"]].to_numpy().round().astype(int)
-        found.append(point_counts([(p.box, p.patch) for p in kc.segment_cells(image).parts], points, image.shape[:2]))
+        image, points = smear(path)
+        found.append(smear_counts(image, points))
         green = ndimage.gaussian_filter(image[..., 1].astype(float), 1)
         flat = distance_watershed(green / ndimage.gaussian_filter(green, 50), True)
         cells = [(box, flat[box] == i) for i, box in enumerate(ndimage.find_objects(flat), 1) if box]
@@ -246,8 +251,8 @@ def agreement(result: "kc.Segmentation", other: "kc.Segmentation", turn: Callabl
         starts = np.cumsum([0, *map(len, cells)])
         tables.append(csr_array((np.ones(starts[-1]), np.concatenate(cells), starts), (len(cells), pixels.size)))
     a, b = tables
-    dice = 2 * (a @ b.T).toarray() / (a.sum(axis=1)[:, None] + b.sum(axis=1))
-    return np.r_[dice.max(axis=0), dice.max(axis=1)].mean()
+    scores = 2 * (a @ b.T).toarray() / (a.sum(axis=1)[:, None] + b.sum(axis=1))
+    return np.r_[scores.max(axis=0), scores.max(axis=1)].mean()
 
 
 def changed(case: Case) -> Iterator[tuple[Case, Callable[[np.ndarray], np.ndarray]]]:

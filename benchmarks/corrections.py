@@ -13,9 +13,9 @@ from pathlib import Path
 
 import maxflow
 import numpy as np
-from livers import Liver, dice, load, names, next_dab
+from livers import Liver, load, names, next_dab
 from matplotlib.figure import Figure
-from report import run, show
+from report import dice, run, show
 from scipy import sparse
 from scipy.sparse.linalg import cg
 
@@ -28,19 +28,21 @@ Method = Callable[[np.ndarray, np.ndarray], np.ndarray]
 """Returns each voxel's share of object, given the flat masks of object and background seeds."""
 
 
-def curve(liver: Liver, mask: np.ndarray, corrected: Callable[[np.ndarray, bool], np.ndarray]) -> list[float]:
+def curve(
+    liver: Liver, mask: np.ndarray, corrected: Callable[[np.ndarray, bool], np.ndarray], dabs: int = DABS
+) -> list[float]:
     scores = [dice(mask, liver.truth)]
-    for _ in range(DABS):
+    for _ in range(dabs):
         dab = next_dab(mask, liver.truth, liver.spacing)
         mask = corrected(dab, liver.truth[*dab[0]])
         scores.append(dice(mask, liver.truth))
     return scores
 
 
-def our_curve(liver: Liver) -> list[float]:
+def our_curve(liver: Liver, dabs: int = DABS) -> list[float]:
     session = kc.Session(liver.image, liver.seeds, liver.background, liver.spacing)
     return curve(
-        liver, session.result.union, lambda dab, inside: (session.add if inside else session.exclude)(dab).union
+        liver, session.result.union, lambda dab, inside: (session.add if inside else session.exclude)(dab).union, dabs
     )
 
 

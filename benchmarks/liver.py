@@ -3,21 +3,19 @@
     python benchmarks/liver.py --data FOLDER [--only accuracy strokes exact speed textbook variety engines]
 
 FOLDER holds `liver`, with NAME_image.nii.gz and its `_seeds`, `_background` and `_truth`. The rivals of `speed` and
-`textbook` are run by the yardstick.py that lies beside FOLDER.
+`textbook` are in rivals.py.
 """
 
-import json
 import multiprocessing
 import resource
-import subprocess
-import sys
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from unittest import mock
 
 import numpy as np
-from livers import dice, load, names, other_strokes
-from report import run, seconds, show
+from livers import load, names, other_strokes
+from report import dice, run, seconds, show
+from rivals import timed as rival
 
 from napari_kconvex.solver.cut import grid, pymaxflow
 from napari_kconvex.workflows.one_object import warm_up
@@ -67,11 +65,6 @@ def exact(data: Path) -> None:
     summary("Default against exact on btcv, mean (least)", scores, 0.99, 0.99)
 
 
-def rival(data: Path, method: str, name: str) -> float:
-    command = [sys.executable, data.resolve().parent / "yardstick.py", method, name]
-    return json.loads(subprocess.run(command, capture_output=True, check=True).stdout)["seconds"]
-
-
 def _alone(data: Path, name: str, slices: int, settings: dict) -> tuple[float, float]:
     liver = load(data, name)
     if slices:
@@ -100,7 +93,7 @@ def speed(data: Path) -> None:
             figure,
             f"{target} times",
             theirs >= target * took,
-            f"watershed {theirs} s",
+            f"watershed {theirs:.1f} s",
         )
     show("ircad17, peak GB", ours["ircad17"][1], "under 1", ours["ircad17"][1] < 1)
     for name, target in (("btcv0002", 1), ("ircad17", 3)):
@@ -116,7 +109,7 @@ def textbook(data: Path) -> None:
     for is_exact, target in ((False, 200), (True, 20)):
         took, _ = alone(data, "btcv0002", exact=is_exact)
         what, met = f"btcv0002, exact={is_exact}, {took:.2f} s", theirs >= target * took
-        show(what, f"{theirs / took:.0f} times", f"{target} times", met, f"textbook {theirs} s")
+        show(what, f"{theirs / took:.0f} times", f"{target} times", met, f"textbook {theirs:.1f} s")
 
 
 def variety(data: Path) -> None:

@@ -32,10 +32,6 @@ def load(data: Path, name: str) -> Liver:
     return Liver(image, seeds, background > 0, truth > 0, scans[0].spacing)
 
 
-def dice(a: np.ndarray, b: np.ndarray) -> float:
-    return 2 * np.count_nonzero(a & b) / (np.count_nonzero(a) + np.count_nonzero(b))
-
-
 def other_strokes(liver: Liver, count: int, rng: np.random.Generator) -> dict[int, np.ndarray]:
     """Return straight axial strokes of up to 40 mm, each through a random point of the third farthest from the last."""
     reach = [max(1, round(6 / step)) for step in liver.spacing]

@@ -11,14 +11,11 @@ import time
 from pathlib import Path
 
 import numpy as np
-from report import run, show
+from prior_geometry import GRIDS, hedgehog_errors, hull_shortfall, star_error
+from report import dice, run, show
 
 import napari_kconvex as kc
 from napari_kconvex.io.labels import read_labels
-
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
-from solver.geometry import GRIDS, hedgehog_errors, hull_shortfall, star_error
-from solver.scenes import dice
 
 
 def timed(repeats: int, *arguments: object, **options: object) -> tuple[float, kc.Segmentation]:

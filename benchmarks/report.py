@@ -1,9 +1,11 @@
-"""What all benchmarks share: their command line, their clock and their output."""
+"""What all benchmarks share: their command line, their clock, their score and their output."""
 
 import argparse
 import time
 from collections.abc import Callable
 from pathlib import Path
+
+import numpy as np
 
 
 def show(what: str, figure: object, target: str = "", met: bool | None = None, baseline: str = "") -> None:
@@ -11,6 +13,11 @@ def show(what: str, figure: object, target: str = "", met: bool | None = None, b
     text = f"{figure:.3f}" if isinstance(figure, float) else str(figure)
     verdict = "" if met is None else "met" if met else "NOT MET"
     print(f"{what:52} {text:22} {target:16} {verdict:8} {baseline}".rstrip(), flush=True)
+
+
+def dice(a: np.ndarray, b: np.ndarray) -> float:
+    """Return the Dice coefficient of two masks."""
+    return 2 * np.count_nonzero(a & b) / max(np.count_nonzero(a) + np.count_nonzero(b), 1)
 
 
 def seconds(job: Callable[[], object], repeats: int = 3) -> float:

@@ -5,6 +5,7 @@ import pytest
 
 import napari_kconvex as kc
 from napari_kconvex.imageops import boxes
+from napari_kconvex.solver.priors.relaxed import RelaxedPrior
 from napari_kconvex.workflows.phantom import cell_phantom
 
 Y, X = np.indices((70, 100))
@@ -100,3 +101,14 @@ def test_a_saved_result_is_checked_as_far_as_its_priors_can_be_stored(tmp_path):
     report = kc.load(tmp_path / "b.seg.nrrd").check()
     assert report
     assert report.checked == (1, 2, 3)
+
+
+@pytest.mark.parametrize(
+    ("prior", "title"), [("star", "a star"), ("geodesic", "a geodesic star"), ("convex", "convex")]
+)
+def test_a_corrected_part_is_reported_under_its_own_prior(prior, title):
+    result = segmented(prior=prior)
+    dent = (slice(0, 1), slice(32, 35), slice(76, 82)), np.ones((1, 3, 6), bool)
+    parts = result.part(2), replace(result.part(5), prior=RelaxedPrior(result.part(5).prior, removed=(dent,)))
+    report = painted(replace(result, parts=parts), 5, np.s_[60:63, 70:73], True).check()
+    assert [fault.reason for fault in report.faults] == [f"is not {title}"]

@@ -11,10 +11,12 @@ Patch = tuple[Box, np.ndarray]
 
 
 def between(start: Iterable[int], stop: Iterable[int]) -> Box:
+    """Return the box from `start` up to `stop`."""
     return tuple(slice(int(a), int(b)) for a, b in zip(start, stop, strict=True))
 
 
 def whole(shape: Sequence[int]) -> Box:
+    """Return the box of a whole array of `shape`."""
     return tuple(slice(0, int(n)) for n in shape)
 
 
@@ -63,7 +65,7 @@ def inside(box: Box, outer: Box) -> Box:
 
 
 def shifted(box: Box, outer: Box) -> Box:
-    """Undo `inside`."""
+    """Return `box`, an index into an array that covers `outer`, in the coordinates of `outer` itself."""
     return tuple(slice(s.start + t.start, s.stop + t.start) for s, t in zip(box, outer, strict=True))
 
 

@@ -1,4 +1,4 @@
-"""Which cells can touch, found in time proportional to their number."""
+"""Which of many boxes intersect, found in time proportional to their number."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -21,7 +21,7 @@ def meeting_boxes(boxes: Sequence[Box]) -> list[list[int]]:
 
 
 def meeting_bounds(bounds: np.ndarray) -> list[list[int]]:
-    """The same, from `bounds_of` the boxes."""
+    """Return `meeting_boxes`, from `bounds_of` the boxes."""
     low, high, count = bounds[:, 0], bounds[:, 1], len(bounds)
     centres, sizes = (low + high) / 2, (high - low).max(axis=1)
     # Two boxes that meet have centres within the larger one's size. Only a large box needs a search of its own.
@@ -37,7 +37,7 @@ def meeting_bounds(bounds: np.ndarray) -> list[list[int]]:
 
 
 def greedy_colouring(meeting: Sequence[Sequence[int]], order: Sequence[int]) -> list[list[int]]:
-    """Sort the cells `order` into few groups, in each of which no two meet."""
+    """Return the boxes `order` in few groups, in each of which no two meet."""
     taken = [0] * len(meeting)
     groups: dict[int, list[int]] = {}
     for box in order:

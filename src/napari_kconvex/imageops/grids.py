@@ -1,4 +1,4 @@
-"""Regular grids laid over a box of the image, and resampling between them."""
+"""Regular grids over a box of the image, and resampling. A pixel is the image's element, and a voxel a grid's."""
 
 import math
 from dataclasses import dataclass
@@ -24,6 +24,7 @@ class Grid:
 
     @classmethod
     def native(cls, box: Box, pixel: tuple[float, ...]) -> "Grid":
+        """Return the grid whose voxels are the pixels of `box`."""
         return cls(box, boxes.extent(box), pixel)
 
     def coarsened(self, size: float) -> "Grid":

@@ -26,5 +26,5 @@ def eroded(mask: np.ndarray, reach: ArrayLike = 1) -> np.ndarray:
 
 
 def connected_components(mask: np.ndarray) -> tuple[np.ndarray, int]:
-    """Label the connected pieces of `mask`, and count them. Pixels that touch at a corner are connected."""
+    """Return the labels and the number of the connected components of `mask`. Corners connect."""
     return ndimage.label(mask, np.ones((3,) * mask.ndim))

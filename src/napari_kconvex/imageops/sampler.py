@@ -1,4 +1,4 @@
-"""An image as the solver sees it: samples on any grid."""
+"""Reading an image of any size and type onto any grid."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 LIMIT = 24
-"""Intensities are clipped this many spreads beyond the seeded ones: air is no more unlike liver than fat is."""
+"""Intensities are clipped this many deviations beyond the seeded ones: air is no more unlike liver than fat is."""
 WIDEST = 1e4
-"""No scale reaches further than this many spreads, which keeps squares well within float32."""
+"""No scale reaches further than this many standard deviations, which keeps squares well within float32."""
 HUGE = 1e305
 """Samples are clipped to this, so that sums of a few cannot overflow."""
 

@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 from scipy import ndimage
-from solver.geometry import GRIDS, edges_on, forced_by, hedgehog_errors, star_error
 from solver.scenes import ball, dice, edges_of, native, points, prior_of, solved, task_of
+
+from benchmarks.prior_geometry import GRIDS, edges_on, forced_by, hedgehog_errors, star_error
 
 LEAST_SHARE = {"2D": 0.70, "2D, pixels 2:1": 0.61, "3D": 0.55, "3D, voxels 3:1:1": 0.28}
 

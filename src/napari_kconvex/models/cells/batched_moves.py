@@ -121,7 +121,7 @@ class Batch:
         _count(self.masks, self.corners, self.extents, sign, self.context.cover)
 
     def move(self) -> bool:
-        """Give its best support to each cell whose surroundings have changed. Return whether any mask changed."""
+        """Give its best mask to each cell whose surroundings have changed. Return whether any mask changed."""
         before, self.covered = self.covered, np.zeros(self.shape, bool)
         _mark_covered(self.masks, self.corners, self.extents, self.context.cover, self.covered)
         state = self.state
@@ -152,7 +152,7 @@ class Batch:
         return terms
 
     def total(self) -> float:
-        """Return these cells' part of the energy. A shared gain is divided among the cells on its pixel."""
+        """Return these cells' part of the energy. A shared unary term is divided among the cells on its pixel."""
         masks, energy = self.masks, self.context.energy
         pixels = np.flatnonzero(masks > eroded(masks, (0, 1, 1, 1)))
         beyond = pixels[:, None] + self.state.constraints.offsets[: len(energy.steps)]
@@ -187,7 +187,7 @@ def _rasterise(
     movable: np.ndarray,
     allowed: np.ndarray,
 ) -> None:
-    """Fill in each cell's intensity, its own gains, and masks of its polygon, the band round that, and all but the rim.
+    """Fill in each cell's intensity, its unary terms, and masks of its polygon, the band round it and all but the rim.
 
     `bounds[i]` is the corner and the extent of the cell's box, then the start and the stop of what is not rim.
     """

@@ -1,4 +1,4 @@
-"""The image as an intensity of cell matter: zero on the background, and about one in a typical cell."""
+"""The normalised image: background subtracted, and scaled so that a typical cell's intensity is 1."""
 
 import math
 from dataclasses import dataclass
@@ -37,7 +37,7 @@ class Calibration:
     noise
         The deviation of the background after the blur, as a share of `level`.
     nucleated
-        Whether the cells are pale sheets that each show a dense nucleus, as in a smear, and not solid bodies.
+        Whether the cells are pale cytoplasm round a dense nucleus, as in a smear, and not solid bodies.
     stain
         The calibration of the nuclear channel, if there is one.
     """
@@ -94,7 +94,7 @@ class NormalisedImage(NamedTuple):
         return (voxels - self.shift) / self.scale
 
     def coarse_grid(self) -> Grid:
-        """Return the grid on which cells are looked for. Its pixels are the intensity's cells, measured in radii."""
+        """Return the grid on which cells are looked for. Its pixels are this image's voxels, measured in radii."""
         own = Grid.native(boxes.whole(self.values.shape[:3]), tuple(1 / self.scale))
         return in_blocks(own, 1 / PROPOSAL_STEPS[own.ndim])
 
@@ -124,7 +124,7 @@ def grey_image(channels: np.ndarray, weights: tuple[float, ...]) -> np.ndarray:
 
 
 def in_blocks(grid: Grid, size: float) -> Grid:
-    """Return a grid of cells of about `size`, each as large as a whole block of those of `grid`.
+    """Return a grid of voxels of about `size`, each as large as a whole block of those of `grid`.
 
     It overhangs both ends alike, so a flipped image is sampled as the image is, and so is an `aligned` crop. Where it
     does overhang, its box may end at half a pixel and is no index.
@@ -157,7 +157,7 @@ def period(calibration: Calibration, shape: tuple[int, ...], spacing: tuple[floa
 
 
 def top_hat(grey: np.ndarray, grid: Grid, blur: float, window: float, *, corners: bool = True) -> np.ndarray:
-    """Return the blurred image on `grid`, less its lower envelope: a grey opening by a box of side `window`.
+    """Return the blurred image on `grid`, less its background: a grey opening by a box of side `window`.
 
     Without `corners`, the box may lie mostly off a flat image. The shade of a vignette, which rises toward the corners,
     then belongs to the envelope and cannot pass for huge cells; but a cell that covers a corner is lost with it.

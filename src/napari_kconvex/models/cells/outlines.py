@@ -1,4 +1,4 @@
-"""From seeds to whole outlines: polygon every cell, then make EC-moves until none lowers the energy."""
+"""From seeds to whole outlines: fit a polygon to every cell, then make EC-moves until none lowers the energy."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -121,7 +121,7 @@ def make_batches(
 
 
 def _in_batches(cells: list[int], sizes: np.ndarray, priors: Sequence[ShapePrior]) -> list[list[int]]:
-    """Deal out cells, whose boxes have falling `sizes`, to batches."""
+    """Return the cells, whose boxes have falling `sizes`, grouped into batches."""
     # The trust region treats its mask as one convex shape, so a convex cell has a batch to itself.
     batches = [[i] for i in cells if priors[i].convex]
     cells = [i for i in cells if not priors[i].convex]

@@ -1,146 +1,196 @@
-"""How likely an outline is, for each kind of cell. `benchmarks/cells.py` measures any change to these constants."""
+"""The weights of the cell model. `benchmarks/ablation.py` shows what each term earns."""
 
 import math
 from typing import NamedTuple
 
 
 class RayWeights(NamedTuple):
-    """The weights in the log-likelihood that a cell ends at some distance along a ray.
+    """The log-likelihood that a cell ends at some distance along a ray.
 
-    Attributes
-    ----------
-    edge
-        The reward for ending where the intensity falls outward.
-    slope, texture
-        A fall counts half at `slope` levels per typical radius, plus `texture` times the cell's own mean slope.
-    aslant
-        How far a fall is discounted for not facing outward.
-    claimed
-        How far it is discounted where another cell ends.
-    unseen
-        What stands for the fall beyond the image.
-    early
-        What is taken off the fall for ending in matter that no other cell covers.
-    threshold, own_level, softness
-        Matter is intensity above `threshold * level ** own_level`, over a ramp of `softness` times that.
-    matter, empty
-        The gain, for each radius of ray, of matter that no other cell covers, and the loss of background.
-    ridges
-        The gain of falls that the ray passes over.
-    shared, stacked, stack_level
-        Under other cells the gain is `shared`, plus `stacked` times the intensity that they leave over, in this cell's
-        levels and less `stack_level`.
-    nearer, deep
-        The losses of lying nearer to another cell's seed, and deep inside that cell.
-    size, typical, oval, centred
-        The pulls toward `typical` typical radii, toward the cell's ellipse, and toward a ball round its seed.
-    stiffness
-        The cost of each stop by which neighbouring rays differ.
-    rounding, tether
-        How far each new ellipse is drawn toward a ball, and its centre toward the seed.
-    vague
-        How far the doubt in other cells' outlines blurs them.
+    It is a boundary term at that distance, plus a region term summed up to it, less a shape term. Intensities are
+    normalised, a cell's *level* is its own intensity, and lengths are in typical radii. Region terms are per radius.
     """
 
     edge: float = 3.3
-    slope: float = 3.0
+    """Boundary: the weight of the edge strength, from -1 to 1, which is the outward fall of intensity, saturated."""
+    edge_slope: float = 3.0
+    """The slope, in levels per radius of the cell, at which that strength is a half."""
     texture: float = 0.0
-    aslant: float = 0.98
-    claimed: float = 0.94
-    unseen: float = 0.3
-    early: float = 0.0
+    """The multiple of the mean slope inside the cell that is added to `edge_slope`."""
+    oblique: float = 0.98
+    """The share by which an edge is discounted for not facing outward."""
+    shared_edge: float = 0.94
+    """The share by which it is discounted where another cell ends."""
+    off_image: float = 0.3
+    """The edge strength that is assumed beyond the image."""
+    early_end: float = 0.0
+    """What is taken off the strength within foreground that no other cell covers."""
+
     threshold: float = 0.35
-    own_level: float = 0.7
+    """Region: foreground is intensity above `threshold * level ** level_power`."""
+    level_power: float = 0.7
+    """How closely the threshold follows the cell's level: 0 not at all, 1 in proportion."""
     softness: float = 0.1
-    matter: float = 1.5
-    empty: float = 6.0
-    ridges: float = 6.2
-    shared: float = -2.6
-    stacked: float = 3.0
-    stack_level: float = 0.5
-    nearer: float = 0.0
-    deep: float = 0.0
+    """The half-width of the ramp from background to foreground, as a share of the threshold."""
+    foreground: float = 1.5
+    """The reward for foreground that no other cell covers."""
+    background: float = 6.0
+    """The cost of background."""
+    inner_edges: float = 6.2
+    """The reward for edges that the ray passes, which favours the outermost one. A negative value favours the first."""
+    overlap: float = -2.6
+    """The reward, or if negative the cost, for lying under other cells."""
+    residual: float = 3.0
+    """There, the weight of the intensity that the others leave unexplained, in levels and less `residual_level`."""
+    residual_level: float = 0.5
+    """The unexplained intensity that speaks neither for nor against this cell."""
+    other_seed: float = 0.0
+    """The cost of lying in another cell and nearer to its seed."""
+    other_depth: float = 0.0
+    """The cost of depth inside another cell, which is 1 at its centre."""
+
     size: float = 0.1
-    typical: float = 1.08
-    oval: float = -0.6
-    centred: float = 0.9
-    stiffness: float = 0.67
+    """Shape: the cost of the squared log ratio of the ray's length to `typical_radius`."""
+    typical_radius: float = 1.08
+    """The radius that `size` favours."""
+    ellipse: float = -0.6
+    """The cost of the squared log ratio to the last round's ellipse. A negative value helps an outline to leave it."""
+    ball: float = 0.9
+    """The cost of the squared departure from a ball round the seed."""
+    smoothness: float = 0.67
+    """The cost of each bin by which neighbouring rays differ."""
+
     rounding: float = 0.04
-    tether: float = 0.3
-    vague: float = 1.5
+    """Between rounds: the share by which each new ellipse is drawn toward a ball."""
+    anchoring: float = 0.3
+    """The share by which its centre is drawn toward the seed."""
+    neighbour_blur: float = 1.5
+    """The blur of other cells' outlines, in their interquartile ranges."""
 
 
 SOLID = RayWeights()
 """Bodies of fairly even intensity in a plane, such as nuclei and red cells."""
 SOLID_3D = RayWeights(
-    slope=1.3,
-    unseen=0.1,
-    ridges=5.4,
-    stacked=6.0,
+    edge_slope=1.3,
+    off_image=0.1,
+    inner_edges=5.4,
+    residual=6.0,
     size=0.0,
-    typical=1.24,
-    oval=0.5,
-    centred=0.5,
-    stiffness=0.17,
-    tether=0.1,
+    typical_radius=1.24,
+    ellipse=0.5,
+    ball=0.5,
+    smoothness=0.17,
+    anchoring=0.1,
 )
 """The same in a volume, where a ray has six neighbours and not two."""
 NUCLEATED = RayWeights(
     edge=3.9,
-    slope=0.97,
+    edge_slope=0.97,
     texture=1.5,
-    aslant=0.02,
-    claimed=0.99,
-    unseen=0.06,
-    early=0.24,
+    oblique=0.02,
+    shared_edge=0.99,
+    off_image=0.06,
+    early_end=0.24,
     threshold=0.16,
-    own_level=0.94,
+    level_power=0.94,
     softness=0.27,
-    empty=44.0,
-    ridges=14.0,
-    shared=0.0,
-    stacked=-0.3,
-    stack_level=0.26,
-    nearer=0.5,
-    deep=0.5,
+    background=44.0,
+    inner_edges=14.0,
+    overlap=0.0,
+    residual=-0.3,
+    residual_level=0.26,
+    other_seed=0.5,
+    other_depth=0.5,
     size=0.98,
-    typical=1.05,
-    oval=0.5,
-    centred=0.15,
+    typical_radius=1.05,
+    ellipse=0.5,
+    ball=0.15,
     rounding=0.52,
-    tether=0.17,
-    vague=0.53,
+    anchoring=0.17,
+    neighbour_blur=0.53,
 )
-"""Pale, folded sheets round a dense nucleus, which often lie half over each other."""
+"""Pale, folded cytoplasm round a dense nucleus, which often lie half over each other."""
 CANDIDATE = RayWeights(
     edge=2.7,
-    slope=2.5,
+    edge_slope=2.5,
     texture=1.0,
-    aslant=0.9,
+    oblique=0.9,
     threshold=0.3,
-    own_level=0.8,
+    level_power=0.8,
     softness=0.2,
-    empty=5.0,
-    ridges=-0.7,
+    background=5.0,
+    inner_edges=-0.7,
     size=0.0,
-    typical=1.0,
-    oval=1.5,
-    centred=0.0,
-    stiffness=1.4,
+    typical_radius=1.0,
+    ellipse=1.5,
+    ball=0.0,
+    smoothness=1.4,
     rounding=0.0,
-    tether=0.0,
+    anchoring=0.0,
 )
-"""A cell that may be there, sketched with no seed and no neighbours."""
+"""A cell that may be there, fitted with no seed and no neighbours."""
 
 
 def ray_weights(ndim: int, nucleated: bool) -> RayWeights:
+    """Return the weights for seeded cells."""
     if ndim == 2:
         return NUCLEATED if nucleated else SOLID
-    return NUCLEATED._replace(stiffness=SOLID_3D.stiffness) if nucleated else SOLID_3D
+    return NUCLEATED._replace(smoothness=SOLID_3D.smoothness) if nucleated else SOLID_3D
 
 
-def candidate_model(ndim: int) -> RayWeights:
-    return CANDIDATE if ndim == 2 else CANDIDATE._replace(stiffness=SOLID_3D.stiffness)
+def candidate_weights(ndim: int) -> RayWeights:
+    """Return the weights for candidates in detection."""
+    return CANDIDATE if ndim == 2 else CANDIDATE._replace(smoothness=SOLID_3D.smoothness)
+
+
+class DetectionWeights(NamedTuple):
+    """A candidate's score is `evidence * exp(-flaws) - cost`, from its `Features`.
+
+    Flaws only discount, so an odd cell loses to better explanations of its pixels, but not to leaving them empty.
+    """
+
+    edge_floor: float = 0.06
+    """Evidence: the edge strength above which a unit of outline counts, with a weight of 1."""
+    radius_power: float = -0.17
+    """The power of the radius by which that is multiplied."""
+    volume: float = 0.3
+    """The weight of the volume, times the level up to 1."""
+
+    gaps: float = 1.7
+    """Flaws: the weight of the share of the outline with no edge."""
+    roughness: float = 0.55
+    """The weight of the outline's mean departure from its ellipse."""
+    notch: float = 3.1
+    """The weight of its worst inward departure."""
+    elongation: float = 0.3
+    """What is forgiven for elongation, squared. Fitting leaves a long cell rougher than it is."""
+    lobes: float = 1.1
+    """The weight of intensity that forms two lobes."""
+    uneven: float = 0.8
+    """The weight of any variation of intensity round the centre."""
+    hollow: float = 2.6
+    """The weight of the share of the body that is far below its level."""
+    dim: float = 0.4
+    """The weight of the log level, below a typical cell's."""
+    large: float = 5.2
+    """The weight of the squared log radius, above a typical cell's. The term is at most 4."""
+
+    cost: float = 0.038
+    """Cost: that of any cell."""
+    small: float = 0.065
+    """That of the squared log radius, below a typical cell's."""
+    off_image: float = 0.85
+    """The share of the cost that is waived for the part outside the image."""
+    significance: float = 9.0
+    """The deviations of noise by which a cell's mean intensity must stand out to be scored at all."""
+
+    overlap: float = 0.15
+    """Pairs: the penalty on the volume that two candidates share."""
+    engulfed: float = 0.78
+    """The penalty on the squared share of the smaller that is covered, times its surface."""
+
+
+DETECTION = DetectionWeights()
 
 
 class OutlineWeights(NamedTuple):

@@ -9,6 +9,7 @@ from napari_kconvex.errors import InputError
 from napari_kconvex.imageops import boxes
 from napari_kconvex.imageops.boxes import Box
 from napari_kconvex.imageops.grids import Grid
+from napari_kconvex.imageops.points import ball_radius
 from napari_kconvex.imageops.sampler import Sampler
 from napari_kconvex.models.appearance.mixture_odds import MixtureOdds
 from napari_kconvex.models.appearance.protocol import FitAppearance
@@ -125,10 +126,7 @@ def _coarsened(window: Grid, radius: float, voxels_per_radius: dict[int, int], m
 def _radius(volume: float, sampler: Sampler) -> float:
     """Return the radius of a ball of this volume or, in a slab too thin for it, of a disc through the slab."""
     lengths = sorted(n * step for n, step in zip(sampler.shape, sampler.pixel, strict=True) if n > 1) or [1.0]
-    return max(
-        (volume / math.prod(lengths[:-ndim]) * math.gamma(ndim / 2 + 1) / math.pi ** (ndim / 2)) ** (1 / ndim)
-        for ndim in range(1, len(lengths) + 1)
-    )
+    return max(float(ball_radius(volume / math.prod(lengths[:-n]), n)) for n in range(1, len(lengths) + 1))
 
 
 def _reaches_side(mask: np.ndarray, grid: Grid, shape: tuple[int, ...]) -> bool:

@@ -29,7 +29,7 @@ class Flows:
             self._kept[_key(problem)] = nodes, sent
 
     def replay(self, problem: CutProblem) -> None:
-        """Send as much of the kept flow as fits through a problem, changing its capacities and gains in place."""
+        """Send as much of the kept flow as fits through a problem, changing its capacities and unary terms in place."""
         if kept := self._kept.pop(_key(problem), None):
             _send(problem, *kept)
 

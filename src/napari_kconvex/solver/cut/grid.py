@@ -1,6 +1,6 @@
 """The default engine: push-relabel on the implicit grid.
 
-A node's loss is excess and its gain a deficit. Excess is pushed toward deficits until none can reach one. The nodes
+A negative unary is excess, a positive a deficit. Excess is pushed toward deficits until none can reach one. The nodes
 that can still reach a deficit are then the smallest best choice.
 
 Each loop over a node's neighbours first gathers a bit mask without branching, then visits only the set bits: a

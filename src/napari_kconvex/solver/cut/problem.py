@@ -27,7 +27,7 @@ class CutProblem(NamedTuple):
     capacity
         int32, shape (nodes, offsets), from 0 to `HARD`; 0 wherever there is no neighbour.
     unary
-        int64, one a node.
+        int64, one a node: the unary potential, which is the net capacity of its terminal edges.
     """
 
     numbers: np.ndarray

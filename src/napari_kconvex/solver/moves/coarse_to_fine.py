@@ -95,7 +95,7 @@ def solve_whole(task: Task, grid: Grid, cut: Cutter, rough: bool = False) -> Sol
     """Solve with every part free over the whole grid.
 
     k-disjoint starts from the bare seeds and expands the parts in their order. k-convexity starts from k-regions.
-    A `rough` solve, which finer ones will finish, stops after one round of moves near what can gain anything.
+    A `rough` solve, which finer ones will finish, stops after one round of moves near the positive unary terms.
     """
     layout, energy = _prepare(task, grid, [boxes.whole(grid.shape)] * len(task.priors))
     order = range(len(task.priors))

@@ -1,4 +1,4 @@
-"""Joining the pieces of an object, each part staying within its prior."""
+"""Joining the connected components of an object, each part staying within its prior."""
 
 from collections.abc import Sequence
 

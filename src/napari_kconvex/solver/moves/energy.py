@@ -1,4 +1,4 @@
-"""The energy of one object: the data that its union covers, and the outline of that union."""
+"""The energy of one object: the cost of the outline of its parts' union, less the unary potentials in that union."""
 
 from dataclasses import dataclass
 
@@ -19,8 +19,8 @@ class UnionEnergy:
     Attributes
     ----------
     unaries
-        int32, (models, z, y, x): `D(background) - D(foreground)` under each intensity model. A pixel earns the best
-        gain among the models of the parts that cover it.
+        int32, (models, z, y, x): `D(background) - D(foreground)` under each intensity model. A pixel takes the
+        greatest among the models of the parts that cover it.
     unit
         The energy that the integer 1 stands for.
     covered
@@ -68,7 +68,7 @@ class UnionEnergy:
 def _free_inner_borders(
     pixels: np.ndarray, covered: np.ndarray, offsets: np.ndarray, unary: np.ndarray, weights: np.ndarray
 ) -> None:
-    """A covered pixel's edges cost nothing. A pixel that joins a covered neighbour gains the edge between them."""
+    """Make a covered pixel's edges free, and add the weight of each edge to a covered neighbour to the unary term."""
     last = len(covered) - 1
     for v in range(len(pixels)):
         p = pixels[v]

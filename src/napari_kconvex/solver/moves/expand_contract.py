@@ -59,7 +59,7 @@ class Overlapping:
         state.mask = mask
 
     def move(self, part: int, free: np.ndarray) -> bool:
-        """Give a part its best support within `free`, a mask over its box. Return whether the energy fell."""
+        """Give a part its best mask within `free`, a mask over its box. Return whether the energy fell."""
         state = self.states[part]
         mask = best_mask(state, *self.open_terms(part, state, free), self.cut)
         if mask is state.mask:

@@ -1,4 +1,4 @@
-"""Laying the parts of an object on a grid, and sharing a union out among them."""
+"""Placing the parts of an object on a grid, and partitioning their union among them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

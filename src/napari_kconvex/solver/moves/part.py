@@ -1,4 +1,4 @@
-"""One part while it is being solved, and the cut that gives it its best new support."""
+"""The state of one part while it is solved, and the cut problem of its move."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -19,7 +19,7 @@ class Terms(NamedTuple):
     Attributes
     ----------
     unary
-        int64, (n,): what taking the pixel gains.
+        int64, (n,): the unary potential, by which taking the pixel lowers the energy.
     leave, enter
         int32, (n, 8 or 26): the cost if the pixel is in and that neighbour out, and the other way round. Both are 0
         toward a neighbour outside the image.
@@ -98,7 +98,7 @@ def link(
     leave: np.ndarray,
     enter: np.ndarray,
 ) -> None:
-    """Fill in a blank problem's edges. An edge to a pixel that is not a node becomes part of the gain."""
+    """Fill in a blank problem's edges. An edge to a pixel that is not a node becomes a unary term."""
     index, places, offsets, capacity, unary = problem
     last = len(mask) - 1
     for v in range(len(pixels)):

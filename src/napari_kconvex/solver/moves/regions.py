@@ -1,4 +1,4 @@
-"""The k-regions model: each part keeps to its seed's Voronoi cell, so one cut solves them all exactly."""
+"""The k-regions model: each part keeps to its seed's Voronoi region, so one cut solves them all exactly."""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""One object to solve, and what comes of it."""
+"""One object to solve, and its solution."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

@@ -18,7 +18,7 @@ STEPS = 5
 STRIDE = 3
 """How many pixels the outline may move in one step."""
 TOLERANCE = 0.003
-"""A gain is not pursued if, for each pixel of the outline, it is below this share of what a pixel has at stake."""
+"""A fall of energy is ignored if, per pixel of the outline, it is below this share of a typical pixel's terms."""
 
 
 def convex_move(state: PartState, pixels: np.ndarray, terms: Terms, cut: Cutter) -> np.ndarray:
@@ -92,7 +92,7 @@ class _Move:
             price = min((self.rise(shape.mask, other) for other in found), default=np.inf) / shape.triples.total
             if price <= weight + self.tolerance / shape.triples.total:
                 break
-            # Where filling is barred, the most blamed pixel pays at first what a typical one has at stake.
+            # Where filling is barred, the pixel that ends most triples pays at first as much as a typical one's terms.
             weight = ANNEALING * weight or min(price, self.unary_scale / shape.triples.ends.max()) / ANNEALING
             shape = self.descended(shape, weight)
         if not shape.triples.total:

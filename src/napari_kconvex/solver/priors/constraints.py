@@ -1,4 +1,4 @@
-"""Hard edges `p -> q` ("if p is in the part, q is too"), and what follows from them."""
+"""Hard edges `p -> q` ("p forces q": if p is in the part, q is too), and what follows from them."""
 
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,4 +1,4 @@
-"""Working out from an image, and from any clicks, whether its cells are bright or dark, how large and how strong."""
+"""Estimating from an image, and any clicks, the polarity, diameter and contrast of its cells."""
 
 from dataclasses import replace
 
@@ -8,7 +8,8 @@ from scipy.spatial import KDTree
 
 from napari_kconvex.imageops import boxes
 from napari_kconvex.imageops.grids import Grid, resample
-from napari_kconvex.models.cells.calibration.diameter import BALL, PROMINENT, Size, measured, rough_radius
+from napari_kconvex.imageops.points import UNIT_BALL
+from napari_kconvex.models.cells.calibration.diameter import PROMINENT, Size, measured, rough_radius
 from napari_kconvex.models.cells.calibration.subsample import busiest, clicked_voxels, thinned
 from napari_kconvex.models.cells.calibration.threshold import estimate_noise, levels, stands_out
 from napari_kconvex.models.cells.normalise import (
@@ -61,8 +62,8 @@ def _fitted(
         heights = top_hat(grey, grid, blur, BACKGROUND_WINDOW * radius, corners=False)
         sigma = estimate_noise(heights, grid, blur)
         floor, noise, threshold = levels(heights, sigma, power)
-        voxels = heights[heights > threshold]
-        level = max(float(np.median(voxels)) - floor if len(voxels) else 0, 3 * noise, 1e-6)
+        above = heights[heights > threshold]
+        level = max(float(np.median(above)) - floor if len(above) else 0, 3 * noise, 1e-6)
         wanted = min(blur * (QUIET * sigma / level) ** (2 / max(grid.ndim, 2)), radius / 7)
         if last or wanted < 1.2 * blur:
             break
@@ -90,12 +91,12 @@ def _show_nuclei(image: np.ndarray, grid: Grid, radius: float, dark: bool) -> bo
     if radius < (16 if dark else 28) * min(grid.pixel):
         return False
     spots = nuclear_spots(image, radius / np.array(grid.spacing), FAINT_SPOT if dark else CLEAR_SPOT)
-    voxels = np.count_nonzero(image > 0.3) * grid.voxel_volume / (BALL[grid.ndim] * radius**grid.ndim)
-    return bool(len(spots) > (0.4 if dark else 0.6) * voxels)
+    cells = np.count_nonzero(image > 0.3) * grid.voxel_volume / (UNIT_BALL[grid.ndim] * radius**grid.ndim)
+    return bool(len(spots) > (0.4 if dark else 0.6) * cells)
 
 
 def _channel_weights(channels: np.ndarray) -> np.ndarray:
-    """Weigh each channel by its deviation, and scale the sum to a deviation near 1."""
+    """Return a weight for each channel, in proportion to its deviation, so that their sum's deviation is near 1."""
     sample = np.array([thinned(channel, 20_000) for channel in channels], float)
     top = max(float(np.abs(sample).max()) or 1.0, 1e-300)
     spread = (sample / top).std(axis=1)
@@ -103,7 +104,7 @@ def _channel_weights(channels: np.ndarray) -> np.ndarray:
 
 
 def _cells_are_bright(grey: np.ndarray, spacing: tuple[float, ...], clicks: np.ndarray) -> bool:
-    """Cells are the side that the clicks stand out on; or else the side that most of the outlines curve round."""
+    """Return whether the clicks stand out as bright or, failing that, most outlines curve round bright things."""
     box = busiest(grey, spacing, clicks, np.inf, 2e6)
     grey, clicks = grey[box], clicks - boxes.corner(box)
     native = Grid.native(boxes.whole(grey.shape), spacing)

@@ -9,13 +9,12 @@ from scipy.spatial import KDTree
 from napari_kconvex.imageops import boxes
 from napari_kconvex.imageops.grids import Grid
 from napari_kconvex.imageops.morphology import dilated
+from napari_kconvex.imageops.points import ball_radius
 from napari_kconvex.imageops.threads import side_by_side
 from napari_kconvex.models.cells.calibration.subsample import busiest, clicked_voxels, lattice, untied
 from napari_kconvex.models.cells.calibration.threshold import estimate_noise, levels, stands_out, without_holes
 from napari_kconvex.models.cells.normalise import top_hat
 
-BALL = {1: 2, 2: np.pi, 3: 4 * np.pi / 3}
-"""The volume of the unit ball, by dimension."""
 SPAN = {1: 256, 2: 256, 3: 64}
 """About how many steps across the view is at each scale."""
 PROMINENT = 0.1
@@ -73,7 +72,7 @@ def _radius_below(grey: np.ndarray, whole: Grid, clicks: np.ndarray, step: float
 
 
 def measured(heights: np.ndarray, threshold: float, grid: Grid, clicks: np.ndarray) -> Size:
-    """Return the size of the things that exceed `threshold`: of those at the cells `clicks`, if there are any."""
+    """Return the size of the things that exceed `threshold`: of those at the voxels `clicks`, if there are any."""
     used = np.array(grid.shape) > 1
     heights, spacing, clicks = heights.squeeze(), np.array(grid.spacing)[used], clicks[:, used]
     high = heights > threshold
@@ -90,7 +89,7 @@ def measured(heights: np.ndarray, threshold: float, grid: Grid, clicks: np.ndarr
         # A click's cell is no larger than its share of the mask, nor much larger than the widest ball round it.
         gaps, near = KDTree(peaks * spacing).query(untied(clicks, mask.shape) * spacing, [1, 2, 3, 4][: len(peaks)])
         widest = np.maximum((depths[near] * (gaps < depths[near])).max(axis=1), depth[tuple(clicks.T)])
-        radius = np.median(np.minimum(1.1 * (volumes / BALL[grid.ndim]) ** (1 / grid.ndim), 1.25 * stretch * widest))
+        radius = np.median(np.minimum(1.1 * ball_radius(volumes, grid.ndim), 1.25 * stretch * widest))
     else:
         radius = 1.15 * stretch * _weighted_median(depths, depths)
     # Only the outline of things of that size counts, or sharp specks would vouch for a patch of light.

@@ -38,7 +38,7 @@ def untied(points: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def clicked_voxels(grid: Grid, clicks: np.ndarray) -> np.ndarray:
-    """Return the distinct cells of `grid` that hold clicks."""
+    """Return the distinct voxels of `grid` that hold clicks."""
     corner = boxes.corner(grid.box)
     return grid.voxels(corner + untied(clicks[boxes.holds(grid.box, clicks)] - corner, boxes.extent(grid.box)))
 

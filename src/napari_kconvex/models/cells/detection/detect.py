@@ -1,4 +1,4 @@
-"""Finding cells without clicks: polygon many candidates, give each a worth and a cost, and choose the best set."""
+"""Finding cells without clicks: fit a polygon to each of many candidates, score them, and select the best set."""
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -10,7 +10,7 @@ from napari_kconvex.models.cells.normalise import NormalisedImage
 from napari_kconvex.models.cells.nuclei import FAINT_SPOT, nuclear_spots, onto_nuclei
 from napari_kconvex.models.cells.polygons.fit import fit_polygons
 from napari_kconvex.models.cells.polygons.polygon import HardPoints, Polygons, balls, rays_of
-from napari_kconvex.models.cells.weights import candidate_model
+from napari_kconvex.models.cells.weights import DETECTION, candidate_weights
 from napari_kconvex.progress import Progress, silent, within
 
 
@@ -18,7 +18,7 @@ def detect(image: NormalisedImage, progress: Progress) -> np.ndarray:
     """Return a pixel, (z, y, x), in each cell."""
     if image.nucleated:
         positions = image.positions(nuclear_spots(image.values[..., 0], image.scale, FAINT_SPOT))
-        # The middle of a grid cell may lie between two pixels; the nucleus's own middle says which is nearer.
+        # The middle of a voxel may lie between two pixels; the nucleus's own middle says which is nearer.
         positions = onto_nuclei(image, positions) if len(positions) else positions
     else:
         positions = select_cells(image, *proposals(image), progress)[0]
@@ -33,18 +33,18 @@ def select_cells(
         return positions, radii
     candidates = _candidates(image, balls(image, positions, radii), progress)
     features = measure_features(image, candidates)
-    kept = select(score(features), *overlap_penalties(features, candidates, rays_of(image)))
+    kept = select(score(features, DETECTION), *overlap_penalties(features, candidates, rays_of(image), DETECTION))
     return features.centre[kept], features.radius[kept]
 
 
 def _candidates(image: NormalisedImage, candidates: Polygons, progress: Progress) -> Polygons:
-    """Sketch each proposal alone. Those that come to the same position and size go on as one."""
+    """Return each proposal's polygon, fitted alone. Those that reach the same position and size are merged."""
     rays = rays_of(image)
     for start in (0, 0.5):
         centres, _, radii = candidates.moments(rays)
         doubles = KDTree(np.c_[centres, 0.8 * np.log(radii)]).query_pairs(0.15, output_type="ndarray")[:, 1]
         candidates = candidates.take(np.setdiff1d(np.arange(len(radii)), doubles))
-        points, weights = HardPoints.none(len(candidates.centre)), candidate_model(rays.ndim)
+        points, weights = HardPoints.none(len(candidates.centre)), candidate_weights(rays.ndim)
         candidates = fit_polygons(
             image, candidates, points, weights, 2, alone=True, progress=within(progress, start, start + 0.5)
         )

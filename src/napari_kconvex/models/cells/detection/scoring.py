@@ -1,4 +1,4 @@
-"""What a candidate cell is worth, and what it costs to keep two that overlap."""
+"""The features and scores of candidate cells, and the penalties for their overlaps."""
 
 from typing import NamedTuple
 
@@ -11,15 +11,14 @@ from napari_kconvex.imageops.threads import in_parallel
 from napari_kconvex.models.cells.normalise import NormalisedImage
 from napari_kconvex.models.cells.polygons.polygon import Polygons, rays_of
 from napari_kconvex.models.cells.polygons.rays import Rays, nearest_ray
+from napari_kconvex.models.cells.weights import DetectionWeights
 
 _SHELLS = (np.arange(4) + 0.5) / 4
 """A candidate is sampled on the shells that enclose these shares of its volume."""
-SIGNIFICANCE = 9
-"""The deviations of noise by which a cell's mean intensity must stand out."""
 
 
 class Features(NamedTuple):
-    """Of n candidates, as far as they lie in the image. Lengths are in typical radii.
+    """The features of n candidates, as far as they lie in the image. Lengths are in typical radii.
 
     Attributes
     ----------
@@ -28,10 +27,10 @@ class Features(NamedTuple):
     visible
         The share of it that is in the image.
     edge_support, gaps
-        The mean clearness of the edge under its outline, and the share of the outline that has none.
-    rough, notch
-        How far the outline strays from an ellipse: on average, and inward at its worst.
-    long
+        The mean strength of the edge under its outline, and the share of the outline that has none.
+    roughness, notch
+        How far the outline departs from an ellipse: on average, and inward at its worst.
+    elongation
         The logarithm of the ratio of its axes.
     uneven, lobes, hollow
         How much its intensity varies round each shell, how much of that is two lobes, and how much is far below level.
@@ -47,32 +46,31 @@ class Features(NamedTuple):
     level: np.ndarray
     edge_support: np.ndarray
     gaps: np.ndarray
-    rough: np.ndarray
+    roughness: np.ndarray
     notch: np.ndarray
-    long: np.ndarray
+    elongation: np.ndarray
     uneven: np.ndarray
     lobes: np.ndarray
     hollow: np.ndarray
     significance: np.ndarray
 
 
-def score(features: Features) -> np.ndarray:
-    """Return the evidence for each candidate, discounted for its flaws, less the cost of a cell.
-
-    Flaws only discount, so an odd cell loses to better ways to explain its position, but not to an empty one.
-    """
-    t, size = features, np.log(features.radius)
-    evidence = (t.edge_support - 0.06) * t.surface * t.radius**-0.17 + 0.3 * t.volume * np.minimum(t.level, 1)
-    # Fitting leaves a long cell rougher than it is.
-    shape = 0.55 * t.rough + 3.1 * t.notch - 0.3 * np.minimum(t.long, 1) ** 2
-    body = 1.1 * t.lobes + 0.8 * t.uneven + 2.6 * t.hollow - 0.4 * np.minimum(np.log(t.level), 0)
-    flaws = 1.7 * t.gaps + shape + body + np.minimum(5.2 * np.maximum(size, 0) ** 2, 4)
-    cost = (0.038 + 0.065 * np.minimum(size, 0) ** 2) * (0.15 + 0.85 * t.visible)
-    return np.where(t.significance > SIGNIFICANCE, evidence * np.exp(-flaws) - cost, -1)
+def score(features: Features, w: DetectionWeights) -> np.ndarray:
+    """Return each candidate's score, which is positive if it is better kept than left out."""
+    f, size = features, np.log(features.radius)
+    evidence = (f.edge_support - w.edge_floor) * f.surface * f.radius**w.radius_power
+    evidence += w.volume * f.volume * np.minimum(f.level, 1)
+    shape = w.roughness * f.roughness + w.notch * f.notch - w.elongation * np.minimum(f.elongation, 1) ** 2
+    body = w.lobes * f.lobes + w.uneven * f.uneven + w.hollow * f.hollow - w.dim * np.minimum(np.log(f.level), 0)
+    flaws = w.gaps * f.gaps + shape + body + np.minimum(w.large * np.maximum(size, 0) ** 2, 4)
+    cost = (w.cost + w.small * np.minimum(size, 0) ** 2) * (1 - w.off_image + w.off_image * f.visible)
+    return np.where(f.significance > w.significance, evidence * np.exp(-flaws) - cost, -1)
 
 
-def overlap_penalties(features: Features, candidates: Polygons, rays: Rays) -> tuple[np.ndarray, np.ndarray]:
-    """Return the pairs of candidates that overlap, and the cost of keeping both. It soars as one is engulfed."""
+def overlap_penalties(
+    features: Features, candidates: Polygons, rays: Rays, w: DetectionWeights
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the pairs of candidates that overlap, (n, 2), and the penalty for keeping both of each."""
     radius = features.radius
     found = KDTree(candidates.centre).query_ball_point(candidates.centre, 2.4 * radius)
     large, small = np.repeat(np.arange(len(found)), [len(near) for near in found]), np.concatenate(list(found))
@@ -82,10 +80,13 @@ def overlap_penalties(features: Features, candidates: Polygons, rays: Rays) -> t
     covered = np.concatenate(in_parallel(lambda batch: _covered(candidates, rays, fractions, batch), batches))
     pairs, covered = pairs[covered > 0], covered[covered > 0]
     small = pairs[:, 0]
-    return pairs, covered * (0.15 * features.volume[small] + 0.78 * covered * radius[small] ** (rays.ndim - 1))
+    return pairs, covered * (
+        w.overlap * features.volume[small] + w.engulfed * covered * radius[small] ** (rays.ndim - 1)
+    )
 
 
 def measure_features(image: NormalisedImage, candidates: Polygons) -> Features:
+    """Return the features of the candidates."""
     batches = np.array_split(np.arange(len(candidates.centre)), len(candidates.centre) // 256 + 1)
     features = in_parallel(lambda rows: _measure_features(image, candidates.take(rows)), batches)
     return Features(*map(np.concatenate, zip(*features, strict=True)))
@@ -100,8 +101,8 @@ def _measure_features(image: NormalisedImage, candidates: Polygons) -> Features:
     body = (cones / cones.sum(axis=1, keepdims=True))[..., None] * (seen + 1e-9) / len(_SHELLS)
     rim = (seen[..., -1] + 1e-9) * rays.shares
     visible = body.sum(axis=(1, 2))
-    stray = np.log(candidates.lengths)
-    stray -= (stray @ rays.shares)[:, None]
+    departure = np.log(candidates.lengths)
+    departure -= (departure @ rays.shares)[:, None]
     shells = np.average(values, axis=1, weights=body, keepdims=True)
     axes = np.linalg.eigvalsh(covariance)[:, -d:]
     samples = np.maximum(radius / (2 * image.blur), 1) ** d * visible
@@ -114,9 +115,9 @@ def _measure_features(image: NormalisedImage, candidates: Polygons) -> Features:
         level=candidates.level,
         edge_support=np.average(candidates.edge_support, 1, rim),
         gaps=np.average(np.clip(1 - candidates.edge_support / 0.25, 0, 1), 1, rim),
-        rough=np.average(stray**2, 1, rim) ** 0.5,
-        notch=np.average(np.minimum(stray, 0) ** 4, 1, rim) ** 0.25,
-        long=np.log(axes[:, -1] / axes[:, 0]) / 2,
+        roughness=np.average(departure**2, 1, rim) ** 0.5,
+        notch=np.average(np.minimum(departure, 0) ** 4, 1, rim) ** 0.25,
+        elongation=np.log(axes[:, -1] / axes[:, 0]) / 2,
         uneven=np.average(np.abs(values - shells), (1, 2), body),
         lobes=4 * np.linalg.norm(((values - shells) * body)[..., :2].sum(axis=2) @ rays.squares(), axis=1) / visible,
         hollow=np.average(np.clip(1 - values / 0.6, 0, 1), (1, 2), body),

@@ -1,4 +1,4 @@
-"""Choosing, among candidates that each have a worth and that clash in pairs, a set of high total worth."""
+"""Selecting the set of candidates with a high total score, less the penalties of its pairs, by local search."""
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -20,10 +20,10 @@ def select(scores: np.ndarray, pairs: np.ndarray, penalties: np.ndarray) -> np.n
 def _search(
     order: np.ndarray, starts: np.ndarray, rivals: np.ndarray, costs: np.ndarray, margin: np.ndarray, chosen: np.ndarray
 ) -> None:
-    """Force each candidate in or out, let its rivals reply, best first, and keep the outcome if it is a gain.
+    """Force each candidate in or out, let its rivals reply, best first, and keep the outcome if it is better.
 
     With no reply the move adds or deletes a cell. Forcing one in over two merges them, and forcing one out for two
-    splits it. Invariant: `margin[i]` is i's worth less its clashes with the chosen.
+    splits it. Invariant: `margin[i]` is i's score less its penalties with the chosen.
     """
     flipped = np.empty(8, np.int64)
     improved = True
@@ -53,7 +53,7 @@ def _search(
 def _flip(
     i: int, starts: np.ndarray, rivals: np.ndarray, costs: np.ndarray, margin: np.ndarray, chosen: np.ndarray
 ) -> float:
-    """Return what is gained."""
+    """Add candidate i to the chosen or remove it, and return the change of the total score."""
     sign = -1.0 if chosen[i] else 1.0
     chosen[i] = not chosen[i]
     for row in range(starts[i], starts[i + 1]):

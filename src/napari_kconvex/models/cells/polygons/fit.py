@@ -1,9 +1,8 @@
-"""Improving polygons by casting their rays again.
+"""Fitting a star-convex polygon to each cell, by the likelihoods along rays from its centre.
 
-Belief propagation between neighbouring rays turns their likelihoods into marginals, so where the image is silent the
-outline is the median of the plausible ones, not one guess. Then an ellipse is fitted to the outline, to cast from in
-the next round. All cells move at once, each seeing the others' last polygon, so the result depends on neither their
-order nor the number of threads.
+Belief propagation between neighbouring rays turns their likelihoods into marginals, so where the image shows no edge
+the outline is the median of the plausible ones. An ellipse is then fitted to it, and gives the next round's rays. All
+cells move at once, each seeing the others' last polygons, so their order and the number of threads do not matter.
 """
 
 from functools import partial
@@ -28,7 +27,7 @@ from napari_kconvex.models.cells.weights import RayWeights
 from napari_kconvex.progress import Progress, silent
 
 SETTLED = 0.06
-"""The change of an ellipse, in its own radii, below which casting again changes little."""
+"""The change of an ellipse, in its own radii, below which fitting again changes little."""
 NEIGHBOURS = {2: 10, 3: 20}
 """The most other cells that a cell takes into account."""
 
@@ -62,7 +61,7 @@ def fit_polygons(
         old, polygons = polygons, _refitted(polygons, rays, anchors, weights)
         shift = np.linalg.norm(polygons.centre - old.centre, axis=1)
         shift += np.linalg.norm(polygons.axes - old.axes, axis=(1, 2))
-        # A solid cell whose ellipse has settled keeps its polygon. Sheets depend on their neighbours too much for that.
+        # A solid cell whose ellipse has settled keeps its polygon. Nucleated ones depend too much on their neighbours.
         still = (shift < SETTLED * old.radii(rays)) & (done >= 2 and not image.nucleated)
         still[moving:] = True
         for kept, blank in zip(old, polygons, strict=True):
@@ -82,7 +81,7 @@ def _refitted(polygons: Polygons, rays: Rays, anchors: np.ndarray, weights: RayW
     semi_axes = np.maximum(variances, 0.02) ** (0.5 - weights.rounding / 2)
     semi_axes *= (np.clip(radius, 0.1, 3) / semi_axes.prod(axis=1) ** (1 / rays.ndim))[:, None]
     axes, inverse = ((vectors * scale[:, None]) @ vectors.mT for scale in (semi_axes, 1 / semi_axes))
-    centre += weights.tether * (anchors - centre)
+    centre += weights.anchoring * (anchors - centre)
     lengths, iqr, edge_support = (np.empty_like(polygons.lengths) for _ in range(3))
     return Polygons(centre, axes, inverse, lengths, iqr, polygons.level.copy(), edge_support)
 
@@ -99,17 +98,17 @@ def _fit_rays(
     new: Polygons,
     cells: np.ndarray,
 ) -> None:
-    """Fill in the `cells` of `new`."""
+    """Fill in the ray lengths, levels and edge support of the `cells` of `new`."""
     shape = (len(rays.shares), len(BINS))
     samples, others = np.empty((3, *shape)), np.empty((4, *shape))
     belief, edges = np.empty(shape), np.empty(shape)
     messages = np.empty((shape[0], rays.links.shape[1], shape[1]))
     for i in cells:
         sample_rays(image, rays.directions, new.centre[i], new.axes[i], new.inverse[i], samples)
-        sample_neighbours(rays, weights.vague, old, near[i], anchors, i, new.centre[i], new.axes[i], others)
+        sample_neighbours(rays, weights.neighbour_blur, old, near[i], anchors, i, new.centre[i], new.axes[i], others)
         log_likelihood(rays, weights, image.noise, new, i, anchors[i], samples, others, edges, belief)
         apply_hard_points(rays.table, points, new, i, belief)
-        _propagate(rays, np.exp(-weights.stiffness), belief, messages)
+        _propagate(rays, np.exp(-weights.smoothness), belief, messages)
         _summarise(belief, samples, others, edges, new, i)
 
 
@@ -187,7 +186,7 @@ def _schedule(rays: Rays, spread: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _summarise(
     belief: np.ndarray, samples: np.ndarray, others: np.ndarray, edges: np.ndarray, new: Polygons, i: int
 ) -> None:
-    """Store each ray's median and doubt, and the cell's intensity where it lies alone."""
+    """Store each ray's median and interquartile range, and the cell's intensity where it lies alone."""
     quartiles = np.empty(3)
     mass, weight = 1e-3 * new.level[i], 1e-3
     for k in range(len(belief)):

@@ -1,4 +1,4 @@
-"""Sketching cells from their seeds, among background seeds and cells that are already outlined."""
+"""The first polygons of seeded cells, among background seeds, finished cells and cells that nobody clicked."""
 
 from collections.abc import Sequence
 
@@ -78,7 +78,10 @@ FEW_CELLS = 3
 
 
 def unseeded_neighbours(image: NormalisedImage, moving: np.ndarray, known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the positions and radii of cells near the positions `moving` that are at none of the positions `known`."""
+    """Return the positions and radii of cells near the positions `moving` that are at none of the positions `known`.
+
+    They are fitted along with their clicked neighbours, which then do not swallow them.
+    """
     whole, image = image, image.around(moving, NEIGHBOURHOOD + 1.5)
     if image.nucleated:
         positions = image.positions(nuclear_spots(image.values[..., 0], image.scale, CLEAR_SPOT))

@@ -1,4 +1,4 @@
-"""The likelihood that a cell ends at each bin along each of its rays."""
+"""The log-likelihood that a cell ends in each radial bin of each of its rays."""
 
 import numpy as np
 
@@ -24,7 +24,10 @@ def sample_rays(
     inverse: np.ndarray,
     samples: np.ndarray,
 ) -> None:
-    """Fill `samples` with the intensity, its fall along the ellipse's normal, and its slope, or -1 off the image."""
+    """Fill `samples`, (3, rays, bins), with the intensity, its fall along the ellipse's normal, and its slope.
+
+    The slope is -1 outside the image.
+    """
     values, scale, shift = image.values, image.scale, image.shift
     cz, cy, cx = centre[0] * scale[0] + shift[0], centre[1] * scale[1] + shift[1], centre[2] * scale[2] + shift[2]
     nz, ny, nx, _ = values.shape
@@ -43,7 +46,7 @@ def sample_rays(
 @kernel
 def sample_neighbours(
     rays: Rays,
-    vague: float,
+    blur: float,
     old: Polygons,
     near: np.ndarray,
     anchors: np.ndarray,
@@ -52,7 +55,10 @@ def sample_neighbours(
     axes: np.ndarray,
     others: np.ndarray,
 ) -> None:
-    """Fill `others` with the number of other cells, their intensity, the depth in them, and whether one is nearer."""
+    """Fill `others`, (4, rays, bins), from the cells `near` cell i.
+
+    These are the number of cells there, their summed levels, the depth in them, and whether one's seed is nearer.
+    """
     others[:] = 0
     directions, table = rays.directions, rays.table
     for other in near:
@@ -63,7 +69,7 @@ def sample_neighbours(
         oz, oy, ox = matvec(inverse, centre[0] - there[0], centre[1] - there[1], centre[2] - there[2])
         limit = 0.0
         for k in range(len(lengths)):
-            limit = max(limit, (lengths[k] + vague * iqr[k] + 0.03) ** 2)
+            limit = max(limit, (lengths[k] + blur * iqr[k] + 0.03) ** 2)
         az, ay, ax = (
             anchors[other, 0] - anchors[i, 0],
             anchors[other, 1] - anchors[i, 1],
@@ -86,7 +92,7 @@ def sample_neighbours(
                 if square > limit:
                     continue
                 ray, distance = nearest_ray(table, oz + t * vz, oy + t * vy, ox + t * vx), np.sqrt(abs(square))
-                cover = min(max(0.5 + 0.5 * (lengths[ray] - distance) / (vague * iqr[ray] + 0.03), 0.0), 1.0)
+                cover = min(max(0.5 + 0.5 * (lengths[ray] - distance) / (blur * iqr[ray] + 0.03), 0.0), 1.0)
                 others[0, k, j] += cover
                 others[1, k, j] += cover * level
                 others[2, k, j] = max(others[2, k, j], 1 - distance / lengths[ray])
@@ -108,7 +114,7 @@ def log_likelihood(
     edges: np.ndarray,
     belief: np.ndarray,
 ) -> None:
-    """Set `belief` to the log-likelihoods, and `edges` to how clear a fall, from -1 to 1, there is at each bin."""
+    """Fill `belief` with the log-likelihoods, and `edges` with the edge strengths. See `RayWeights`."""
     level, centre, axes, directions = new.level[i], new.centre[i], new.axes[i], rays.directions
     texture, radius, last = 0.0, 0.0, len(BINS) - 1
     for k in range(len(belief)):
@@ -117,10 +123,10 @@ def log_likelihood(
         for j in range(0, 16, 2):
             texture += np.sqrt(abs(samples[2, k, j])) / (8 * len(belief))
     # The cap keeps a very dim cell from being judged by the standard of the bright ones.
-    height = min(level**weights.own_level, 1.4 * level)
-    faint = weights.slope * height / radius + weights.texture * texture**2
+    height = min(level**weights.level_power, 1.4 * level)
+    half_slope = weights.edge_slope * height / radius + weights.texture * texture**2
     threshold = weights.threshold * height
-    sharp, oversize = 1 / (weights.softness * threshold + noise), np.log(radius / weights.typical)
+    sharp, oversize = 1 / (weights.softness * threshold + noise), np.log(radius / weights.typical_radius)
     az, ay, ax = centre[0] - anchor[0], centre[1] - anchor[1], centre[2] - anchor[2]
     for k in range(len(belief)):
         dz, dy, dx = matvec(axes, directions[k, 0], directions[k, 1], directions[k, 2])
@@ -128,32 +134,36 @@ def log_likelihood(
         total = 0.0
         for j in range(len(BINS)):
             f, fall, slope, t = samples[0, k, j], samples[1, k, j], samples[2, k, j], BINS[j]
-            ending, interior, edge = weights.unseen, 0.0, 0.0
+            boundary, interior, edge = weights.off_image, 0.0, 0.0
             if slope >= 0:
-                edge = fall * (1 - weights.aslant + weights.aslant * abs(fall) / (slope + 1e-9)) / (slope + faint)
-                cover = min(others[0, k, j], 1.0)
-                matter = min(max((f - threshold) * sharp, -1.0), 1.0)
-                bare = max(matter, 0.0) * (1 - cover)
-                spare = min(max((f - others[1, k, j]) / level - weights.stack_level, -1.0), 1.0)
-                interior = (
-                    weights.empty * min(matter, 0.0) + weights.matter * bare + weights.ridges * max(edge, 0.0) ** 2
+                edge = (
+                    fall * (1 - weights.oblique + weights.oblique * abs(fall) / (slope + 1e-9)) / (slope + half_slope)
                 )
-                interior += cover * (weights.shared + weights.stacked * spare)
-                interior -= weights.deep * others[2, k, j] + weights.nearer * others[3, k, j]
+                cover = min(others[0, k, j], 1.0)
+                foreground = min(max((f - threshold) * sharp, -1.0), 1.0)
+                uncovered = max(foreground, 0.0) * (1 - cover)
+                residual = min(max((f - others[1, k, j]) / level - weights.residual_level, -1.0), 1.0)
+                interior = (
+                    weights.background * min(foreground, 0.0)
+                    + weights.foreground * uncovered
+                    + weights.inner_edges * max(edge, 0.0) ** 2
+                )
+                interior += cover * (weights.overlap + weights.residual * residual)
+                interior -= weights.other_depth * others[2, k, j] + weights.other_seed * others[3, k, j]
                 interior *= t * (RATIO - 1)
                 leaving = others[0, k, max(j - 1, 0)] - others[0, k, min(j + 1, last)]
-                edge *= 1 - weights.claimed * min(max(leaving, 0.0), 1.0) * (edge > 0)
-                ending = edge - weights.early * bare * min(f / level, 1.0)
+                edge *= 1 - weights.shared_edge * min(max(leaving, 0.0), 1.0) * (edge > 0)
+                boundary = edge - weights.early_end * uncovered * min(f / level, 1.0)
             from_seed = np.sqrt(abs(off + t * (2 * along + t * square))) / radius
-            shape = weights.size * (_LOG_BINS[j] + oversize) ** 2 + weights.oval * _LOG_BINS[j] ** 2
-            belief[k, j] = total + interior / 2 + weights.edge * ending - shape - weights.centred * (from_seed - 1) ** 2
+            shape = weights.size * (_LOG_BINS[j] + oversize) ** 2 + weights.ellipse * _LOG_BINS[j] ** 2
+            belief[k, j] = total + interior / 2 + weights.edge * boundary - shape - weights.ball * (from_seed - 1) ** 2
             edges[k, j] = edge
             total += interior
 
 
 @kernel
 def apply_hard_points(table: np.ndarray, points: HardPoints, new: Polygons, i: int, belief: np.ndarray) -> None:
-    """Make it unlikely that a ray ends short of a seed, or beyond a background seed. A lone click lies well inside."""
+    """Lower `belief` where a ray would end short of a seed or beyond a background seed. A click lies well inside."""
     least, most, centre = np.zeros(len(belief)), np.full(len(belief), np.inf), new.centre[i]
     first, end = points.starts[i], points.starts[i + 1]
     margin = 1.3 if end - first < 2 or not points.inside[first + 1] else 1.0

@@ -1,4 +1,4 @@
-"""A first outline of each cell: how far it reaches along rays from its centre, and how sure that is."""
+"""Star-convex polygons, or polyhedra: each cell's length along rays from its centre, and its uncertainty."""
 
 from typing import NamedTuple
 
@@ -16,11 +16,11 @@ class Polygons(NamedTuple):
     axes, inverse
         (n, 3, 3), symmetric: the map from the unit ball to the cell's ellipse, and back.
     iqr
-        (n, K): the interquartile range of the reach.
+        (n, K): the interquartile range of each length.
     level
         (n,): the cell's own intensity.
     edge_support
-        (n, K): how clear an edge the outline lies on, from -1 to 1.
+        (n, K): the strength of the edge under the outline, from -1 to 1.
     """
 
     centre: np.ndarray

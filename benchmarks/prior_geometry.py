@@ -2,9 +2,9 @@
 
 import numpy as np
 from scipy.spatial import ConvexHull
-from solver.scenes import ball, native, prior_of
 
-from napari_kconvex.imageops.neighbours import neighbour_steps
+from napari_kconvex.imageops import boxes
+from napari_kconvex.solver.priors import prior_class
 from napari_kconvex.solver.priors.convex import filled
 
 GRIDS = {
@@ -16,8 +16,7 @@ GRIDS = {
 
 
 def edges_on(prior, shape, pixel=(1.0, 1.0, 1.0)):
-    grid = native(shape, pixel)
-    return prior.constraints(grid, grid.box, neighbour_steps(shape, prior.wide(grid)))[0]
+    return prior.pixel_constraints(boxes.whole(shape), pixel)
 
 
 def forced_by(edges, pixel):
@@ -31,10 +30,10 @@ def directions(shape, count):
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
 
-def probes(shape, pixel, count, **prior):
+def probes(shape, pixel, count, name="hedgehog", **prior):
     """Yield what a pixel forces, its place, and every pixel's place. It lies 60 (2D) or 30 (3D) from a central seed."""
     centre = np.array(shape) // 2
-    edges = edges_on(prior_of(centre[None], **prior), shape, pixel)
+    edges = edges_on(prior_class(name)(centre[None], **prior), shape, pixel)
     places = (np.moveaxis(np.indices(shape), 0, -1) - centre) * pixel
     for direction in directions(shape, count):
         probe = centre + np.rint(direction * (60 if shape[0] == 1 else 30) / pixel).astype(int)
@@ -69,10 +68,11 @@ def star_error(shape, pixel, count=100, **prior):
 
 def hull_shortfall(shape, pixel, count=20):
     """Return, for two touching balls in each direction, the share of their hull that a convex part may leave out."""
-    centre, radius, shares = np.array(shape) // 2, shape[2] / 4.4, []
+    radius, shares = shape[2] / 4.4, []
+    places = (np.moveaxis(np.indices(shape), 0, -1) - np.array(shape) // 2) * pixel
     for direction in directions(shape, count):
-        offset = radius * direction / pixel
-        mask = filled(ball(shape, centre + offset, radius, pixel) | ball(shape, centre - offset, radius, pixel))
+        balls = [np.linalg.norm(places + way * radius * direction, axis=-1) <= radius for way in (1, -1)]
+        mask = filled(balls[0] | balls[1])
         flat = mask.squeeze()
         faces = ConvexHull(np.argwhere(flat)).equations
         rest = np.argwhere(~flat)
