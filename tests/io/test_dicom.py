@@ -24,6 +24,24 @@ def test_monochrome1_is_read_as_it_is_displayed(tmp_path):
     np.testing.assert_array_equal(kc.read(path).data, 4095 - PIXELS[0])
 
 
+def test_a_grey_palette_gives_a_grey_image(tmp_path):
+    dataset = pydicom.dcmread(write_frames(tmp_path / "a.dcm", PIXELS[0], PhotometricInterpretation="PALETTE COLOR"))
+    table = np.arange(4096, dtype="<u2")[::-1] * 16
+    for colour in ("Red", "Green", "Blue"):
+        dataset.add_new(f"{colour}PaletteColorLookupTableDescriptor", "US", [4096, 0, 16])
+        dataset.add_new(f"{colour}PaletteColorLookupTableData", "OW", table.tobytes())
+    dataset.save_as(tmp_path / "a.dcm")
+    np.testing.assert_array_equal(kc.read(tmp_path / "a.dcm").data, table[PIXELS[0]])
+
+
+def test_a_session_made_on_the_stored_values_of_monochrome1_opens_on_the_displayed_ones(tmp_path):
+    stored = (1000 * (np.hypot(*np.mgrid[-20:20, -20:20]) < 9)).astype(np.uint16) + np.arange(40, dtype=np.uint16)
+    path = write_frames(tmp_path / "a.dcm", stored, PhotometricInterpretation="MONOCHROME1")
+    (session := kc.Session(stored, {1: [[20, 20]]})).save(tmp_path / "a.kconvex")
+    reopened = kc.Session.open(tmp_path / "a.kconvex", kc.read(path))
+    np.testing.assert_array_equal(reopened.result.union, session.result.union)
+
+
 def test_a_modality_lookup_table_is_applied(tmp_path):
     table = np.arange(4096, dtype="<u2") // 3
     lut = dicom_item()
@@ -164,8 +182,8 @@ def test_two_slices_at_two_times_lack_none(tmp_path):
     assert kc.read(write_series(tmp_path, PIXELS, turned("plain"), edit=place)).data.shape == (2, 2, 5, 6)
 
 
-def region(kind, x_units, dx, dy):
-    units = {"PhysicalUnitsXDirection": x_units, "PhysicalUnitsYDirection": 3}
+def region(kind, x_units, dx, dy, right=5):
+    units = {"PhysicalUnitsXDirection": x_units, "PhysicalUnitsYDirection": 3, "RegionLocationMaxX1": right}
     return dicom_item(RegionSpatialFormat=kind, PhysicalDeltaX=dx, PhysicalDeltaY=dy, **units)
 
 
@@ -174,6 +192,7 @@ def region(kind, x_units, dx, dy):
     [
         ([region(2, 4, 0.004, 0.05), region(1, 3, 0.02, 0.03)], (0.3, 0.2), "mm"),
         ([region(1, 3, 0.02, 0.02), region(1, 3, 0.04, 0.04)], (1, 1), "pixel"),
+        ([region(1, 3, 0.02, 0.02, right=11)], (1, 1), "pixel"),
     ],
 )
 def test_ultrasound_has_the_pixel_size_on_which_its_2d_regions_agree(tmp_path, regions, spacing, units):

@@ -71,6 +71,15 @@ def test_both_matrices_are_written_back_also_by_way_of_the_native_format(tmp_pat
         np.testing.assert_allclose(written.get_qform(), source.get_qform(), atol=1e-4)
 
 
+def test_a_broken_quaternion_leaves_the_sform(tmp_path):
+    header = write_scan(tmp_path / "a.nii", QFORM, (1, 1)).header
+    header["quatern_b"] = header["quatern_c"] = 1
+    with (tmp_path / "a.nii").open("r+b") as file:
+        header["vox_offset"] = 352
+        header.write_to(file)
+    np.testing.assert_allclose(RAS @ lps_matrix(kc.read(tmp_path / "a.nii").geometry), QFORM, atol=1e-5)
+
+
 def test_itk_opens_a_tilted_ct_with_its_volume_and_its_seeds_come_back_in_place(tmp_path):
     def tilt(dataset, z):
         dataset.ImagePositionPatient = [0, z, 2 * z]
@@ -81,6 +90,9 @@ def test_itk_opens_a_tilted_ct_with_its_volume_and_its_seeds_come_back_in_place(
     np.testing.assert_array_equal(sitk.GetArrayFromImage(opened), result.labels)
     assert opened.GetSpacing() == pytest.approx((0.6, 0.8, 2))
     np.testing.assert_allclose(RAS @ nib.load(tmp_path / "a.nii.gz").affine @ [0, 0, 3, 1], [0, 3, 6, 1])
+    for name in ("a.nrrd", "a.mha"):
+        result.save(tmp_path / name)
+        assert sitk.ReadImage(tmp_path / name).TransformIndexToPhysicalPoint((0, 0, 3)) == pytest.approx((0, 3, 6))
     for like in (opened, sitk.ReadImage([str(file) for file in scan.sources])):
         save_with_itk(tmp_path / "seeds.nrrd", like)
         assert read_seeds(tmp_path / "seeds.nrrd", scan)[1].tolist() == [SEED]

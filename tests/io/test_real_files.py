@@ -1,6 +1,9 @@
 """Files as scanners and other programs wrote them, against the values that SimpleITK and their authors give."""
 
+from pathlib import Path
+
 import numpy as np
+import pydicom
 import pytest
 
 import napari_kconvex as kc
@@ -91,3 +94,10 @@ def test_imagej_results(formats):
         seeds = read_seeds(formats / "imagej-results/Results.csv", blank((1024, 1024)))
     assert set(seeds) == set(range(1, 392)) - {3, 184}
     assert seeds[2].tolist() == [[8, 388]] and seeds[4].tolist() == [[8, 126]]
+
+
+def test_dcmqis_seg_is_the_mask_that_it_was_made_from(formats):
+    scan = kc.read(formats / "dcmqi_ct/dicom")
+    found = read_labels(Path(pydicom.__file__).parent / "data/test_files/liver_1frame.dcm", scan)
+    np.testing.assert_array_equal(found[0], read_labels(formats / "dcmqi_ct/liver_seg.nrrd", scan)[0])
+    assert not found[1:].any()

@@ -31,6 +31,7 @@ _PIXEL_SIZES = (
     ("", "ImagePlanePixelSpacing"),
     ("", "NominalScannedPixelSpacing"),
 )
+_TIMED = ("FrameTime", "FrameTimeVector", "TimeSliceVector", "TimeSlotVector", "PhaseVector")
 _REGION_2D, _REGION_IN_CM = 1, 3
 
 
@@ -145,12 +146,16 @@ class Frame:
 
 
 def _ultrasound_pixel_size(header: pydicom.Dataset) -> tuple[float, ...]:
-    """Return the pixel size on which the 2D regions agree. Doppler and M-mode traces have time as an axis."""
+    """Return the pixel size on which the 2D regions agree. Doppler and M-mode traces have time as an axis.
+
+    A region that is wider than the image shows that the image was shrunk since, so that its scale no longer holds.
+    """
     sizes = [
         (abs(10 * region.PhysicalDeltaY), abs(10 * region.PhysicalDeltaX))
         for region in header.get("SequenceOfUltrasoundRegions") or []
         if region.get("RegionSpatialFormat", _REGION_2D) == _REGION_2D
         and region.get("PhysicalUnitsXDirection") == region.get("PhysicalUnitsYDirection") == _REGION_IN_CM
+        and region.get("RegionLocationMaxX1", 0) <= header.Columns
     ]
     return sizes[0] if sizes and np.allclose(sizes, sizes[0], rtol=1e-3, atol=0) else ()
 
@@ -189,8 +194,8 @@ def _depths(frames: list[Frame]) -> Any:
     if header.get("Modality") == "OPT" or header.get("SOPClassUID") == uid.OphthalmicTomographyImageStorage:
         is_volume = len(lines := _scan_lines(frames)) < 2 or lines[0] != lines[1]
     else:
-        is_timed = "FrameTime" in header or "FrameTimeVector" in header or header.get("Modality") == "NM"
-        is_timed = is_timed or (first.position.size and "PerFrameFunctionalGroupsSequence" in header)
+        is_timed = any(keyword in header for keyword in _TIMED)
+        is_timed = is_timed or (first.position.size > 0 and "PerFrameFunctionalGroupsSequence" in header)
         is_volume = bool(first.measure("SpacingBetweenSlices")) and not is_timed
     return np.arange(len(frames)) * (first.stated_step or 1) if is_volume else None
 

@@ -8,7 +8,7 @@ from pydicom import uid
 from pydicom.pixels import apply_color_lut, apply_modality_lut, get_decoder
 
 from napari_kconvex.io.formats.dicom_frames import Frame
-from napari_kconvex.io.formats.display import inverted
+from napari_kconvex.io.formats.display import inverted, with_palette
 from napari_kconvex.io.formats.stored import rescaled
 
 _JPEG = (uid.JPEGLossless, uid.JPEGLosslessSV1, uid.JPEGExtended12Bit)
@@ -27,8 +27,10 @@ def stored_values(dataset: pydicom.Dataset) -> np.ndarray:
 def displayed(frame: Frame, stored: np.ndarray) -> np.ndarray:
     """Return a frame of the `stored` values in its modality's units, such as HU, with the highest as white."""
     header, pixels = frame.header, stored[frame.index][frame.tile or ...]
-    if header.PhotometricInterpretation == "PALETTE COLOR":
-        return apply_color_lut(pixels, header)
+    if header.PhotometricInterpretation == "PALETTE COLOR" and pixels.itemsize <= 2:
+        indices = np.arange(2 ** (8 * pixels.itemsize), dtype=f"u{pixels.itemsize}")
+        palette = apply_color_lut(indices.view(pixels.dtype), header)[:, :3]
+        return with_palette(pixels.view(indices.dtype), palette)
     is_inverted = header.PhotometricInterpretation == "MONOCHROME1" or header.get("PresentationLUTShape") == "INVERSE"
     if header.get("ModalityLUTSequence"):
         pixels = apply_modality_lut(pixels, header)

@@ -55,9 +55,15 @@ def _read(path: Path) -> Stored:
 def _geometry(header: Any, ndim: int) -> Geometry:
     """Place the image by one of the header's two matrices, and keep both for writing."""
     units = _UNITS.get(int(header["xyzt_units"]) % 8, "mm")
-    (qform, qcode), (sform, scode) = header.get_qform(coded=True), header.get_sform(coded=True)
+    sform, scode = header.get_sform(coded=True)
     if scode and not abs(np.linalg.det(sform)) > 0:
         sform, scode = None, 0
+    try:
+        qform, qcode = header.get_qform(coded=True)
+    except ValueError:  # its quaternion is no rotation
+        if not scode:
+            raise
+        qform, qcode = None, 0
     if not (qcode or scode):
         unplaced = geometry_from(np.diag([*header["pixdim"][1:4], 1.0]), ndim, units)
         return replace(unplaced, origin=None, direction=None, xforms=((0, _IDENTITY),) * 2)
