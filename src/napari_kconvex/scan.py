@@ -8,6 +8,14 @@ import numpy as np
 Xform = tuple[int, tuple[float, ...]]
 """A NIfTI qform or sform: its code, and the row-major 4 x 4 matrix from the image's LPS millimetres to its own."""
 
+MAX_UNNAMED_CHANNELS, MIN_PICTURE_SIDE = 4, 31
+
+
+def is_channel_like(shape: tuple[int, ...], axis: int) -> bool:
+    """Whether the first (0) or last (-1) axis of an array is so short beside its planes that it may hold channels."""
+    plane = shape[-2:] if axis == 0 else shape[-3:-1]
+    return len(shape) > 2 and 2 <= shape[axis] <= MAX_UNNAMED_CHANNELS and min(plane) >= MIN_PICTURE_SIDE
+
 
 @dataclass(frozen=True)
 class Geometry:

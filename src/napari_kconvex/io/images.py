@@ -16,7 +16,7 @@ from napari_kconvex.io.failures import PathLike, as_path, reading
 from napari_kconvex.io.formats.stored import Series, Stored, size_text
 from napari_kconvex.io.names import ending, stem
 from napari_kconvex.io.space import corrected, factor, is_length, unit_name
-from napari_kconvex.scan import Geometry, Scan
+from napari_kconvex.scan import Geometry, Scan, is_channel_like
 
 __all__ = ["IMAGE_SUFFIXES", "is_image", "list_series", "read", "stem", "time_point", "time_points"]
 
@@ -24,7 +24,8 @@ _FORMATS = {
     **dict.fromkeys([".nii", ".nii.gz"], "nifti"),
     **dict.fromkeys([".nrrd", ".nhdr"], "nrrd"),
     **dict.fromkeys([".mha", ".mhd"], "metaimage"),
-    **dict.fromkeys([".tif", ".tiff", ".btf"], "tiff"),
+    **dict.fromkeys([".tif", ".tiff", ".btf", ".lsm", ".svs"], "tiff"),
+    **dict.fromkeys([".czi", ".nd2", ".lif"], "vendors"),
     **dict.fromkeys([".png", ".jpg", ".jpeg"], "pictures"),
     **dict.fromkeys([".dcm", ".ima"], "dicom"),
     ".zarr": "ome_zarr",
@@ -34,6 +35,7 @@ _CALLED = {
     "nrrd": "NRRD",
     "metaimage": "MetaImage",
     "tiff": "TIFF",
+    "vendors": "CZI, ND2 or LIF",
     "pictures": "PNG or JPEG",
     "dicom": "DICOM",
     "ome_zarr": "OME-Zarr",
@@ -54,11 +56,13 @@ def read(
     Parameters
     ----------
     path
-        NIfTI, NRRD, MetaImage, TIFF, OME-TIFF, OME-Zarr, PNG, JPEG, a DICOM file, or a folder of DICOM slices.
+        NIfTI, NRRD, MetaImage, TIFF, OME-TIFF, LSM, SVS, OME-Zarr, PNG, JPEG, a DICOM file, or a folder of DICOM
+        slices. With the extra `bioio`, also CZI, ND2 and LIF.
     series
         Which image of several: its number from 1, or its name. Without it, several are an error that lists them.
     spacing, units
-        Replace what the file states. `units` alone converts the file's spacing, if both are lengths.
+        Replace what the file states. `units` alone converts the file's spacing, if both are lengths. A stack whose
+        file has a pixel size but no step between its slices needs `spacing`.
     channel_axis
         Which axis of the array, as it is read without this, holds channels.
 
@@ -68,7 +72,40 @@ def read(
         Its axes are (time, channel, z, y, x), or (time, z, y, x, colour), less those that it lacks.
         The pixels of OME-Zarr and of a huge TIFF are a dask array.
     """
-    return with_scale(as_scan(open_stored(path, series), channel_axis), spacing, units)
+    stored = open_stored(path, series)
+    scan = as_scan(stored, channel_axis)
+    if channel_axis is None and np.size(spacing) != 3 and _may_be_channels(stored):
+        raise InputError(
+            f"{path} has {scan.shape[0]} planes and does not say whether they are channels or slices; for channels "
+            "pass --channel-axis 0 (channel_axis= in Python), and for slices three steps as --spacing (spacing=)."
+        )
+    if lacks_z_step(stored, scan):
+        in_plane = stored.geometry
+        if spacing is None:
+            height, width = np.multiply(in_plane.spacing, factor(in_plane.units, units or ""))
+            raise InputError(
+                f"{path} states a pixel size but no step between its slices, so volumes would be wrong; give it with "
+                f"--spacing Z {height:.9g} {width:.9g} (spacing= in Python), in {units or in_plane.units}. "
+                "ImageJ leaves out a step of 1."
+            )
+        step = with_scale(scan, spacing, units).spacing[0] * factor(units or "", in_plane.units)
+        scan = as_scan(with_z_step(stored, step), channel_axis)
+    return with_scale(scan, spacing, units)
+
+
+def lacks_z_step(stored: Stored, scan: Scan) -> bool:
+    """Whether `scan`, made from `stored`, is a volume whose file has a physical size for y and x only."""
+    return len(scan.shape) == 3 and len(stored.geometry.spacing) == 2 and is_length(stored.geometry.units)
+
+
+def with_z_step(stored: Stored, step: float) -> Stored:
+    """Return `stored` with the step between slices that its file lacks, in the file's units."""
+    return replace(stored, geometry=replace(stored.geometry, spacing=(step, *stored.geometry.spacing)))
+
+
+def _may_be_channels(stored: Stored) -> bool:
+    """Whether the file has a few planes along an axis that it neither names nor gives a step."""
+    return stored.axes == "QYX" and len(stored.geometry.spacing) == 2 and is_channel_like(stored.data.shape, 0)
 
 
 def list_series(path: PathLike) -> list[str]:
@@ -136,7 +173,7 @@ def find_series(path: PathLike, *, as_labels: bool = False) -> list[Series]:
     if name is None:
         raise InputError(f"{path} is of no known image format; those are DICOM and {', '.join(IMAGE_SUFFIXES)}.")
     with reading(path, _CALLED[name]):
-        options = {"as_labels": as_labels} if name == "pictures" else {}
+        options = {"as_labels": as_labels} if name in ("pictures", "tiff") else {}
         return import_module(f"{__package__}.formats.{name}").series(path, **options)
 
 
@@ -191,8 +228,14 @@ def _as_written(stored: Stored) -> Stored:
 
 
 def as_scan(stored: Stored, channel_axis: int | None = None) -> Scan:
-    """Put the axes into the standard order. One axis that the file does not name is z."""
-    lone = [size == 1 and axis not in "ZYX" for axis, size in zip(stored.axes, stored.data.shape, strict=True)]
+    """Put the axes into the standard order. One axis that the file does not name is z.
+
+    A volume whose file lacks the step between slices is measured in pixels.
+    """
+    if stored.axes == "QYX" and len(stored.geometry.spacing) == 2 and is_channel_like(stored.data.shape, -1):
+        stored = replace(stored, axes="YXS")
+    spatial_axes = "ZYX"[-len(stored.geometry.spacing) :] if stored.record is None else "ZYX"
+    lone = [size == 1 and axis not in spatial_axes for axis, size in zip(stored.axes, stored.data.shape, strict=True)]
     data = stored.data[tuple(0 if dropped else slice(None) for dropped in lone)] if any(lone) else stored.data
     axes = [axis for axis, dropped in zip(stored.axes, lone, strict=True) if not dropped]
     if "S" in axes[:-1] and "C" not in axes:
@@ -214,6 +257,8 @@ def as_scan(stored: Stored, channel_axis: int | None = None) -> Scan:
     steps = stored.geometry.spacing
     geometry = replace(stored.geometry, spacing=(steps[-1], *steps)[-2 - ("Z" in axes) :])
     channel, time = (next((at for at, axis in enumerate(axes) if axis in kind), None) for kind in ("CS", "T"))
+    if "Z" in axes and len(steps) == 2 and is_length(geometry.units):
+        geometry = Geometry((1.0,) * 3)
     is_named = channel is not None and len(stored.channel_names) == data.shape[channel] and any(stored.channel_names)
     return Scan(data, geometry, channel, time, stored.sources, stored.channel_names if is_named else ())
 

@@ -12,7 +12,7 @@ from napari_kconvex.imageops import boxes
 from napari_kconvex.io import images
 from napari_kconvex.io.failures import PathLike, as_path
 from napari_kconvex.io.formats.stored import Stored, require_room, size_text
-from napari_kconvex.io.space import affine_of, factor, in_space_of, require_same_space, transformed, versions
+from napari_kconvex.io.space import affine_of, factor, in_space_of, is_length, require_same_space, transformed, versions
 from napari_kconvex.scan import Geometry, Scan
 
 MAX_COLOURS = 4096
@@ -102,7 +102,7 @@ def grid_mapping(path: Path, labels: Grid, like: Grid) -> np.ndarray | None:
     """Return the matrix from (z, y, x) indices of `labels` to those of `like`, or None if pixel goes to pixel."""
     require_same_space(path, labels.geometry.frame_of_reference, like.geometry)
     same_shape = (1, *labels.shape)[-3:] == (1, *like.shape)[-3:]
-    if not (_has_position(labels.geometry, same_shape) and like.geometry.origin is not None):
+    if not (_has_position(labels.geometry, same_shape) and _share_frame(labels.geometry, like.geometry, same_shape)):
         if same_shape:
             return None
         turned = " Its axes seem to be in another order." if sorted(labels.shape) == sorted(like.shape) else ""
@@ -147,8 +147,17 @@ def _has_position(geometry: Geometry, same_shape: bool) -> bool:
     """A header left at its defaults, on an array of the image's shape, was never meant as a position."""
     if geometry.origin is None:
         return False
+    if geometry.direction is None and not any(geometry.origin):  # OME-Zarr without a translation
+        return not same_shape and is_length(geometry.units)
     affine = affine_of(geometry)
     return not (same_shape and any(np.array_equal(affine, np.diag([sign, sign, 1, 1])) for sign in (1, -1)))
+
+
+def _share_frame(labels: Geometry, image: Geometry, same_shape: bool) -> bool:
+    """Whether positions can be compared. One on a microscope's stage says nothing of one in a patient."""
+    if image.origin is None or (same_shape and (labels.direction is None) != (image.direction is None)):
+        return False
+    return labels.direction is not None or is_length(image.units) or not is_length(labels.units)
 
 
 def _differ_only_in_spacing(a: Geometry, b: Geometry) -> bool:

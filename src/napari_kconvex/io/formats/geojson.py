@@ -10,6 +10,8 @@ from napari_kconvex.results.segmentation import Segmentation
 
 
 def write(path: Path, result: Segmentation) -> None:
+    colours = {part.object: colour_bytes(part) for part in reversed(result.parts)}
+    classes = {name: {"classification": {"name": name, "color": colour}} for name, colour in colours.items()}
     features = [
         {
             "type": "Feature",
@@ -19,7 +21,7 @@ def write(path: Path, result: Segmentation) -> None:
                 "name": part.title,
                 "color": colour_bytes(part),
                 "measurements": {"id": part.id},
-                **({} if result.kind == "cells" else {"classification": {"name": part.object}}),
+                **({} if result.kind == "cells" else classes[part.object]),
             },
         }
         for part in result.parts

@@ -7,6 +7,7 @@ from PIL import Image, JpegImagePlugin, PngImagePlugin
 
 from napari_kconvex.errors import InputError
 from napari_kconvex.io import records
+from napari_kconvex.io.formats.display import with_palette
 from napari_kconvex.io.formats.stored import Series, Stored, require_room
 from napari_kconvex.scan import Geometry
 
@@ -31,9 +32,10 @@ def _read(path: Path, as_labels: bool) -> Stored:
             import imagecodecs  # Pillow would keep only the upper 8 bits
 
             data = imagecodecs.png_decode(path.read_bytes())
-        elif picture.mode == "CMYK" or (picture.mode == "P" and not as_labels):
-            picture.info.pop("transparency", None)
+        elif picture.mode == "CMYK":
             data = np.array(picture.convert("RGB"))
+        elif picture.mode == "P" and not as_labels:
+            data = with_palette(np.array(picture), _palette(picture))
         else:
             data = np.array(picture.convert("L") if picture.mode == "1" and not as_labels else picture)
     if data.ndim == 3 and data.shape[-1] in (2, 4):
@@ -43,6 +45,11 @@ def _read(path: Path, as_labels: bool) -> Stored:
     is_as_written = record is not None and set(data.shape) <= set(record.get("sizes", ()))
     geometry = records.recorded_geometry(record) if record and is_as_written else Geometry((1.0, 1.0))
     return Stored(data, "YXS"[: data.ndim], geometry, (path,), record)
+
+
+def _palette(picture: Image.Image) -> np.ndarray:
+    colours = np.array(picture.getpalette(), np.uint8).reshape(-1, 3)
+    return np.pad(colours, [(0, 256 - len(colours)), (0, 0)])
 
 
 def write(path: Path, pixels: np.ndarray, axes: str, geometry: Geometry, record: records.Record) -> None:

@@ -11,6 +11,7 @@ import numpy as np
 from napari_kconvex.errors import require_memory
 from napari_kconvex.io.failures import reading
 from napari_kconvex.io.records import Record
+from napari_kconvex.io.space import factor, is_length, unit_name
 from napari_kconvex.scan import Geometry
 
 
@@ -52,6 +53,19 @@ class Series:
 
 def size_text(shape: Sequence[int]) -> str:
     return " x ".join(map(str, shape))
+
+
+def stated_geometry(sizes: Sequence[tuple[float | None, str]]) -> Geometry:
+    """Return the geometry for sizes along z, y and x, each with its unit, and None or 0 where the file has none.
+
+    Pixels with a width but no height are square. A step between slices is never made up.
+    """
+    units = unit_name(sizes[-1][1])
+    depth, height, width = (size * factor(unit, units) if size and 0 < size < math.inf else 0 for size, unit in sizes)
+    if not width:
+        return Geometry((1.0, 1.0))
+    has_depth = depth and is_length(sizes[0][1]) == is_length(units)
+    return Geometry((depth, height or width, width)[0 if has_depth else 1 :], units)
 
 
 def require_room(path: Path, shape: Sequence[int], itemsize: float) -> None:

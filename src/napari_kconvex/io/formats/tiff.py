@@ -1,4 +1,4 @@
-"""TIFF, ImageJ hyperstacks and OME-TIFF through tifffile."""
+"""TIFF through tifffile, with its dialects: ImageJ, OME-TIFF, Zeiss LSM and Aperio SVS."""
 
 import logging
 import math
@@ -14,18 +14,17 @@ from xml.etree import ElementTree
 import numpy as np
 import tifffile
 
+from napari_kconvex.errors import InputError
 from napari_kconvex.io import records
 from napari_kconvex.io.failures import reading
+from napari_kconvex.io.formats import tiff_metadata
 from napari_kconvex.io.formats.stored import Series, Stored, Window, require_room, size_text
 from napari_kconvex.io.names import ending
-from napari_kconvex.io.space import factor, is_length, unit_name
+from napari_kconvex.io.space import is_length, unit_name
 from napari_kconvex.scan import Geometry
 
 LAZY_IF_TILED, LAZY = 2**28, 2**30
 """The sizes in bytes above which pixels are read only when they are used."""
-
-_COARSEST_MICROSCOPE = 20.0
-"""A plain TIFF whose resolution gives larger pixels, in micrometres, states a print size and no measurement."""
 
 TILE = 1024
 _OME_UNITS = {"um": "\u00b5m", "angstrom": "\u00c5", "inch": "in"}
@@ -33,75 +32,144 @@ _OME_UNITS = {"um": "\u00b5m", "angstrom": "\u00c5", "inch": "in"}
 
 @contextmanager
 def _opened(path: Path) -> Iterator[tifffile.TiffFile]:
-    """Open a file, and fail on damage that tifffile would only log before it returns the pages that it has."""
-    thread, faults = threading.get_ident(), []
+    """Open a file under its OME metadata, wherever that is kept. tifffile's log is muted, as faults are raised here."""
+    thread = threading.get_ident()
 
-    def noted(entry: logging.LogRecord) -> bool:
-        message = entry.getMessage()
-        if entry.thread == thread and re.search(r"page offset|corrupted|missing \d+ frames|failed to re", message):
-            faults.append(re.sub(r"^<.*?> ", "", message).partition(". ")[0])
+    def is_of_another_thread(entry: logging.LogRecord) -> bool:
         return entry.thread != thread
 
-    tifffile.logger().addFilter(noted)
+    tifffile.logger().addFilter(is_of_another_thread)
     try:
         # Micro-Manager's own index would fold the stage positions into one series.
         with tifffile.TiffFile(path, is_mmstack=False) as file:
-            if not file.series or faults:
-                raise ValueError(faults[0] if faults else "it holds no image")
+            companion = _companion(path, file)
+            if companion is None:
+                yield file
+                return
+        is_xml = not ending(companion, (".tif", ".tiff", ".btf"))
+        xml = companion.read_text("utf-8-sig") if is_xml else None
+        with tifffile.TiffFile(path if is_xml else companion, omexml=xml, is_mmstack=False) as file:
             yield file
-        if faults:
-            raise ValueError(faults[0])
     finally:
-        tifffile.logger().removeFilter(noted)
+        tifffile.logger().removeFilter(is_of_another_thread)
 
 
-def series(path: Path) -> list[Series]:
+def _companion(path: Path, file: tifffile.TiffFile) -> Path | None:
+    """Return the file that holds the metadata of a `BinaryOnly` OME-TIFF."""
+    xml = (file.pages and file.pages.first.is_ome and file.pages.first.description) or ""
+    pointer = ElementTree.fromstring(xml).find("{*}BinaryOnly") if "BinaryOnly" in xml else None
+    if pointer is None:
+        return None
+    companion = path.parent / pointer.attrib["MetadataFile"]
+    if not companion.is_file():
+        raise InputError(f"{path} keeps its axes and pixel size in {companion.name}; put that file beside it.")
+    return companion
+
+
+def _require_whole(file: tifffile.TiffFile) -> None:
+    """Refuse a damaged file, of which tifffile would return the pages that it finds, or zeros."""
+    if not file.series:
+        raise ValueError("it holds no image")
+    first, imagej = file.series[0], file.imagej_metadata or {}
+    if first.kind == "generic" and imagej.get("images", 1) > len(file.pages):
+        raise ValueError(f"it holds fewer than the {imagej['images']} planes that its header announces")
+    if first.kind == "generic" and file.is_ome and len(file.pages) > 1:
+        raise ValueError("its OME metadata does not describe its planes")
+    if first.kind != "imagej" or first.dataoffset is None:  # ImageJ reads a contiguous stack from its first page
+        file.filehandle.seek(file.pages.next_page_offset or 0)
+        if file.filehandle.read(file.tiff.offsetsize) != bytes(file.tiff.offsetsize):
+            raise ValueError(f"its list of pages breaks off after page {len(file.pages)}")
+
+
+def series(path: Path, *, as_labels: bool = False) -> list[Series]:
+    """List the images in a file. With `as_labels` they are read as the stored numbers, not as they are displayed."""
     with _opened(path) as file:
+        _require_whole(file)
         alike = {(one.shape, one.dtype) for one in file.series}
-        if not file.is_ome and len(file.series) > 1 and len(alike) == 1 and file.series[0].axes in ("YX", "YXS"):
-            return [Series((), path.name, partial(_read_pages, path))]
+        is_plain = file.series[0].kind in ("shaped", "generic") and file.series[0].axes in ("YX", "YXS")
+        if is_plain and len(file.series) > 1 and len(alike) == 1:
+            return [Series((), path.name, partial(_read_pages, path, as_labels))]
         return [
-            Series((one.name,), f"{one.name} {size_text(one.shape)} ({one.axes})".strip(), partial(_read, path, at))
+            Series(
+                (one.name,),
+                f"{one.name} {size_text(one.shape)} ({one.axes})".strip(),
+                partial(_read, path, at, as_labels),
+            )
             for at, one in enumerate(file.series)
             if not (at and (one.keyframe.is_reduced or one.name.lower() in ("thumbnail", "label", "macro")))
         ]
 
 
 def says_more_than_pixels(path: Path) -> bool:
-    """Whether the file has a pixel size, channels or times to be named, or a result in it."""
+    """Whether the file has a pixel size, channels, times, a result, or values that are not shown as they are stored."""
     with reading(path, "TIFF"), _opened(path) as file:
-        geometry, record = _calibration(file, 0)
-        has_axes = file.is_ome or (file.is_imagej and not {"C", "T"}.isdisjoint(file.series[0].axes))
-        return has_axes or record is not None or geometry != Geometry((1.0,) * 3)
+        _require_whole(file)
+        first, header = file.series[0], tiff_metadata.header(file, 0)
+        return (
+            first.kind in ("ome", "lsm", "svs")
+            or (file.is_imagej and not {"C", "T"}.isdisjoint(first.axes))
+            or header.record is not None
+            or header.geometry.units != "pixel"
+            or set(header.geometry.spacing) != {1}
+            or tiff_metadata.value_map(file, first.keyframe, as_labels=False) is not None
+            or (first.axes[-1] == "S" and first.shape[-1] > 3 and not _declares_alpha(first.keyframe))
+        )
 
 
-def _read_pages(path: Path) -> Stored:
+def _read_pages(path: Path, as_labels: bool) -> Stored:
     """Read a stack that was saved slice by slice, each as a series of its own."""
     with _opened(path) as file:
         first = file.series[0]
         require_room(path, (len(file.series), *first.shape), 2 * first.dtype.itemsize)
         data = np.stack([one.asarray() for one in file.series])
-        return Stored(data, "Q" + first.axes, _calibration(file, 0)[0], (path,))
+        (data,), axes = _interpreted(file, first.keyframe, [data], "Q" + first.axes, as_labels)
+        return Stored(data, axes, tiff_metadata.header(file, 0).geometry, (path,))
 
 
-def _read(path: Path, at: int) -> Stored:
+def _read(path: Path, at: int, as_labels: bool) -> Stored:
     with _opened(path) as file:
-        one = file.series[at]
-        geometry, record = _calibration(file, at)
+        one, header = file.series[at], tiff_metadata.header(file, at)
         is_large = one.nbytes > (LAZY_IF_TILED if one.keyframe.is_tiled else LAZY)
         if not is_large:
             require_room(path, one.shape, one.dtype.itemsize)
         sources = _whole_files(one)
-        if is_large:
-            data, *coarser = (_lazy(path, at, number, level) for number, level in enumerate(one.levels))
-        else:
-            data, coarser = one.asarray(), []
-        if data.shape != one.shape:
+        if file.is_ome:
+            with tifffile.TiffFile(path, is_mmstack=False) as named:
+                sources |= {companion.resolve()} if (companion := _companion(path, named)) else set()
+        levels = [_lazy(path, at, *level) for level in enumerate(one.levels)] if is_large else [one.asarray()]
+        if levels[0].shape != one.shape:
             raise ValueError("it holds fewer pixels than its header announces")
         axes = re.sub("[^TZCSYX]", "Q", one.axes)
-        if axes[-1] == "S" and one.keyframe.extrasamples[-1:] in ((1,), (2,)):
-            data, *coarser = (level[..., :-1] for level in (data, *coarser))
-        return Stored(data, axes, geometry, (path, *sorted(sources - {path.resolve()})), record, tuple(coarser))
+        (data, *coarser), axes = _interpreted(file, one.keyframe, levels, axes, as_labels)
+        files = (path, *sorted(sources - {path.resolve()}))
+        return Stored(data, axes, header.geometry, files, header.record, tuple(coarser), header.channel_names)
+
+
+def _interpreted(
+    file: tifffile.TiffFile, page: Any, levels: list[Any], axes: str, as_labels: bool
+) -> tuple[list[Any], str]:
+    """Return the levels of a pyramid with the values that they stand for and without transparency, and their axes."""
+    if axes[-1] == "S" and page.extrasamples[-1:] in ((1,), (2,)):
+        if as_labels or _declares_alpha(page) or _is_opacity(levels[-1][..., -1]):
+            levels = [level[..., :-1] for level in levels]
+        elif page.dtype == np.uint8 and "C" not in axes:
+            axes = axes[:-1] + "C"  # four 8-bit samples would be shown as colour and opacity
+    if (convert := tiff_metadata.value_map(file, page, as_labels=as_labels)) is not None:
+        levels = [convert(level) for level in levels]
+    return levels, axes + "S" * (levels[0].ndim - len(axes))
+
+
+def _declares_alpha(page: Any) -> bool:
+    """Whether a picture's last sample is meant as opacity. tifffile calls the last of any four channels so."""
+    return page.dtype == np.uint8 and page.extrasamples[-1:] in ((1,), (2,)) and page.software != "tifffile.py"
+
+
+def _is_opacity(sample: Any) -> bool:
+    """Whether a sample is opaque in most places, as no stain is. Of a lazy image only the middle is read."""
+    if not isinstance(sample, np.ndarray):
+        sample = np.asarray(sample.blocks[tuple(count // 2 for count in sample.numblocks)])
+    opaque = np.iinfo(sample.dtype).max if sample.dtype.kind in "iu" else 1
+    return bool((sample == opaque).mean() > 0.5)
 
 
 def _whole_files(one: Any) -> set[Path]:
@@ -111,7 +179,9 @@ def _whole_files(one: Any) -> set[Path]:
         if one.dataoffset + one.nbytes > first.parent.filehandle.size:
             raise ValueError(f"it ends before the last of its {size_text(one.shape)} pixels")
         return files
-    for page in filter(None, one):
+    for page in one:
+        if page is None:
+            raise ValueError("some of its planes are missing, or the files that hold them")
         ends = [start + size for start, size in zip(page.dataoffsets, page.databytecounts, strict=True)]
         too_few = first.compression == 1 and all(page.databytecounts) and sum(page.databytecounts) < first.size // 8
         if max(ends) > page.parent.filehandle.size or len(ends) < math.prod(first.chunked) or too_few:
@@ -139,36 +209,10 @@ def _mapped(path: Path, offset: int, shape: tuple[int, ...], dtype: np.dtype, in
 
 def _decoded(path: Path, at: int, level: int, index: Any) -> np.ndarray:
     """The file is opened anew, so that the lazy array holds no handle and can be sent to another process."""
-    return tifffile.imread(path, series=at, level=level, selection=index, is_mmstack=False)
+    import zarr
 
-
-def _calibration(file: tifffile.TiffFile, at: int) -> tuple[Geometry, records.Record | None]:
-    if file.series[at].kind == "ome":
-        image = ElementTree.fromstring(file.ome_metadata or "").findall("{*}Image[{*}Pixels]")[at]
-        stated = image.findall("{*}Pixels")[0].attrib
-        sizes = [
-            (float(stated.get(f"PhysicalSize{axis}", 0)), stated.get(f"PhysicalSize{axis}Unit", "um")) for axis in "ZYX"
-        ]
-        return _geometry(sizes), records.from_text(image.findtext("{*}Description"))
-    page, imagej = file.series[at].keyframe, file.imagej_metadata or {}
-    width, height = (1 / count if count else 0 for count in page.resolution)
-    if "unit" in imagej:
-        unit = str(imagej["unit"])
-        sizes = [(abs(float(imagej.get("spacing", 1))), imagej.get("zunit", unit)), (height, imagej.get("yunit", unit))]
-        geometry = _geometry([*sizes, (width, unit)])
-    else:
-        scale = {2: 25400.0, 3: 1e4, 4: 1e3, 5: 1.0}.get(page.resolutionunit, 0)
-        scale *= width * scale < _COARSEST_MICROSCOPE
-        geometry = _geometry([(float(imagej.get("spacing", 0)), "um"), (height * scale, "um"), (width * scale, "um")])
-    return geometry, records.from_text(str(imagej.get("Info", "")))
-
-
-def _geometry(sizes: list[tuple[float, str]]) -> Geometry:
-    """Return the geometry for sizes along z, y and x, each with its unit. A size that is 0 is taken from x."""
-    width, units = sizes[-1][0], unit_name(sizes[-1][1])
-    if not 0 < width < math.inf:
-        return Geometry((1.0,) * 3)
-    return Geometry(tuple(size * factor(unit, units) if 0 < size < math.inf else width for size, unit in sizes), units)
+    with _opened(path) as file, file.series[at].aszarr(level=level) as store:
+        return zarr.open_array(store, mode="r")[index]
 
 
 def write(path: Path, pixels: np.ndarray, axes: str, geometry: Geometry, record: records.Record) -> None:
