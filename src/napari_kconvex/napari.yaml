@@ -58,7 +58,8 @@ contributions:
     - command: napari-kconvex.read
       accepts_directories: true
       filename_patterns:
-        ["*.nii", "*.nii.gz", "*.nrrd", "*.nhdr", "*.mha", "*.mhd", "*.dcm", "*.ima", "*.tif", "*.tiff", "*.btf", "*.zarr"]
+        ["*.nii", "*.nii.gz", "*.nrrd", "*.nhdr", "*.mha", "*.mhd", "*.dcm", "*.ima", "*.tif", "*.tiff", "*.btf", "*.zarr",
+         "*.lsm", "*.svs", "*.czi", "*.nd2", "*.lif"]
     - command: napari-kconvex.read_plain
       accepts_directories: true
       filename_patterns: ["*.tif", "*.tiff", "*.btf"]

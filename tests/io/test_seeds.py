@@ -12,9 +12,9 @@ from roifile import ROI_TYPE, ImagejRoi
 from skimage.measure import points_in_poly
 
 import napari_kconvex as kc
+from napari_kconvex.imageops.rasterise import within
 from napari_kconvex.io.labels import read_labels
 from napari_kconvex.io.seeds import read_background, read_seeds
-from napari_kconvex.io.seeds.marks import within
 from napari_kconvex.scan import Geometry, Scan
 
 FLAT = Scan(np.zeros((40, 2000)), Geometry((1.0, 1.0)))

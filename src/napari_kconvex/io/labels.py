@@ -13,6 +13,7 @@ from napari_kconvex.io import images
 from napari_kconvex.io.failures import PathLike, as_path
 from napari_kconvex.io.formats.stored import Stored, require_room, size_text
 from napari_kconvex.io.space import affine_of, factor, in_space_of, is_length, require_same_space, transformed, versions
+from napari_kconvex.io.strokes import smoothed_strokes
 from napari_kconvex.scan import Geometry, Scan
 
 MAX_COLOURS = 4096
@@ -65,6 +66,9 @@ def label_scan(stored: Stored, like: Grid | None = None, time: int | None = None
     if not isinstance(scan.data, np.ndarray):
         require_room(path, scan.data.shape, 2 * scan.data.dtype.itemsize)
     data = scan.channels()
+    is_picture = data.dtype == np.uint8 and data.ndim == 3 and stored.axes in ("YX", "YXS") and len(data) in (1, 3)
+    if is_picture and stored.record is None and (strokes := smoothed_strokes(np.moveaxis(data, 0, -1))) is not None:
+        return Scan(strokes, scan.geometry)
     if len(data) > 1 and not (data == data[0]).all():
         if len(data) != 3 or data.dtype != np.uint8 or scan.channel_axis != len(scan.shape):
             raise InputError(

@@ -3,7 +3,7 @@
 import csv
 import re
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -34,6 +34,8 @@ class Table:
     ----------
     columns
         The names, in lower case.
+    headings
+        The names as they are written, with any white space.
     lines
         The line of the file on which each row ends.
     """
@@ -43,6 +45,7 @@ class Table:
     rows: list[list[str]]
     lines: list[int]
     separator: str
+    headings: list[str]
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -54,7 +57,7 @@ class Table:
         """Return the rows at which `keep` is true."""
         kept = [at for at, wanted in enumerate(keep) if wanted]
         rows, lines = [self.rows[at] for at in kept], [self.lines[at] for at in kept]
-        return Table(self.path, self.columns, rows, lines, self.separator)
+        return replace(self, rows=rows, lines=lines)
 
     def text(self, column: str) -> list[str]:
         if (count := self.columns.count(column)) != 1:
@@ -157,7 +160,8 @@ def _parsed(path: Path, text: list[str], start: int, separator: str) -> Table:
             raise InputError(f"{path}: a quotation mark above line {line} is never closed; close or remove it.")
         rows.append((row + [""] * len(columns))[: len(columns)])
         lines.append(line)
-    return Table(path, columns, rows, lines, separator)
+    headings = next(csv.reader(text[start:], delimiter=separator))
+    return Table(path, columns, rows, lines, separator, headings if len(headings) == len(columns) else columns)
 
 
 def write_table(

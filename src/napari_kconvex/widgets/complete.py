@@ -10,13 +10,14 @@ from magicgui.widgets import CheckBox, Container, LineEdit, TextEdit
 from napari.layers import Image, Labels, Shapes
 
 from napari_kconvex.errors import InputError
+from napari_kconvex.imageops.rasterise import nearest
 from napari_kconvex.io.trees import read_classes
 from napari_kconvex.progress import Progress, within
 from napari_kconvex.results.completion import Completions
 from napari_kconvex.widgets import dialogs
 from napari_kconvex.widgets.clicks import on_click, only_looking
 from napari_kconvex.widgets.complete_layers import completion_layers, middle_of, names_layer, shapes_layer
-from napari_kconvex.widgets.drawings import Link, drawn_mask, mapped, nearest
+from napari_kconvex.widgets.drawings import Link, drawn_mask, mapped
 from napari_kconvex.widgets.forms import Fold, Text, button, column, layer_choice, row
 from napari_kconvex.widgets.jobs import JobBar
 from napari_kconvex.widgets.outputs import OutputLayers

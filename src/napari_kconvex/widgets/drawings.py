@@ -1,14 +1,14 @@
 """Read what is drawn on a Labels, Points or Shapes layer as pixels of a scan."""
 
 from dataclasses import dataclass
-from itertools import pairwise, product
+from itertools import product
 
 import numpy as np
 from napari.layers import Labels, Layer, Points, Shapes
-from skimage.draw import line_nd, polygon
 
 from napari_kconvex.errors import InputError, require_memory
 from napari_kconvex.imageops import boxes
+from napari_kconvex.imageops.rasterise import napari_shape, nearest
 from napari_kconvex.scan import Geometry
 from napari_kconvex.widgets.placement import about, header_matrix, matrix_of, place_of, restricted, unit_ratio, units_of
 from napari_kconvex.widgets.scans import Source
@@ -81,7 +81,7 @@ def drawn(layer: Layer | None, source: Source, *, filled: bool = True, strict: b
         groups = dict(zip((rows + 1).tolist(), pixels[:, None], strict=True))
     else:
         groups = {
-            row: _traced(mapped(vertices[:, link.spatial], link.matrix), kind, filled, source.scan.shape)
+            row: napari_shape(mapped(vertices[:, link.spatial], link.matrix), kind, source.scan.shape, filled=filled)
             for row, (vertices, kind) in enumerate(zip(layer.data, layer.shape_type, strict=True), 1)
             if link.shows(vertices).all()
         }
@@ -122,10 +122,6 @@ def mapped(coordinates: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     return coordinates @ matrix[:-1, :-1].T + matrix[:-1, -1]
 
 
-def nearest(coordinates: np.ndarray) -> np.ndarray:
-    return np.floor(coordinates + 0.5).astype(np.int64)
-
-
 def resampled(pixels: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     """Return the pixels of another grid that these cover: a thin stroke is not lost, and a coarse one has no gaps."""
     if np.allclose(matrix, np.round(matrix), atol=1e-4) and np.allclose(np.abs(matrix[:-1, :-1]).sum(axis=0), 1):
@@ -155,24 +151,3 @@ def _painted(layer: Labels, link: Link) -> dict[int, np.ndarray]:
     others = tuple(at for at, axis in enumerate(kept) if axis not in link.spatial)
     data = data.max(axis=others) if others else data
     return as_seeds(data, None, data.shape).parts
-
-
-def _traced(vertices: np.ndarray, kind: str, filled: bool, shape: tuple[int, ...]) -> np.ndarray:
-    """Return the pixels of one of napari's shapes."""
-    if kind == "ellipse":  # its vertices are the corners of its box
-        angles = np.linspace(0, 2 * np.pi, 90)[:, None]
-        radii = (vertices[[1, 3]] - vertices[0]) / 2
-        vertices = vertices.mean(axis=0) + np.cos(angles) * radii[0] + np.sin(angles) * radii[1]
-    closed = kind not in ("line", "path")
-    corners = nearest(np.concatenate([vertices, vertices[:1]]) if closed else vertices)
-    pixels = [
-        corners,
-        *(np.stack(line_nd(a, b), axis=1) for a, b in pairwise(corners) if (a != b).any()),
-    ]
-    plane = np.flatnonzero(np.ptp(corners, axis=0))
-    if closed and filled and len(plane) == 2:
-        rows, columns = polygon(vertices[:, plane[0]], vertices[:, plane[1]], shape=[shape[axis] for axis in plane])
-        inner = np.tile(corners[0], (len(rows), 1))
-        inner[:, plane] = np.stack([rows, columns], axis=1)
-        pixels.append(inner)
-    return np.unique(np.concatenate(pixels), axis=0)

@@ -5,9 +5,10 @@ from pathlib import Path
 
 import napari
 import numpy as np
-from magicgui.widgets import Container, FileEdit
+from magicgui.widgets import CheckBox, Container, FileEdit
 
 from napari_kconvex.errors import InputError
+from napari_kconvex.io.masks import Mask
 from napari_kconvex.io.seeds import read_seeds
 from napari_kconvex.io.seeds.marks import Marks
 from napari_kconvex.io.space import corrected
@@ -17,6 +18,7 @@ from napari_kconvex.widgets.image_choice import image_list
 from napari_kconvex.widgets.jobs import JobBar
 from napari_kconvex.widgets.placement import LayerData, about
 from napari_kconvex.widgets.scans import Source, source_of
+from napari_kconvex.workflows.inputs import as_seeds
 
 _UNITS = [("as the file says", None), ("pixels", "pixel"), ("the image's units", "physical")]
 
@@ -29,10 +31,16 @@ class ImportSeedsWidget(Container):
             label="Seeds", tooltip="A label image, a table, ImageJ ROIs, Cell Counter or Slicer markups."
         )
         self.units = forms.choice(choices=_UNITS, label="Table is in", tooltip="The units of a table of coordinates.")
+        self.split = CheckBox(
+            value=True,
+            text="A seed for each piece of a mask",
+            tooltip="Number the connected pieces of a binary mask. Untick it for background marks or a single part.",
+        )
         self.start = forms.button("Import", "Add the seeds as a layer that lies on the image.", self._import)
         self.bar = JobBar(napari_viewer)
         super().__init__(
-            widgets=[forms.column(self.image, self.file, self.units, labels=True), self.start, self.bar], labels=False
+            widgets=[forms.column(self.image, self.file, self.units, labels=True), self.split, self.start, self.bar],
+            labels=False,
         )
 
     def _import(self) -> None:
@@ -49,10 +57,14 @@ class ImportSeedsWidget(Container):
             geometry = source.scan.geometry
             scan = replace(source.scan, geometry=corrected(geometry, about(source.layer).get("geometry") or geometry))
 
+            split = self.split.value
+
             def job(progress: Progress) -> tuple[LayerData, str]:
                 notes: list[str] = []
                 time = next(iter(source.time.values()), None)
                 marks = read_seeds(path, scan, time=time, units=units, note=notes.append)
+                if isinstance(marks, Mask):
+                    marks = as_seeds(marks, None, scan.shape, cells=split).parts
                 if not marks:
                     raise InputError(f"{path} holds no seeds for this image and time point.")
                 return _layer(marks, source, path.name), " ".join([f"Imported {len(marks)} seeds.", *notes])

@@ -5,9 +5,10 @@ from napari.layers import Points
 from psygnal import Signal
 
 from napari_kconvex.imageops import boxes
+from napari_kconvex.imageops.rasterise import nearest
 from napari_kconvex.results.segmentation import Part, covering
 from napari_kconvex.widgets.clicks import on_click, only_looking
-from napari_kconvex.widgets.drawings import Link, mapped, nearest
+from napari_kconvex.widgets.drawings import Link, mapped
 from napari_kconvex.widgets.live import Live
 from napari_kconvex.widgets.outputs import OutputLayers
 from napari_kconvex.widgets.placement import about, noted

@@ -14,7 +14,7 @@ from napari_kconvex.results.segmentation import Segmentation
 from napari_kconvex.scan import Scan
 from napari_kconvex.settings import Settings
 from napari_kconvex.workflows.cell_editor import CellEditor
-from napari_kconvex.workflows.inputs import Seeds, as_scan, as_seeds, as_settings
+from napari_kconvex.workflows.inputs import Seeds, as_cell_labels, as_scan, as_seeds, as_settings
 
 __all__ = ["Calibration", "CellEditor", "calibrate", "segment_cells", "warm_up"]
 
@@ -43,8 +43,8 @@ def segment_cells(
     image
         A 2D or 3D array, or what `read` returned.
     seeds
-        Points in pixels, row i for cell i + 1, or a label array. With no `seeds`, `nuclei` or `labels`, the cells are
-        found.
+        Points in pixels, row i for cell i + 1, a label array, or a binary mask with a piece for each cell. With no
+        `seeds`, `nuclei` or `labels`, the cells are found.
     background
         A mask or points that no cell may take.
     nuclei
@@ -70,7 +70,7 @@ def segment_cells(
     chosen, progress = as_settings(settings), progress or silent
     if labels is not None:
         return _extended(scan, labels, background, chosen, calibration, progress)
-    marks = as_seeds(seeds, background, scan.shape)
+    marks = as_seeds(seeds, background, scan.shape, cells=True)
     if nuclei is None:
         return CellEditor(scan, calibration).solve(marks, chosen, progress)
     stain, bodies = _split(scan, nuclei)
@@ -126,9 +126,7 @@ def _split(scan: Scan, nuclei: Any) -> tuple[Scan, Scan]:
 def _extended(
     scan: Scan, labels: Any, background: Any, settings: Settings, calibration: Calibration | None, progress: Progress
 ) -> Segmentation:
-    labels = np.asarray(labels.data if isinstance(labels, Scan) else labels)
-    if labels.shape != scan.shape:
-        raise InputError(f"The label image has shape {labels.shape}; it needs the image's {scan.shape}.")
+    labels = as_cell_labels(labels, scan.shape)
     seeds = as_seeds(labels, background, scan.shape)
     if not seeds.parts:
         return _nothing(scan, seeds, settings, "The label image is empty, so there are no cells.")

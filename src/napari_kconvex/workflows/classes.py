@@ -17,7 +17,7 @@ from napari_kconvex.progress import Progress, silent, within
 from napari_kconvex.workflows.class_count import Windows, count_with_detail, count_with_tails, count_without_empty
 from napari_kconvex.workflows.image_mixture import ImageMixture
 from napari_kconvex.workflows.inputs import as_scan
-from napari_kconvex.workflows.pixels import Pixels, looks_coloured
+from napari_kconvex.workflows.pixels import Pixels
 
 MAX_CHANNELS = 64
 LIGHT_SMOOTHNESS = {2: 4.0, 3: 2.5}
@@ -81,8 +81,6 @@ def fit_mixture(
     require_whole("r", r, 0, MAX_R)
     if start not in get_args(Start):
         raise InputError(f"start is {start!r}; choose 'k-means' or 'hierarchical'.")
-    if channel_axis is None and mask is None and looks_coloured(image, spacing):
-        channel_axis = -1
     scan = as_scan(image, spacing, channel_axis, units, like=mask)
     pixels = Pixels.of(scan, mask)
     if pixels.n_channels > MAX_CHANNELS:

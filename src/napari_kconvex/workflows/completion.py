@@ -16,9 +16,8 @@ from napari_kconvex.models.completion.window import OCCLUDER, Scene
 from napari_kconvex.progress import Progress, silent
 from napari_kconvex.results.completion import Completion, Completions, Stage
 from napari_kconvex.results.segmentation import Segmentation
-from napari_kconvex.scan import Geometry, Scan
+from napari_kconvex.scan import Geometry, Scan, is_channel_like
 from napari_kconvex.workflows.inputs import as_scan, require_finite
-from napari_kconvex.workflows.pixels import looks_coloured
 
 Spacing = Sequence[float] | float | None
 
@@ -130,7 +129,7 @@ def _labels(value: Any, what: str) -> tuple[np.ndarray, Geometry | None]:
         raise InputError(f"{what} cannot be read as an array: {error}") from None
     if array.dtype.kind not in "buif" or array.ndim not in (2, 3) or not array.size:
         raise InputError(f"{what} has shape {array.shape} and type {array.dtype}; pass a 2D or 3D array of numbers.")
-    if array.dtype == np.uint8 and looks_coloured(value):
+    if array.dtype == np.uint8 and not isinstance(value, Scan) and is_channel_like(array.shape, -1):
         raise InputError(f"{what} has shape {array.shape}, like a colour picture; pass one of its channels.")
     if array.dtype.kind != "b" and not (
         0 <= array.min().item() <= array.max().item() < 2**31

@@ -17,7 +17,7 @@ from napari_kconvex.progress import Progress, silent
 from napari_kconvex.scan import Geometry, Scan
 from napari_kconvex.workflows.inputs import as_scan
 from napari_kconvex.workflows.labelling import judged, smoothed
-from napari_kconvex.workflows.pixels import Pixels, looks_coloured
+from napari_kconvex.workflows.pixels import Pixels
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -193,8 +193,6 @@ class ImageMixture(ClassModel):
         else:
             volume = self.channel_axis is None and self.ndim == 3 and spacing is None
             axis = self.channel_axis if np.ndim(image.data if isinstance(image, Scan) else image) > 2 else None
-            if axis is None and not volume and looks_coloured(image, spacing):
-                axis = -1
             scan = as_scan(image, 1.0, axis, units, like=image) if volume else as_scan(image, spacing, axis, units)
         pixels, needed = Pixels.of(scan, mask), len(self.density.low)
         if pixels.n_channels not in {"channels": (needed,), "lab": (3, 4), "grey": (1, 3, 4)}[self.space]:

@@ -1,5 +1,6 @@
 """Turn what callers pass into a checked scan and checked seeds."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
@@ -10,8 +11,9 @@ import numpy as np
 
 from napari_kconvex.errors import InputError
 from napari_kconvex.imageops import boxes
+from napari_kconvex.io import masks
 from napari_kconvex.results.segmentation import Segmentation
-from napari_kconvex.scan import Geometry, Scan
+from napari_kconvex.scan import Geometry, Scan, is_channel_like
 from napari_kconvex.settings import Settings
 
 MAX_ANISOTROPY = 1e3
@@ -49,7 +51,7 @@ def as_scan(
 ) -> Scan:
     """Return `image` as a 2D or 3D scan of one time point. The arguments override what a `Scan` says.
 
-    `like` is the seeds or a mask of the same job, if any; its shape tells a colour image from a volume.
+    `like` is the seeds or a mask of the same job, if any; its shape tells channels from slices.
     """
     if isinstance(image, Scan):
         if image.time_axis is not None:
@@ -58,8 +60,7 @@ def as_scan(
         channel_axis = image.channel_axis if channel_axis is None else channel_axis
     else:
         data, known = image if hasattr(image, "chunks") else _as_array(image, "The image"), None
-        if channel_axis is None and _is_colour(data, spacing, like):
-            channel_axis = -1
+        channel_axis = _channel_axis(data, spacing, like) if channel_axis is None else channel_axis
     if np.dtype(data.dtype).kind not in "buif":
         raise InputError(f"The image holds {data.dtype} values; pass real numbers, or open a file with `read` first.")
     if channel_axis is not None:
@@ -97,15 +98,22 @@ def as_spacing(spacing: Sequence[float] | float | None, ndim: int) -> tuple[floa
     return tuple(float(step) for step in np.broadcast_to(steps, ndim))
 
 
-def as_seeds(seeds: Any, background: Any, shape: tuple[int, ...]) -> Seeds:
-    """Return checked seeds from label arrays, masks, points, or a mapping from part id to points."""
+def as_seeds(seeds: Any, background: Any, shape: tuple[int, ...], *, cells: bool = False) -> Seeds:
+    """Return checked seeds from label arrays, masks, points, or a mapping from part id to points.
+
+    For `cells`, each connected piece of a binary mask is a part.
+    """
     if isinstance(seeds, Mapping):
         given = {as_id(i): as_points(points, shape, f"Seed {i}") for i, points in seeds.items()}
         parts = {i: given[i] for i in sorted(given) if len(given[i])}
+        if cells and isinstance(seeds, masks.Mask) and len(parts) == 1:
+            parts = _pieces(*parts.values(), shape)
     elif seeds is None:
         parts = {}
     elif _is_picture(seeds := _as_array(seeds, "The seeds"), shape):
         parts = _labelled(seeds)
+        if cells and len(parts) == 1 and next(iter(parts)) in masks.ON:
+            parts = _pieces(*parts.values(), shape)
     else:
         parts = {row: point[None] for row, point in enumerate(as_points(seeds, shape, "A seed"), 1)}
     outside = _as_array([] if background is None else background, "The background")
@@ -120,6 +128,17 @@ def as_seeds(seeds: Any, background: Any, shape: tuple[int, ...]) -> Seeds:
                 f"({both.sum()} in all); erase one of the two marks."
             )
     return Seeds(parts, outside)
+
+
+def as_cell_labels(labels: Any, shape: tuple[int, ...]) -> np.ndarray:
+    """Return another tool's cells as a label image. Each connected piece of a binary mask is a cell."""
+    labels = _as_array(labels, "The label image")
+    if not _is_picture(labels, shape):
+        raise InputError(f"The label image has shape {labels.shape}; it needs numbers in the image's shape {shape}.")
+    if not masks.is_binary(labels):
+        return labels
+    masks.require_sparse(np.count_nonzero(labels), labels.size)
+    return masks.numbered(labels)
 
 
 def as_id(part_id: Any) -> int:
@@ -177,18 +196,33 @@ def _as_array(value: Any, what: str) -> np.ndarray:
         raise InputError(f"{what} cannot be read as an array: {error}") from None
 
 
-def _is_colour(data: np.ndarray, spacing: Any, like: Any) -> bool:
-    """Follow napari: a last axis of 3 or 4 on an 8-bit array is colour, unless the other arguments say otherwise."""
-    hint = () if like is None or isinstance(like, Mapping) else _as_array(like, "The seeds").shape
+def _channel_axis(data: np.ndarray, spacing: Any, like: Any) -> int | None:
+    """Return the axis of an array that holds channels, where the caller has named none.
+
+    The other arguments decide, if they show the number of spatial axes. Otherwise a short last axis holds channels,
+    as in napari. A short first axis may as well hold slices, so it is asked about.
+    """
+    if isinstance(like, Mapping):
+        like = next((np.atleast_2d(_as_array(points, "The seeds")) for points in like.values()), None)
+    hint = () if like is None else np.shape(like) if hasattr(like, "shape") else _as_array(like, "The seeds").shape
     if data.ndim < 3 or hint == data.shape or np.size(spacing) == data.ndim:
-        return False
-    if hint == data.shape[:-1]:
-        return True
-    if data.shape[-1] not in (3, 4):
-        return False
-    if len(hint) == 2 and hint[1] in (2, 3):
-        return hint[1] == data.ndim - 1
-    return data.dtype == np.uint8
+        return None
+    if hint in (data.shape[:-1], data.shape[1:]):
+        return -1 if hint == data.shape[:-1] else 0 if is_channel_like(data.shape, 0) else None
+    ndim = hint[-1] if len(hint) in (1, 2) and hint[-1] in (2, 3) else np.size(spacing) if np.ndim(spacing) else 0
+    if ndim == data.ndim:
+        return None
+    is_flatter = ndim == data.ndim - 1
+    if is_channel_like(data.shape, -1) or (data.shape[-1] in (3, 4) and (is_flatter or data.dtype == np.uint8)):
+        return -1
+    if data.ndim == 3 and is_channel_like(data.shape, 0):
+        if is_flatter:
+            return 0
+        raise InputError(
+            f"The image has shape {data.shape}, so its first axis may hold channels or slices; "
+            "pass channel_axis=0 for channels, or three steps as spacing for slices."
+        )
+    return None
 
 
 def _is_picture(array: np.ndarray, shape: tuple[int, ...]) -> bool:
@@ -202,6 +236,14 @@ def _set_pixels(picture: np.ndarray) -> np.ndarray:
     pixels = np.stack(np.unravel_index(np.flatnonzero(slices), slices.shape), axis=1)
     pixels[:, 0] = used[pixels[:, 0]]
     return pixels
+
+
+def _pieces(pixels: np.ndarray, shape: tuple[int, ...]) -> dict[int, np.ndarray]:
+    """Return the connected pieces of a mask's pixels, numbered from 1."""
+    masks.require_sparse(len(pixels), math.prod(shape))
+    box = boxes.around_points(pixels)
+    pieces = _labelled(masks.numbered(boxes.marked(pixels, box)))
+    return {number: piece + boxes.corner(box) for number, piece in pieces.items()}
 
 
 def _labelled(picture: np.ndarray) -> dict[int, np.ndarray]:

@@ -123,12 +123,6 @@ class Pixels:
         return values, counts
 
 
-def looks_coloured(image: Any, spacing: Any = None) -> bool:
-    """Whether an array's last axis is too short to be anything but channels, and `spacing` has no step for it."""
-    shape: tuple[int, ...] = () if isinstance(image, Scan) else getattr(image, "shape", ())
-    return len(shape) > 2 and shape[-1] in (3, 4) and min(shape[-3:-1]) > 30 and np.size(spacing) != len(shape)
-
-
 def over(tiles: list[Box], job: Callable[[Box], Result], progress: Progress, step: str) -> list[Result]:
     """Return `job` of each tile, a few tiles at a time."""
     started, lock, room = itertools.count(), threading.Lock(), threading.Semaphore(_AT_ONCE)

@@ -285,7 +285,8 @@ class Session:
 
     def _updated(self, state: State, seeds: Any, background: Any, settings: AnySettings) -> State:
         if seeds is not None:
-            state = state.drawing((seeds if isinstance(seeds, Seeds) else as_seeds(seeds, None, self.scan.shape)).parts)
+            given = seeds if isinstance(seeds, Seeds) else as_seeds(seeds, None, self.scan.shape, cells=self.cells)
+            state = state.drawing(given.parts)
         if background is not None:
             state = state.marked(state.draft.marks.behind(as_seeds(None, background, self.scan.shape).background))
         if settings is not None:

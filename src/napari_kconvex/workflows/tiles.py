@@ -24,7 +24,7 @@ from napari_kconvex.scan import Scan
 from napari_kconvex.settings import Settings
 from napari_kconvex.workflows.cells import Calibration, calibrate, segment_cells, warm_up
 from napari_kconvex.workflows.cluster import Cluster
-from napari_kconvex.workflows.inputs import Seeds, as_scan, as_seeds, as_settings, require_finite
+from napari_kconvex.workflows.inputs import Seeds, as_cell_labels, as_scan, as_seeds, as_settings, require_finite
 from napari_kconvex.workflows.seams import Sighting, stitch
 
 if TYPE_CHECKING:
@@ -107,11 +107,10 @@ def segment_tiled(
         A picklable function that opens the image again, so that workers read their own tiles and none is sent.
     """
     scan, settings = as_scan(image, like=seeds), as_settings(settings)
-    marks = as_seeds(seeds, background, scan.shape)
+    marks = as_seeds(seeds, background, scan.shape, cells=True)
     if tile is not None and tile < MIN_TILE:
         raise InputError(f"The tile size is {tile}; give at least {MIN_TILE} pixels.")
-    if labels is not None and labels.shape != scan.shape:
-        raise InputError(f"The labels have shape {labels.shape}; they must have the image's, {scan.shape}.")
+    labels = None if labels is None else as_cell_labels(labels, scan.shape)
     run = partial(_on_windows, cluster or Cluster(workers=0), scan, reopen)
     cut_out = partial(_tile, _Points.of(marks), labels)
 

@@ -9,9 +9,12 @@ from napari_kconvex.errors import InputError
 from napari_kconvex.io import records
 from napari_kconvex.io.formats.display import with_palette
 from napari_kconvex.io.formats.stored import Series, Stored, require_room
+from napari_kconvex.io.strokes import smoothed_strokes
 from napari_kconvex.scan import Geometry
 
 _RECORD_KEY = "kconvex"
+_BLACK_INK = 80
+"""The grey that stands for black in a smoothed stroke."""
 
 
 def series(path: Path, *, as_labels: bool = False) -> list[Series]:
@@ -34,17 +37,29 @@ def _read(path: Path, as_labels: bool) -> Stored:
             data = imagecodecs.png_decode(path.read_bytes())
         elif picture.mode == "CMYK":
             data = np.array(picture.convert("RGB"))
-        elif picture.mode == "P" and not as_labels:
-            data = with_palette(np.array(picture), _palette(picture))
+        elif picture.mode == "P":
+            data = np.array(picture)
+            colours = with_palette(data, _palette(picture))
+            if not as_labels or smoothed_strokes(np.atleast_3d(colours)) is not None:
+                data = colours
         else:
             data = np.array(picture.convert("L") if picture.mode == "1" and not as_labels else picture)
     if data.ndim == 3 and data.shape[-1] in (2, 4):
-        if as_labels and not data[..., -1].all() and data[data[..., -1] > 0].any():
-            data = np.where(data[..., -1:] > 0, np.maximum(data, ~data[..., :-1].any(axis=-1, keepdims=True)), 0)
-        data = data[..., :-1]
+        data = _painted(data[..., :-1], data[..., -1:]) if as_labels else data[..., :-1]
     is_as_written = record is not None and set(data.shape) <= set(record.get("sizes", ()))
     geometry = records.recorded_geometry(record) if record and is_as_written else Geometry((1.0, 1.0))
     return Stored(data, "YXS"[: data.ndim], geometry, (path,), record)
+
+
+def _painted(colours: np.ndarray, opacity: np.ndarray) -> np.ndarray:
+    """Return what is painted on a transparent layer as if on black, where black ink must still show."""
+    if opacity.all() or not opacity.any():
+        return colours
+    if colours.dtype == np.uint8:
+        lightened = ((_BLACK_INK + colours * np.float32(1 - _BLACK_INK / 255)) * (opacity / 255)).astype(np.uint8)
+        if smoothed_strokes(lightened) is not None:
+            return lightened
+    return np.where(opacity > 0, np.maximum(colours, ~colours.any(axis=-1, keepdims=True)), 0)
 
 
 def _palette(picture: Image.Image) -> np.ndarray:

@@ -108,12 +108,21 @@ def says_more_than_pixels(path: Path) -> bool:
         return (
             first.kind in ("ome", "lsm", "svs")
             or (file.is_imagej and not {"C", "T"}.isdisjoint(first.axes))
+            or not {"xorigin", "yorigin", "inverty"}.isdisjoint(file.imagej_metadata or {})
             or header.record is not None
             or header.geometry.units != "pixel"
             or set(header.geometry.spacing) != {1}
             or tiff_metadata.value_map(file, first.keyframe, as_labels=False) is not None
             or (first.axes[-1] == "S" and first.shape[-1] > 3 and not _declares_alpha(first.keyframe))
         )
+
+
+def from_imagej_origin(path: Path, positions: np.ndarray) -> np.ndarray:
+    """Return (y, x) positions from the image's corner, given those from ImageJ's origin. Both are in pixels."""
+    with reading(path, "TIFF"), _opened(path) as file:
+        imagej, height = file.imagej_metadata or {}, file.pages.first.imagelength
+    (y, x), top, left = positions.T, float(imagej.get("yorigin", 0)), float(imagej.get("xorigin", 0))
+    return np.column_stack([(top or height - 1) - y if imagej.get("inverty") else y + top, x + left])
 
 
 def _read_pages(path: Path, as_labels: bool) -> Stored:

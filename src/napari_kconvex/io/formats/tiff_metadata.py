@@ -92,15 +92,6 @@ def _imagej_channels(imagej: dict[str, Any]) -> tuple[str, ...]:
     return tuple(names[:count]) if repeat and not re.match(r"c:\d+", names[0]) else ()
 
 
-def imagej_pixels(file: tifffile.TiffFile, positions: np.ndarray) -> np.ndarray:
-    """Return (y, x) positions that count from ImageJ's origin, in pixels, as counted from the image's corner."""
-    imagej, (y, x) = file.imagej_metadata or {}, positions.T
-    top, left = (float(imagej.get(f"{axis}origin", 0)) for axis in "yx")
-    if imagej.get("inverty"):
-        return np.column_stack([(top or file.pages.first.imagelength - 1) - y, x + left])
-    return np.column_stack([y + top, x + left])
-
-
 def value_map(file: tifffile.TiffFile, page: Any, *, as_labels: bool) -> Callable[[Any], Any] | None:
     """Return the function from stored numbers to the image's values, or None if they are the same.
 

@@ -10,6 +10,7 @@ import numpy as np
 from napari_kconvex.errors import InputError
 from napari_kconvex.io import images
 from napari_kconvex.io.failures import PathLike, as_path, reading
+from napari_kconvex.io.masks import Mask
 from napari_kconvex.io.names import ending
 from napari_kconvex.io.seeds.marks import Marks, Target
 from napari_kconvex.scan import Scan
@@ -33,6 +34,8 @@ def read_seeds(
 ) -> Marks:
     """Return the seed pixels of each part, by its id, as integer (n, ndim) arrays on the grid of `scan`.
 
+    A binary mask has one id. `segment_cells` makes a cell of each of its connected pieces.
+
     Parameters
     ----------
     path
@@ -52,7 +55,7 @@ def read_seeds(
         if name == "pictures" and not images.is_image(path):
             raise InputError(f"{path} is of no known format for seeds; those are {', '.join(SEED_SUFFIXES)}.")
         marks = import_module(f"{__name__}.{name}").read(Target(path, scan, time, units, note))
-    return dict(sorted(marks.items()))
+    return marks if isinstance(marks, Mask) else dict(sorted(marks.items()))
 
 
 def read_background(path: PathLike, scan: Scan, **options: Any) -> np.ndarray:

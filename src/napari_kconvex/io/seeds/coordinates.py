@@ -5,8 +5,10 @@ import re
 import numpy as np
 
 from napari_kconvex.errors import InputError
-from napari_kconvex.io.seeds.marks import Marks, Target, grouped, lps_positions, shape_pixels
-from napari_kconvex.io.space import factor, is_length, unit_name
+from napari_kconvex.imageops.rasterise import napari_shape
+from napari_kconvex.io.images import format_of
+from napari_kconvex.io.seeds.marks import Marks, Target, grouped, lps_positions
+from napari_kconvex.io.space import factor, is_length, unit_name, versions
 from napari_kconvex.io.tables import Table, read_table
 from napari_kconvex.scan import Geometry
 
@@ -34,17 +36,25 @@ def read(target: Target) -> Marks:
 
 
 def _is_imagej(table: Table) -> bool:
-    """ImageJ numbers its rows from 1 in a column without a name, where pandas starts from 0. Either may be sorted.
+    """Whether a table has ImageJ's measurements, or its row numbers, which run from 1 and may have been sorted.
 
-    A filtered pandas table may lack its row 0, but ImageJ writes no parts, no z and no other names for X and Y.
+    ImageJ heads the numbers with a space. pandas leaves that heading empty, and may have filtered out its row 0,
+    so an empty heading counts only beside a capital X and Y, and then with ImageJ's Area or Mean or all rows from 1.
     """
-    unnamed = ([row[at] for row in table.rows] for at, name in enumerate(table.columns) if not name)
-    numbered = any(cells and "0" not in cells and re.fullmatch(r"[1-9]\d*([.,]0+)?", cells[0]) for cells in unnamed)
-    parts = (
-        any(cell.isdecimal() for name in _ID_COLUMNS if name in table for cell in table.text(name)) or "part" in table
-    )
-    alike = "x" in table and "y" in table and "z" not in table and not parts
-    return (numbered and alike) or not _IMAGEJ_COLUMNS.isdisjoint(table.columns)
+    if not _IMAGEJ_COLUMNS.isdisjoint(table.columns):
+        return True
+    has_ids = any(cell.isdecimal() for name in _ID_COLUMNS if name in table for cell in table.text(name))
+    if "x" not in table or "y" not in table or "z" in table or "part" in table or has_ids:
+        return False
+    written = set(map(str.strip, table.headings))
+    for at, heading in enumerate(table.headings):
+        found = [re.fullmatch(r"([1-9]\d*)([.,]0+)?", row[at]) for row in table.rows]
+        if heading.strip() or not found or not found[0] or any(row[at] == "0" for row in table.rows):
+            continue
+        is_complete = {int(one[1]) for one in found if one} == set(range(1, len(found) + 1))
+        if heading or ({"X", "Y"} <= written and (is_complete or not written.isdisjoint({"Area", "Mean"}))):
+            return True
+    return False
 
 
 def _without_summary(table: Table) -> Table:
@@ -117,20 +127,16 @@ def _napari(target: Target, table: Table) -> Marks:
         )
     positions = np.pad(positions, [(0, 0), (3 - positions.shape[1], 0)])
     if target.units == "physical":
-        positions = target.settled([positions * factor(scan.units, one.units) / _steps(one) for one in target.scales])
+        positions = target.settled([_on_stage(positions * factor(scan.units, one.units), one) for one in target.scales])
     times = np.round(extra[:, 0]) if has_time and extra.shape[1] else None
     if "shape-type" not in table:
         return _marks(target, table, positions, _ids(table), times)
     now = np.ones(len(table), bool) if times is None else target.is_now(times)
     kinds, marks = table.text("shape-type"), {}
     for number, rows in grouped(table.numbers("index")[now] + 1, np.flatnonzero(now)).items():
-        kind, ring = kinds[rows[0]].lower(), positions[rows]
-        if kind == "ellipse":
-            turn = np.linspace(0, 2 * np.pi, 128, endpoint=False)[:, None]
-            ring = ring.mean(axis=0) + (np.cos(turn) * (ring[1] - ring[0]) + np.sin(turn) * (ring[3] - ring[0])) / 2
-        marks[number] = shape_pixels(
-            target, [ring], f"line {table.lines[rows[0]]}", filled=kind not in ("line", "path")
-        )
+        name = f"line {table.lines[rows[0]]}"
+        target.require_near(positions[rows], name)
+        marks[number] = target.clipped(napari_shape(positions[rows], kinds[rows[0]].lower(), target.volume), name)
     return marks
 
 
@@ -146,18 +152,20 @@ def _plain(target: Target, table: Table) -> Marks:
             )
         points[:, "zyx".index(axis)] = table.numbers(name) * factor(unit, scan.units)
         physical["zyx".index(axis)] = is_length(unit) or (not unit and target.units == "physical")
-    if physical.all() and scan.geometry.origin is not None:
+    if physical.all() and scan.geometry.origin is not None and scan.geometry.direction is not None:
         points = target.settled([_in_patient(target, points[:, ::-1], one) for one in target.scales])
     else:
-        steps = [_steps(one) * factor(one.units, scan.units) for one in target.scales]
-        points = target.settled([points / np.where(physical, step, 1) for step in steps])
+        readings = [_on_stage(points * factor(scan.units, one.units), one) for one in target.scales]
+        points = target.settled([np.where(physical, reading, points) for reading in readings])
     column = next(filter(table.__contains__, ("t", "time", "frame")), None)
     has_time = column and (target.time is not None or scan.time_axis is not None or column != "time")
     return _marks(target, table, points, _ids(table), table.numbers(column) if column and has_time else None)
 
 
-def _steps(geometry: Geometry) -> np.ndarray:
-    return np.array((1, *geometry.spacing)[-3:])
+def _on_stage(lengths: np.ndarray, geometry: Geometry) -> np.ndarray:
+    """Return the positions of (z, y, x) lengths, which count from the stage's origin or else from the first pixel."""
+    origin = geometry.origin if geometry.origin is not None and geometry.direction is None else (0, 0)
+    return (lengths - (*origin, 0)[2::-1]) / (1, *geometry.spacing)[-3:]
 
 
 def _require_axes(target: Target, table: Table, axes: list[str]) -> None:
@@ -216,7 +224,11 @@ def _uncalibrated(target: Target, table: Table, measured: np.ndarray) -> np.ndar
     sizes: list[tuple[float, ...]] = [(1.0, 1.0)] * (target.units != "physical")
     sizes += [one.spacing[-2:] for one in target.scales if target.units != "pixel"]
     # ImageJ prints three decimals, which can put a point on a pixel's edge just before it.
-    readings = {size: np.floor((measured + 5e-4 * (size != (1, 1))) / (1, *size)) for size in sizes}
+    readings = {size: (measured + 5e-4 * (size != (1, 1))) / (1, *size) for size in sizes}
+    # Removing an image's scale in ImageJ also removes its origin.
+    for size in readings.keys() & {one.spacing[-2:] for one in versions(target.scan.geometry)}:
+        readings[size][:, 1:] = _from_imagej_origin(target, readings[size][:, 1:])
+    readings = {size: np.floor(positions) for size, positions in readings.items()}
     possible = [size for size, positions in readings.items() if target.holds(positions).all()]
     if not possible:
         return readings[sizes[-1]]
@@ -229,6 +241,16 @@ def _uncalibrated(target: Target, table: Table, measured: np.ndarray) -> np.ndar
             "used; pass --seed-units physical if the image had a scale there, or else --seed-units pixel."
         )
     return target.settled([readings[size] for size in possible])
+
+
+def _from_imagej_origin(target: Target, positions: np.ndarray) -> np.ndarray:
+    """Return (y, x) positions from the image's corner, given those from the origin that ImageJ saved in its TIFF."""
+    source = next(iter(target.scan.sources), None)
+    if source is None or not source.is_file() or format_of(source) != "tiff":
+        return positions
+    from napari_kconvex.io.formats.tiff import from_imagej_origin
+
+    return from_imagej_origin(source, positions)
 
 
 def _are_multiples(areas: np.ndarray, pixel: float) -> bool:

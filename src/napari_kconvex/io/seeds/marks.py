@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 
 from napari_kconvex.errors import InputError
+from napari_kconvex.imageops import rasterise
 from napari_kconvex.io.formats.stored import size_text
 from napari_kconvex.io.space import affine_of, factor, is_length, transformed, versions
 from napari_kconvex.scan import Geometry, Scan
@@ -44,7 +44,17 @@ class Target:
                 f"y={y:g}{f', z={z:g}' * bool(z or self.volume[0] > 1)} lies outside the image, which is "
                 f"{size_text(self.scan.shape[::-1])} in that order; check the columns, the units and the image."
             )
-        return np.floor(positions + 0.5).astype(np.int64)[:, -len(self.scan.shape) :]
+        return rasterise.nearest(positions)[:, -len(self.scan.shape) :]
+
+    def clipped(self, positions: np.ndarray, name: str) -> np.ndarray:
+        """Return the pixels of a shape that lie in the image. Some must."""
+        held = self.holds(positions)
+        return self.pixels(positions[held] if held.any() else positions, name)
+
+    def require_near(self, vertices: np.ndarray, name: str) -> None:
+        """Refuse a shape that reaches so far past the image that drawing it would take long."""
+        if not (np.abs(vertices) < 4 * max(self.volume)).all():
+            self.pixels(vertices, name)
 
     @property
     def scales(self) -> list[Geometry]:
@@ -91,43 +101,8 @@ def grouped(ids: np.ndarray, pixels: np.ndarray) -> Marks:
     return {int(label): group for label, group in zip(labels, np.split(pixels[order], starts[1:]), strict=False)}
 
 
-def along(vertices: np.ndarray) -> np.ndarray:
-    """Return positions at most a pixel apart on the line through `vertices`."""
-    steps = [np.linspace(a, b, int(np.ceil(np.abs(b - a).max())) + 1)[1:] for a, b in pairwise(vertices)]
-    return np.concatenate([vertices[:1], *steps])
-
-
-def within(rings: Sequence[np.ndarray], shape: Sequence[int]) -> np.ndarray:
-    """Return the (y, x) pixels of a plane of `shape` whose centres lie inside an odd number of the (y, x) rings."""
-    start, stop = np.concatenate(rings), np.concatenate([np.roll(ring, -1, axis=0) for ring in rings])
-    low = np.clip(np.ceil(start.min(axis=0)), 0, shape).astype(int)
-    high = np.clip(np.ceil(start.max(axis=0)), low, shape).astype(int)
-    first, last = (
-        np.clip(np.ceil(ends), low[0], high[0]).astype(int) for ends in np.sort([start[:, 0], stop[:, 0]], 0)
-    )
-    edge = np.repeat(np.arange(len(start)), last - first)
-    rows = np.arange(len(edge)) - np.repeat(np.cumsum(last - first) - last, last - first)
-    a, b = start[edge], stop[edge]
-    columns = np.ceil(a[:, 1] + (rows - a[:, 0]) / (b[:, 0] - a[:, 0]) * (b[:, 1] - a[:, 1]))
-    crossings = np.zeros(high - low + (0, 1), bool)
-    np.logical_xor.at(crossings, (rows - low[0], np.clip(columns, low[1], high[1]).astype(int) - low[1]), True)
-    return np.argwhere(np.logical_xor.accumulate(crossings, axis=1)[:, :-1]) + low
-
-
 def shape_pixels(target: Target, rings: list[np.ndarray], name: str, *, filled: bool) -> np.ndarray:
     """Return the pixels of a line, or of an area in one slice, cut off at the image's edge."""
-    reach = 4 * max(target.volume)
-    if not all((np.abs(ring) < reach).all() for ring in rings):
-        target.pixels(np.concatenate(rings), name)
-    positions = np.empty((0, 3))
-    if filled:
-        flat = np.flatnonzero(np.ptp(np.concatenate(rings), axis=0) < 1e-3)
-        if not flat.size:
-            raise InputError(f"{target.path}, {name}: the area does not lie in one slice; draw it in 2D view.")
-        plane = [axis for axis in range(3) if axis != flat[0]]
-        inside = within([ring[:, plane] for ring in rings], [target.volume[axis] for axis in plane])
-        positions = np.insert(inside.astype(float), flat[0], rings[0][0, flat[0]], axis=1)
-    if not len(positions):
-        positions = np.concatenate([along(ring) for ring in rings])
-    held = target.holds(positions)
-    return np.unique(target.pixels(positions[held] if held.any() else positions, name), axis=0)
+    target.require_near(np.concatenate(rings), name)
+    pixels = rasterise.area(rings, target.volume) if filled else rasterise.line(rings[0])
+    return target.clipped(pixels, name)

@@ -6,19 +6,23 @@ from napari_kconvex.errors import InputError
 from napari_kconvex.imageops import boxes
 from napari_kconvex.io import images
 from napari_kconvex.io.labels import Grid, grid_mapping, label_scan, resampled
+from napari_kconvex.io.masks import Mask, is_binary
 from napari_kconvex.io.seeds.marks import Marks, Target, grouped
 from napari_kconvex.io.space import transformed
 
 
 def read(target: Target) -> Marks:
     grid: Grid
+    kind: type[Marks]
     if images.is_segmentation(target.path):
         from napari_kconvex.io.results import load
 
         grid = result = load(target.path, target.scan)
+        kind = dict
         marks = {part.id: np.argwhere(part.patch) + boxes.corner(part.box) for part in result.parts if part.patch.any()}
     else:
-        grid = labels = label_scan(images.open_stored(target.path, as_labels=True), target.scan, target.time)
+        stored = images.open_stored(target.path, as_labels=True)
+        grid = labels = label_scan(stored, target.scan, target.time)
         box = boxes.around_mask(labels.data)
         patch = labels.data[box]
         if 2 * np.count_nonzero(patch) > labels.data.size > 1000 and (patch[..., 1:] != patch[..., :-1]).mean() > 0.3:
@@ -28,10 +32,11 @@ def read(target: Target) -> Marks:
             )
         pixels = np.stack(np.unravel_index(np.flatnonzero(patch != 0), patch.shape), axis=1)
         marks = grouped(patch[tuple(pixels.T)], pixels + boxes.corner(box))
+        kind = Mask if is_binary(patch) and "parts" not in (stored.record or {}) else dict
     mapping = grid_mapping(target.path, grid, target.scan)
     if mapping is None:
-        return {label: _with_z(pixels)[:, -len(target.scan.shape) :] for label, pixels in marks.items()}
-    return {label: _placed(target, label, pixels, mapping) for label, pixels in marks.items()}
+        return kind({label: _with_z(pixels)[:, -len(target.scan.shape) :] for label, pixels in marks.items()})
+    return kind({label: _placed(target, label, pixels, mapping) for label, pixels in marks.items()})
 
 
 def _with_z(pixels: np.ndarray) -> np.ndarray:

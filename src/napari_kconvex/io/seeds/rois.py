@@ -7,15 +7,17 @@ import numpy as np
 from roifile import ROI_TYPE, ImagejRoi
 
 from napari_kconvex.errors import InputError, require_memory
+from napari_kconvex.io.seeds import roi_shapes
 from napari_kconvex.io.seeds.marks import Marks, Target, shape_pixels
 
-_LINES = (ROI_TYPE.LINE, ROI_TYPE.POLYLINE, ROI_TYPE.FREELINE, ROI_TYPE.ANGLE)
+_TO_CENTRES = (1e-8 - 0.5, 1e-5 - 0.5)
+"""The vertices of an area count from a pixel's corner, and a centre on its right or lower edge lies inside it."""
 
 
 def read(target: Target) -> Marks:
     found: list[tuple[float | None, np.ndarray]] = []
     for roi in read_rois(target.path):
-        name, rings = f"ROI {roi.name!r}", [np.asarray(ring, float)[:, ::-1] for ring in roi.coordinates(multi=True)]
+        name, rings = f"ROI {roi.name!r}", [ring[:, ::-1] for ring in roi_shapes.rings(roi)]
         if roi.roitype == ROI_TYPE.POINT:
             numbers = np.zeros(len(rings[0]), int) if roi.counter_positions is None else roi.counter_positions
             for point, number in zip(rings[0], numbers, strict=True):
@@ -23,9 +25,8 @@ def read(target: Target) -> Marks:
                 found.append((time, target.pixels(np.array([[z, *point]]), name)))
             continue
         z, time = _plane(target, roi, 0)
-        # The vertices of an area count from a pixel's corner, those of a line from its centre.
-        filled = roi.roitype not in _LINES
-        rings = [np.insert(ring - 0.5 * filled, 0, z, axis=1) for ring in rings]
+        filled = roi.roitype not in roi_shapes.LINES
+        rings = [np.insert(ring + (_TO_CENTRES if filled else 0), 0, z, axis=1) for ring in rings]
         found.append((time, shape_pixels(target, rings, name, filled=filled)))
     now = iter(target.is_now(np.array([time for time, _ in found if time is not None])))
     return {number: pixels for number, (time, pixels) in enumerate(found, 1) if time is None or next(now)}
