@@ -126,7 +126,7 @@ def test_shapes_are_filled_as_seeds_and_outlined_as_background():
     layer = Shapes([box, box, [[2, 3, 3], [2, 3, 60]]], shape_type=["rectangle", "ellipse", "line"])
     filled, outlined = drawn(layer, source), drawn(layer, source, filled=False)
     assert (len(filled[1]), len(outlined[1]), len(filled[3])) == (21 * 21, 80, 37)
-    assert len(filled[2]) == pytest.approx(np.pi * 10.5**2, rel=0.05)
+    assert len(filled[2]) == pytest.approx(np.pi * 10**2, rel=0.02)
 
 
 def test_seeds_that_miss_the_image_are_refused():

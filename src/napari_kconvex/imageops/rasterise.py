@@ -67,7 +67,7 @@ def area(rings: Sequence[np.ndarray], shape: Sequence[int], *, edges: bool = Fal
 
 
 def ellipse(centre: np.ndarray, radii: np.ndarray) -> np.ndarray:
-    """Return a ring round `centre`, within a thousandth of a pixel of the ellipse whose semi-axes are rows of `radii`."""
+    """Return a ring within a thousandth of a pixel of an ellipse, whose semi-axes are the rows of `radii`."""
     count = 4 * int(18 * np.sqrt(np.clip(np.linalg.norm(radii, axis=1).max(), 1, 1e6)))
     angles = np.linspace(0, 2 * np.pi, count, endpoint=False)[:, None]
     return centre + np.cos(angles) * radii[0] + np.sin(angles) * radii[1]

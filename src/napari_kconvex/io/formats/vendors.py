@@ -63,6 +63,9 @@ def _read(path: Path, at: int) -> Stored:
 
 def _pixel_sizes(path: Path, image: Any) -> list[float | None]:
     """Return the sizes along z, y and x in micrometres. Of ND2, bioio gives 1 for an axis that was not calibrated."""
+    if path.suffix.lower() == ".czi":  # bioio raises if one is absent
+        scaling = "./Metadata/Scaling/Items/Distance[@Id='{}']/Value"
+        return [1e6 * float(image.metadata.findtext(scaling.format(axis)) or 0) for axis in "ZYX"]
     sizes = list(image.physical_pixel_sizes)
     if path.suffix.lower() != ".nd2":
         return sizes
