@@ -72,6 +72,7 @@ def write_nd2(path, pixels, spacing, names):
         b"ImageAttributesLV!": _variant("SLxImageAttributes", attributes),
         b"ImageMetadataSeqLV|0!": _variant("SLxPictureMetadata", picture),
         b"ImageMetadataLV!": _variant("SLxExperiment", loop),
+        b"CustomData|AcqTimesCache!": np.arange(depth, dtype=float).tobytes(),
         **{b"ImageDataSeq|%d!" % z: bytes(8) + np.moveaxis(plane, 0, -1).tobytes() for z, plane in enumerate(pixels)},
     }
     content, places = _chunk(b"ND2 FILE SIGNATURE CHUNK NAME01!", b"Ver3.0".ljust(64, b"\0")), b""

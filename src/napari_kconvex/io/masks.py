@@ -22,9 +22,9 @@ def is_binary(labels: np.ndarray) -> bool:
 
 def numbered(mask: np.ndarray) -> np.ndarray:
     """Number the pieces of a mask from 1, in raster order. Pixels that touch at a corner are connected."""
-    from napari_kconvex.imageops.morphology import pieces  # which is slow to import
+    from napari_kconvex.imageops.morphology import connected_components  # which is slow to import
 
-    return pieces(mask)[0]
+    return connected_components(mask)[0]
 
 
 def require_sparse(marked: int, size: int) -> None:

@@ -8,10 +8,11 @@ import pydicom
 
 from napari_kconvex.errors import InputError
 from napari_kconvex.imageops import boxes
+from napari_kconvex.imageops.rasterise import line, within
 from napari_kconvex.io import records
 from napari_kconvex.io.formats.dicom import referenced_grid
 from napari_kconvex.io.layering import joined
-from napari_kconvex.io.seeds.marks import along, lps_positions, within
+from napari_kconvex.io.seeds.marks import lps_positions
 from napari_kconvex.io.space import require_same_space
 from napari_kconvex.results.segmentation import Segmentation
 from napari_kconvex.scan import Geometry
@@ -90,7 +91,7 @@ def _filled(
         if _is_closed(contour) and len(positions) > 2:
             rings[round(positions[:, 0].mean())].append(positions[:, 1:])
         else:
-            add(np.rint(along(positions.clip(-max(volume), 2 * max(volume)))).astype(int))
+            add(line(positions.clip(-max(volume), 2 * max(volume))))
     for z, group in rings.items():
         add(np.insert(within(group, volume[1:]), 0, z, axis=1))
     return pieces
