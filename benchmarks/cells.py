@@ -32,7 +32,8 @@ from skimage.segmentation import watershed
 import napari_kconvex as kc
 from napari_kconvex.imageops import boxes
 from napari_kconvex.results.scores import instance_scores
-from napari_kconvex.workflows.cells import CellEditor, warm_up
+from napari_kconvex.workflows.cell_segmenter import CellSegmenter
+from napari_kconvex.workflows.cells import warm_up
 from napari_kconvex.workflows.inputs import as_scan, as_seeds
 
 SETS = {
@@ -323,7 +324,7 @@ def speed(data: Path) -> None:
         show(f"  {what} a nucleus, against the smaller mosaic", growth, "< 1.25", growth < 1.25)
     threads(mosaic(crowded, 3))
     case = mosaic(crowded, 2)
-    editor = CellEditor(as_scan(case.image))
+    editor = CellSegmenter(as_scan(case.image))
     result = editor.solve(as_seeds(case.clicks[20:], None, case.image.shape), kc.Settings())
     took = max(seconds(lambda click=click: editor.include(result, click[None])) for click in case.clicks[:20])
     show(f"slowest of 20 clicks added among {len(result.parts)} nuclei: seconds", took, "< 0.1", took < 0.1)

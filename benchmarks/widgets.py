@@ -68,7 +68,7 @@ class Stopwatch:
         timer.timeout.connect(beat)
         timer.start(2)
         action()
-        self.widget.marks.flush()
+        self.widget.live.flush()
         loop.exec()
         timer.stop()
         return float(np.diff(beats).max())

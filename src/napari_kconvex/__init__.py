@@ -8,7 +8,7 @@ _HOMES = {
     "InputError": "errors",
     "Scan": "scan",
     "Segmentation": "results.segmentation",
-    "Session": "workflows.session",
+    "Session": "workflows.session.session",
     "Settings": "settings",
     "class_background": "workflows.class_seeds",
     "class_seeds": "workflows.class_seeds",

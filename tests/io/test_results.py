@@ -88,7 +88,7 @@ def test_a_file_of_the_first_format_still_opens():
 
 def test_a_file_of_a_later_format_asks_for_an_upgrade(tmp_path):
     ragged().save(path := tmp_path / "a.seg.nrrd")
-    path.write_bytes(path.read_bytes().replace(b'"format":1', b'"format":2'))
+    path.write_bytes(path.read_bytes().replace(b'"format":2', b'"format":9'))
     with pytest.raises(kc.InputError, match="upgrade"):
         kc.load(path)
 
@@ -339,3 +339,11 @@ def test_a_nifti_of_the_first_format_still_opens():
     result = kc.load(Path(__file__).parent / "saved" / "version1.nii.gz")
     assert (result.ids, result.geometry, result.part(2).name) == ([1, 2, 7], turned("permuted"), AWKWARD_NAME)
     np.testing.assert_array_equal(result.overlap, ragged((3, 6, 7)).overlap)
+
+
+def test_a_result_of_format_2_opens_with_its_prompts_and_parents():
+    result = kc.load(Path(__file__).parent / "saved" / "version2.seg.nrrd")
+    organ, lesion = result.objects
+    assert (organ.name, lesion.parent, lesion.settings.smoothness) == ("organ", "organ", 2)
+    assert (len(organ.prompts.corrections), list(organ.prompts.erased), list(lesion.prompts.masks)) == (1, [0], [2])
+    assert result.object_mask("lesion").sum() == 16

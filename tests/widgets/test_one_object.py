@@ -19,7 +19,7 @@ from napari_kconvex.widgets import demo, dialogs
 from napari_kconvex.widgets.one_object import ObjectWidget
 from napari_kconvex.widgets.placement import about
 from napari_kconvex.widgets.scans import scan_layers
-from napari_kconvex.workflows.object_editor import ObjectEditor
+from napari_kconvex.workflows.object_segmenter import ObjectSegmenter
 from napari_kconvex.workflows.phantom import ct_phantom
 
 Y, X = np.mgrid[:80, :130]
@@ -79,7 +79,7 @@ def stalled(monkeypatch):
         finally:
             stopped.set()
 
-    monkeypatch.setattr(ObjectEditor, "solve", solve)
+    monkeypatch.setattr(ObjectSegmenter, "solve", solve)
     return started, stopped
 
 
@@ -209,14 +209,12 @@ def test_errors_show_and_hand_edits_survive(viewer, solved, finish):
     assert "both part 1 and background" in solved.bar.text
     edited = solved.live.work.outputs.layers["union"]
     edited.paint((70, 120), 1)
-    kept = edited.data.copy()
     outside.undo()
     outside.paint((18, 20), 1)
     finish(solved)
     assert not solved.bar.failed
-    assert edited.name in solved.bar.text
-    assert np.array_equal(edited.data, kept)
-    assert not union(solved)[70, 120]
+    assert edited.data[70, 120] and solved.session.result.union[70, 120]
+    assert not edited.data[18, 20]
 
 
 def test_objects_and_their_layers_come_back_from_a_file(viewer, solved, dock, finish, tmp_path, monkeypatch):
@@ -283,7 +281,7 @@ def test_marks_outlast_their_layer_a_rescaled_image_and_a_closed_widget(viewer, 
     viewer.window.remove_dock_widget(widget.native)
     again = dock(ObjectWidget)
     assert again.marks.seeds.value is seeds
-    assert "Press Run" in again.hint.value
+    assert again.session.result.ids == [4]
     again.objects.delete.native.click()
     assert (again.marks.seeds.value, seeds.data[40, 100]) == (None, 4)
 
@@ -342,13 +340,13 @@ def test_a_ct_is_shown_radiologically_with_its_volume_and_surface(viewer, dock, 
 
 
 def test_two_hundred_edits_leak_no_results_threads_or_layers(viewer, solved, finish, monkeypatch):
-    monkeypatch.setattr("napari_kconvex.workflows.history.MOST_STEPS", 10)
+    monkeypatch.setattr("napari_kconvex.workflows.session.history.MOST_STEPS", 10)
     mine, patches, counts = viewer.layers["mine"], [], []
     for layer in viewer.layers[:-1]:
         layer.visible = layer is mine  # drawing them in software would take most of the time
     for number in range(200):
         mine.data_setitem((np.array([30]), np.array([33])), (number + 1) % 2)
-        solved.marks.flush()
+        solved.live.flush()
         if number % 5 == 4:  # the edits between replace a running solve
             finish(solved)
             patches.append(weakref.ref(solved.session.result.parts[0].patch))

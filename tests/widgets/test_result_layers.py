@@ -18,7 +18,9 @@ class Stage:
         self.model = ViewerModel()
         self.source = source_of(self.model.add_image(np.zeros(shape), name="scan"), self.model)
         self.empty = Segmentation((), shape, self.source.scan.geometry, kind)
-        self.outputs, self.rng = ResultLayers(self.model, lambda: None), np.random.default_rng(0)
+        self.outputs, self.rng = ResultLayers(self.model), np.random.default_rng(0)
+        self.repaints = []
+        self.outputs.repainted = self.repaints.append
 
     def part(self, part_id):
         start = self.rng.integers(0, np.subtract(self.empty.shape, 4))
@@ -30,7 +32,7 @@ class Stage:
         return self.outputs.showing(self.outputs.plan(self.result, spread=spread), self.source)
 
     def show(self, parts, spread=False):
-        return "".join(self.showing(parts, spread))
+        list(self.showing(parts, spread))
 
     def check(self):
         layers = self.outputs.layers
@@ -41,7 +43,9 @@ class Stage:
             assert np.array_equal(
                 layer.data, sum((i * self.result.mask(i) for i in about(layer)["ids"]), 0 * layer.data)
             )
-        assert not self.outputs.edited()
+        count = len(self.repaints)
+        self.outputs.flush(thorough=True)
+        assert len(self.repaints) == count
 
 
 @pytest.mark.parametrize(("shape", "kind"), [((24, 30), "cells"), ((9, 14, 16), "object")])
@@ -58,7 +62,7 @@ def test_the_layers_hold_each_part_whole_after_any_edits_and_abandoned_updates(s
         steps = stage.showing(parts.values())
         if step % 9 == 8:
             stage.model.layers.pop(2)
-        assert not "".join(steps)
+        list(steps)
         stage.check()
 
 
@@ -74,18 +78,20 @@ def test_few_parts_share_the_layers_that_there_are_until_more_are_asked_for():
 
 
 @pytest.mark.parametrize("how", ["brush", "array", "in place"])
-def test_a_layer_that_was_edited_is_set_aside_unchanged(how):
+def test_a_layer_that_was_edited_reports_that_before_it_is_overwritten(how, qapp):
     stage = Stage((300, 300), "cells")
     stage.show([part := stage.part(1)])
     layer = stage.outputs.layers[1]
     if how == "brush":
-        layer.paint((0, 0), 1)
+        layer.paint(part.seeds[0], 1)
     elif how == "array":
         layer.data = layer.data[::-1].copy()
     else:
         layer.data[part.box] = 7
     kept = layer.data.copy()
-    assert stage.outputs.edited(layer)
-    assert "(edited)" in stage.show([stage.part(1)])
-    assert np.array_equal(layer.data, kept)
+    stage.show([stage.part(1)])
+    (repaint,) = stage.repaints
+    shown = boxes.painted([part.pixels], boxes.whole(kept.shape)).astype(int)
+    shown[repaint.box] = repaint.after
+    assert np.array_equal(shown, kept)
     stage.check()

@@ -4,7 +4,7 @@ import pytest
 import napari_kconvex as kc
 from napari_kconvex.workflows.corrections import Corrector
 from napari_kconvex.workflows.inputs import as_scan, as_seeds
-from napari_kconvex.workflows.object_editor import ObjectEditor
+from napari_kconvex.workflows.object_segmenter import ObjectSegmenter
 
 Y, X = np.indices((120, 200))
 MODELS = ["k-convexity", "k-regions", "k-disjoint"]
@@ -19,7 +19,7 @@ def dab(y, x):
 
 
 def solved(clean, seeds, **settings):
-    editor = ObjectEditor(as_scan(clean + np.random.default_rng(0).normal(0, 0.04, clean.shape)))
+    editor = ObjectSegmenter(as_scan(clean + np.random.default_rng(0).normal(0, 0.04, clean.shape)))
     seeds = as_seeds(seeds, [[3, 3]], clean.shape)
     return Corrector(editor, seeds), editor.solve(seeds, kc.Settings(**settings))
 
@@ -102,7 +102,7 @@ def test_a_locked_part_stays_and_the_others_still_meet_it(model):
     body = disc(60, 70, 35) | disc(60, 120, 35)
     corrector, before = solved(body * 1.0, [[60, 70], [60, 120]], model=model)
     moved = as_seeds([[60, 70], [60, 140]], [[3, 3]], body.shape)
-    after = ObjectEditor(before.scan).solve(moved, before.settings, previous=before, locked=frozenset([1]))
+    after = ObjectSegmenter(before.scan).solve(moved, before.settings, previous=before, locked=frozenset([1]))
     assert np.array_equal(after.mask(1), before.mask(1))
     assert (after.union != body).sum() < 0.01 * body.sum()
     assert after.check()

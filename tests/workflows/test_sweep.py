@@ -3,7 +3,7 @@ import pytest
 from PIL import Image
 
 import napari_kconvex as kc
-from napari_kconvex.workflows import object_editor
+from napari_kconvex.workflows import object_segmenter
 from napari_kconvex.workflows.phantom import cell_phantom
 
 Y, X = np.indices((50, 80))
@@ -25,8 +25,10 @@ def test_each_row_scores_what_segment_gives_and_the_best_is_returned():
 
 
 def test_the_image_is_surveyed_once_and_progress_runs_forward(monkeypatch):
-    survey, calls, shares = object_editor.survey, [], []
-    monkeypatch.setattr(object_editor, "survey", lambda *given, **named: calls.append(1) or survey(*given, **named))
+    survey, calls, shares = object_segmenter.fit_object_model, [], []
+    monkeypatch.setattr(
+        object_segmenter, "fit_object_model", lambda *given, **named: calls.append(1) or survey(*given, **named)
+    )
     kc.sweep(IMAGE, SEED, TRUTH, theta=[20, 40], smoothness=[1, 2], progress=lambda share, step: shares.append(share))
     assert len(calls) == 1
     assert np.diff(shares).min() > -1e-9

@@ -1,6 +1,6 @@
 """Overlapping parts to label images, and label images to parts."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -49,12 +49,3 @@ def masks_of(labels: np.ndarray) -> Masks:
         for label, box in zip(ids[1:], find_objects(numbered), strict=False)
         if box is not None
     }
-
-
-def joined(pieces: Iterable[tuple[Box, np.ndarray]]) -> tuple[Box, np.ndarray]:
-    """Return the union of masks."""
-    pieces = list(pieces)
-    if len(pieces) == 1:
-        return pieces[0]
-    frame = boxes.enclosing(box for box, _ in pieces)
-    return frame, boxes.painted(pieces, frame)

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from napari_kconvex.results.segmentation import Segmentation
 
 SOFTWARE = "napari-kconvex"
-FORMAT = 1
+FORMAT = 2
 
 Record = dict[str, Any]
 
@@ -43,6 +43,7 @@ def provenance(result: "Segmentation") -> Record:
 
 def describe(result: "Segmentation") -> Record:
     """Return all that `restore` needs beside the masks, ready for JSON. It names no file."""
+    from napari_kconvex.io.prompts import describe_points, describe_prompts
     from napari_kconvex.results.saved_priors import prior_to_json
 
     return {
@@ -50,22 +51,33 @@ def describe(result: "Segmentation") -> Record:
         "shape": list(result.shape),
         "energy": result.energy,
         "notes": list(result.notes),
-        "background": None if result.background is None else _steps(result.background, result.shape),
+        "background": None if result.background is None else describe_points(result.background, result.shape),
         "parts": {
             "id": result.ids,
             "object": [part.object for part in result.parts],
             "name": [part.name for part in result.parts],
             "colour": [part.colour for part in result.parts],
-            "seeds": [_steps(part.seeds, result.shape) for part in result.parts],
+            "seeds": [describe_points(part.seeds, result.shape) for part in result.parts],
             "prior": [prior_to_json(part.prior, part.seeds) for part in result.parts],
+            "confidence": [part.confidence for part in result.parts],
         },
+        "objects": [
+            {
+                "name": each.name,
+                "parent": each.parent,
+                "settings": each.settings.model_dump(mode="json"),
+                "prompts": each.prompts and describe_prompts(each.prompts, result.shape),
+            }
+            for each in result.records
+        ],
     }
 
 
 def restore(record: Record, masks: "Masks") -> "Segmentation":
     """Undo `describe`. A part without a mask is empty, and a mask without a part becomes an object of its own."""
+    from napari_kconvex.io.prompts import restore_points, restore_prompts
     from napari_kconvex.results.saved_priors import prior_from_json
-    from napari_kconvex.results.segmentation import Part, Segmentation
+    from napari_kconvex.results.segmentation import Object, Part, Segmentation
     from napari_kconvex.settings import Settings
 
     _require_known(record)
@@ -74,10 +86,12 @@ def restore(record: Record, masks: "Masks") -> "Segmentation":
     nothing, parts = ((slice(0, 1),) * len(shape), np.zeros((1,) * len(shape), bool)), []
     for label in dict.fromkeys([*columns["id"], *sorted(masks)]):
         row, (box, patch) = known.get(label, {}), masks.get(label, nothing)
-        seeds, colour = _points(row.get("seeds", []), shape), row.get("colour")
+        seeds, colour = restore_points(row.get("seeds", []), shape), row.get("colour")
         owner, name = row.get("object", f"label {label}"), row.get("name", "")
         prior = prior_from_json(row.get("prior"), seeds)
-        parts.append(Part(label, box, patch, seeds, owner, name, colour and tuple(colour), prior=prior))
+        parts.append(
+            Part(label, box, patch, seeds, owner, name, colour and tuple(colour), prior, row.get("confidence"))
+        )
     return Segmentation(
         tuple(parts),
         shape,
@@ -85,9 +99,37 @@ def restore(record: Record, masks: "Masks") -> "Segmentation":
         record["kind"],
         Settings(**record["settings"]),
         record["energy"],
-        None if record["background"] is None else _points(record["background"], shape),
+        None if record["background"] is None else restore_points(record["background"], shape),
         tuple(record["notes"]),
+        records=tuple(
+            Object(
+                each["name"],
+                Settings(**each["settings"]),
+                each["prompts"] and restore_prompts(each["prompts"], shape),
+                each["parent"],
+            )
+            for each in record.get("objects") or _objects_of_format_1(record)
+        ),
     )
+
+
+def _objects_of_format_1(record: Record) -> list[Record]:
+    """Format 1 has no records of objects, and states the prior and theta of several objects part by part."""
+    settings, columns = record["settings"], record["parts"]
+    names = dict.fromkeys(columns["object"]) if record["kind"] == "object" and settings["parts"] else {}
+    objects = []
+    for name in names if len(names) > 1 else ():
+        ids = (str(i) for i, owner in zip(columns["id"], columns["object"], strict=True) if owner == name)
+        parts = {i: settings["parts"][i] for i in ids if i in settings["parts"]}
+        values = {key: {part[key] for part in parts.values()} for key in ("prior", "theta")}
+        common = (
+            {key: value for key, (value, *others) in values.items() if value is not None and not others}
+            if parts
+            else {}
+        )
+        own = {**settings, **common, "parts": {i: part | dict.fromkeys(common) for i, part in parts.items()}}
+        objects.append({"name": name, "parent": None, "settings": own, "prompts": None})
+    return objects
 
 
 def blank(shape: tuple[int, ...], geometry: Geometry) -> Record:
@@ -139,14 +181,3 @@ def from_text(text: str | None) -> Record | None:
 def _require_known(record: Record) -> None:
     if record["format"] > FORMAT:
         raise InputError(f"The file was saved by the later {SOFTWARE} {record['version']}; upgrade to open it.")
-
-
-def _steps(points: np.ndarray, shape: tuple[int, ...]) -> list[int]:
-    """Return points as the differences of their flat indices, which along a stroke have one digit."""
-    flat: Any = np.ravel_multi_index(tuple(np.asarray(points, np.int64).reshape(-1, len(shape)).T), shape)
-    flat[1:] -= flat[:-1].copy()
-    return flat.tolist()
-
-
-def _points(steps: list[int], shape: tuple[int, ...]) -> np.ndarray:
-    return np.array(np.unravel_index(np.cumsum(steps, dtype=np.int64), shape)).T

@@ -1,7 +1,6 @@
 """Save a result in the format that its file name asks for, and load one."""
 
 import math
-from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 from importlib import import_module
@@ -15,12 +14,13 @@ from napari_kconvex.io import arrays, images, records
 from napari_kconvex.io.failures import PathLike, as_path, reading
 from napari_kconvex.io.formats.stored import Stored
 from napari_kconvex.io.labels import Grid, grid_mapping, label_scan
-from napari_kconvex.io.layering import joined, masks_of
+from napari_kconvex.io.layering import masks_of
 from napari_kconvex.io.names import ending
 from napari_kconvex.io.outputs import atomic, check_output
 from napari_kconvex.io.tables import write_table
 from napari_kconvex.results.blocks import label_blocks, label_type
-from napari_kconvex.results.segmentation import Part, Segmentation
+from napari_kconvex.results.nesting import merged_objects, with_children
+from napari_kconvex.results.segmentation import Segmentation
 from napari_kconvex.scan import Scan
 
 Content = Literal["labels", "union", "parts"]
@@ -80,7 +80,7 @@ def save(
             array, result.geometry, path, channel_axis=axis, overwrite=overwrite, inputs=inputs, record=record
         )
         return
-    result = replace(_objects(result) if content == "union" else result, scan=source)
+    result = replace(merged_objects(result) if content == "union" else result, scan=source)
     if suffix == ".csv":
         write_table(result.measure(), path, overwrite=overwrite, inputs=inputs)
         return
@@ -157,27 +157,6 @@ def _flat(result: Segmentation, content: Content) -> np.ndarray:
     return stack
 
 
-def _objects(result: Segmentation) -> Segmentation:
-    """Return the result with the parts of each object merged into one."""
-    if result.kind == "cells":
-        return result
-    groups = defaultdict(list)
-    for part in result.parts:
-        groups[part.object].append(part)
-    merged = tuple(
-        Part(
-            number,
-            *joined((part.box, part.patch) for part in parts),
-            np.concatenate([part.seeds for part in parts]),
-            name,
-            name,
-            parts[0].colour,
-        )
-        for number, (name, parts) in enumerate(groups.items(), 1)
-    )
-    return replace(result, parts=merged, energy=None)
-
-
 def load(path: PathLike, like: Grid | None = None) -> Segmentation:
     """Read a result from `.seg.nrrd` (this program's or 3D Slicer's), DICOM SEG, RTSTRUCT or any label image.
 
@@ -213,4 +192,5 @@ def from_stored(stored: Stored) -> Segmentation:
             labels = label_scan(stored)
             shape, geometry, masks = labels.shape, labels.geometry, masks_of(labels.data)
         geometry = replace(geometry, spacing=geometry.spacing[-len(shape) :])
-        return records.restore(records.stamped(geometry, {**records.blank(shape, geometry), **record}), masks)
+        result = records.restore(records.stamped(geometry, {**records.blank(shape, geometry), **record}), masks)
+        return with_children(result)  # a label image shows a child in place of its parent

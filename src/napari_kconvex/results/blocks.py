@@ -20,7 +20,7 @@ def label_blocks(result: Segmentation, side: int = 1024) -> Iterator[tuple[Box, 
     """Yield `result.labels` as square blocks with their boxes, plane by plane and in raster order."""
     steps = (1,) * (len(result.shape) - 2) + (side, side)
     meeting: dict[tuple[int, ...], list[Part]] = defaultdict(list)
-    for part in result.parts:
+    for part in result.stacked:
         spans = (range(s.start // step, -(-s.stop // step)) for s, step in zip(part.box, steps, strict=True))
         for index in product(*spans):
             meeting[index].append(part)
@@ -30,7 +30,7 @@ def label_blocks(result: Segmentation, side: int = 1024) -> Iterator[tuple[Box, 
         box = boxes.between(start, np.minimum(start + steps, result.shape))
         labels = np.zeros(boxes.extent(box), dtype)
         local = replace(result, parts=tuple(meeting[index]))
-        for part, own in zip(local.parts, local.shares, strict=True):
-            common = boxes.shared(part.box, box)
+        for part in local.parts:
+            common, own = boxes.shared(part.box, box), local.shares[part.id]
             np.copyto(labels[boxes.inside(common, box)], part.id, where=own[boxes.inside(common, part.box)])
         yield box, labels

@@ -1,8 +1,7 @@
 """Verifying each part of a result against its seeds and its prior."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -60,15 +59,13 @@ class Check:
 
 def check(result: Segmentation) -> Check:
     """Verify that each part holds its seeds, no background seed, and a shape that its prior and the model allow."""
-    objects = defaultdict(list)
-    for part in result.parts:
-        objects[part.object].append(part)
     faults = []
-    for parts in objects.values():
+    for each in result.objects:
+        own, parts = replace(result, settings=each.settings), result.parts_of(each.name)
         for part in parts:
-            faults += [*_seed_faults(result, part), *_shape_faults(result, part, parts)]
+            faults += [*_seed_faults(own, part), *_shape_faults(own, part, parts)]
         if result.kind == "object":
-            faults += _model_faults(result, parts)
+            faults += _model_faults(own, parts)
     checked = tuple(part.id for part in result.parts if part.prior is not None)
     unchecked = tuple(part.id for part in result.parts if part.prior is None)
     return Check(tuple(fault for fault in faults if len(fault.pixels)), checked, unchecked)

@@ -184,30 +184,30 @@ class Completion:
 class Completions(Segmentation):
     """The completed objects of a label image. It is a segmentation whose parts are the whole, overlapping objects.
 
-    `completions[id]` is one object's `Completion`, and `objects` has them all by id. In `labels`, and so in a flat
+    `completions[id]` is one object's `Completion`, and `completed` has them all by id. In `labels`, and so in a flat
     label file, every visible pixel keeps its object.
     """
 
-    objects: dict[int, Completion] = field(kw_only=True)
+    completed: dict[int, Completion] = field(kw_only=True)
     stage: Stage = field(kw_only=True)
 
     def __repr__(self) -> str:
         return f"<Completions: {self.summary()}>"
 
     def __getitem__(self, object_id: int) -> Completion:
-        return self.objects[self.part(object_id).id]
+        return self.completed[self.part(object_id).id]
 
     def __iter__(self) -> Any:
-        return iter(self.objects.values())
+        return iter(self.completed.values())
 
     @cached_property
-    def shares(self) -> list[np.ndarray]:
+    def shares(self) -> dict[int, np.ndarray]:
         numbers = self.stage.scene.numbers.reshape(self.shape)
-        free, shares = numbers == OCCLUDER, []
+        free, shares = numbers == OCCLUDER, {}
         for part in self.parts:
             uncovered = part.patch & free[part.box]
             free[part.box] &= ~uncovered
-            shares.append(uncovered | (numbers[part.box] == np.searchsorted(self.stage.ids, part.id)))
+            shares[part.id] = uncovered | (numbers[part.box] == np.searchsorted(self.stage.ids, part.id))
         return shares
 
     @property
@@ -233,7 +233,7 @@ class Completions(Segmentation):
     def summary(self) -> str:
         counts = Counter(one.status for one in self)
         listed = ", ".join(f"{count} {status}" for status, count in counts.most_common())
-        return f"{len(self.objects)} object{'s' * (len(self.objects) != 1)}{': ' * bool(counts)}{listed}"
+        return f"{len(self.completed)} object{'s' * (len(self.completed) != 1)}{': ' * bool(counts)}{listed}"
 
     def table(self) -> "pd.DataFrame":
         """Return a row an object: what was done, its measures after and before, and its ellipse."""

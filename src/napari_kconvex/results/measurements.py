@@ -18,20 +18,19 @@ _STATISTICS: dict[str, Any] = {"mean": np.mean, "std": np.std, "min": np.min, "m
 def measure(result: Segmentation, image: Scan | np.ndarray | None = None) -> pd.DataFrame:
     """Return a table with a row a part. Intensities are of `image`, or else of the image segmented, if it is known.
 
-    A cell is measured whole, overlaps included. A part of an object is measured over its share of `result.labels`,
+    A cell is measured whole, overlaps included. A part of an object is measured over its share of that object,
     so that the volumes of the parts add up to the object's.
     """
     scan = result.scan if image is None else _as_scan(image, result)
-    channels = 0 if scan is None else 1 if scan.channel_axis is None else scan.data.shape[scan.channel_axis]
     rows = []
-    for number, (part, others) in enumerate(zip(result.parts, _neighbours(result), strict=True)):
+    for part, others in zip(result.parts, _neighbours(result), strict=True):
         shared, overlaps = np.zeros_like(part.patch), []
         for other in others:
             common = part.patch & boxes.reframed(other.patch, other.box, part.box)
             if common.any():
                 shared |= common
                 overlaps.append(other.id)
-        mask = part.patch if result.kind == "cells" else result.shares[number]
+        mask = part.patch if result.kind == "cells" else result.shares[part.id]
         pixels = np.argwhere(mask) + boxes.corner(part.box)
         row = [part.id, part.object, part.name, *_sizes(result, len(pixels), int(shared.sum()))]
         row += [" ".join(map(str, sorted(overlaps))), _touches_border(pixels, result.shape)]
@@ -41,10 +40,23 @@ def measure(result: Segmentation, image: Scan | np.ndarray | None = None) -> pd.
                 inside = values[region].astype(float)
                 row += [statistic(inside) if len(inside) else np.nan for statistic in _STATISTICS.values()]
         rows.append(row)
-    return pd.DataFrame(rows, columns=_columns(result, channels))
+    return pd.DataFrame(rows, columns=_columns(result, channel_suffixes(scan)))
 
 
-def _columns(result: Segmentation, channels: int) -> list[str]:
+def channel_suffixes(scan: Scan | None) -> list[str]:
+    """Return the end of each channel's columns: its name if that tells it apart, or else "_c0" and so on."""
+    if scan is None or scan.channel_axis is None:
+        return [""] * (scan is not None)
+    names = [" ".join(name.split()) for name in scan.channel_names] or [""] * scan.data.shape[scan.channel_axis]
+    if names == [""]:
+        return names
+    plain = [f"c{number}" for number in range(len(names))]
+    chosen = [name if name and names.count(name) == 1 else other for name, other in zip(names, plain, strict=True)]
+    clash = len(set(chosen)) < len(chosen) or any(name.startswith("exclusive") for name in chosen)
+    return [f"_{name}" for name in (plain if clash else chosen)]
+
+
+def _columns(result: Segmentation, suffixes: list[str]) -> list[str]:
     ndim, unit = len(result.shape), "px" if result.units == "pixel" else result.units
     size = "area" if ndim == 2 else "volume"
     regions = ("", "_exclusive") if result.kind == "cells" else ("",)
@@ -56,12 +68,7 @@ def _columns(result: Segmentation, channels: int) -> list[str]:
         *("pixels", "overlaps", "touches_border"),
         *(f"centroid_{axis}_{unit}" for axis in "zyx"[-ndim:]),
         *(f"axis_{axis}_{unit}" for axis in (("major", "minor") if ndim == 2 else ("major", "middle", "minor"))),
-        *(
-            f"{statistic}{region}{f'_c{channel}' if channels > 1 else ''}"
-            for channel in range(channels)
-            for region in regions
-            for statistic in _STATISTICS
-        ),
+        *(f"{statistic}{region}{suffix}" for suffix in suffixes for region in regions for statistic in _STATISTICS),
     ]
 
 

@@ -27,10 +27,12 @@ def surfaces(result: Segmentation, progress: Progress = silent) -> dict[str, Mes
     """Return the surface of each object, or of each cell, by name. It encloses about the volume of its voxels."""
     if len(result.shape) != 3:
         raise InputError("Only a 3D result has a surface; save outlines as .zip or .geojson instead.")
-    objects: dict[str, list[Part]] = {}
-    for part in result.parts:
-        if part.patch.any():
-            objects.setdefault(part.object, []).append(part)
+    groups = (
+        {part.object: (part,) for part in result.parts}
+        if result.kind == "cells"
+        else {each.name: result.parts_of(each.name) for each in result.objects}
+    )
+    objects = {name: parts for name, parts in groups.items() if any(part.patch.any() for part in parts)}
     meshes: dict[str, Mesh] = {}
     for name, parts in objects.items():
         progress(len(meshes) / len(objects), "Making surfaces")

@@ -173,7 +173,7 @@ def _draw(panel: np.ndarray, plane: _Plane, result: Segmentation) -> None:
             pixels[_rim(covered, 1 + (min(covered.shape) > 60))] = colour_bytes(part)
             if len(part.seeds) == 1 and min(covered.shape) > 12:
                 dots(part.seeds, colour_bytes(part))
-    elif cuts := _cuts(result.parts, plane, result.shares):
+    elif cuts := _cuts(result.stacked, plane, (result.shares[part.id] for part in result.stacked)):
         frame = boxes.enclosing(box for _, box, _ in cuts)
         for part, box, mask in cuts:
             pixels, covered = enlarged(box, mask)

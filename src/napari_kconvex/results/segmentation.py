@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from napari_kconvex.errors import InputError
-from napari_kconvex.imageops import boxes
+from napari_kconvex.imageops import boxes, patches
 from napari_kconvex.imageops.boxes import Box, Patch
 from napari_kconvex.imageops.distance import nearest_partition, nearest_point
+from napari_kconvex.prompts import Prompts
 from napari_kconvex.scan import Geometry, Scan
 from napari_kconvex.settings import Settings
 
@@ -39,7 +40,9 @@ class Part:
     name, colour
         What the user chose, if anything. A colour is red, green and blue from 0 to 1.
     prior
-        The rule that it was solved under, for `Segmentation.check`. It is not saved.
+        The shape prior that it was solved under, for `Segmentation.check`. It is saved unless it rests on an array.
+    confidence
+        From 0 to 1: how likely the outline of its object, or of the cell, is right. None if it was not solved.
     """
 
     id: int
@@ -50,6 +53,11 @@ class Part:
     name: str = ""
     colour: tuple[float, float, float] | None = None
     prior: "PartPrior | None" = None
+    confidence: float | None = None
+
+    @property
+    def pixels(self) -> Patch:
+        return self.box, self.patch
 
     @property
     def title(self) -> str:
@@ -57,9 +65,25 @@ class Part:
 
     def covers(self, points: np.ndarray) -> np.ndarray:
         """Return which of the (n, ndim) pixels lie in the part."""
-        covered = boxes.holds(self.box, points)
-        covered[covered] = self.patch[*(points[covered] - boxes.corner(self.box)).T]
-        return covered
+        return patches.covers(self.pixels, points)
+
+
+@dataclass(frozen=True, eq=False)
+class Object:
+    """What the user names and measures: the union of some parts. In a result of cells, one record stands for all.
+
+    Attributes
+    ----------
+    settings, prompts
+        What made it. The prompts are None where the parts' seeds and the result's background say all.
+    parent
+        The name of the object that includes it, as a liver does its lesions.
+    """
+
+    name: str
+    settings: Settings
+    prompts: Prompts | None = None
+    parent: str | None = None
 
 
 def solid_patch(part: Part, ndim: int = 3) -> Patch:
@@ -107,6 +131,8 @@ class Segmentation:
         What the user should know about this result, one sentence each.
     scan
         The image, for intensity measurements. It is not saved.
+    records
+        What is known of objects beyond their names; `objects` has them all.
     """
 
     parts: tuple[Part, ...]
@@ -118,6 +144,7 @@ class Segmentation:
     background: np.ndarray | None = None
     notes: tuple[str, ...] = ()
     scan: Scan | None = None
+    records: tuple[Object, ...] = ()
 
     def __repr__(self) -> str:
         return f"<Segmentation of {len(self.parts)} {'cells' if self.kind == 'cells' else 'parts'} in {self.shape}>"
@@ -143,6 +170,57 @@ class Segmentation:
             raise InputError(f"There is no part {part_id}; `ids` lists the {len(self.parts)} that there are.")
         return self._by_id[part_id]
 
+    @cached_property
+    def _by_object(self) -> dict[str, tuple[Part, ...]]:
+        if self.kind == "cells":
+            return {"cells": self.parts}
+        groups: dict[str, list[Part]] = {record.name: [] for record in self.records}
+        for part in self.parts:
+            groups.setdefault(part.object, []).append(part)
+        return {name: tuple(parts) for name, parts in groups.items() if parts}
+
+    @cached_property
+    def objects(self) -> tuple[Object, ...]:
+        """The objects that have parts."""
+        known = {record.name: record for record in self.records}
+        return tuple(
+            known.get(name) or Object(name, self.settings_for({part.id for part in parts}))
+            for name, parts in self._by_object.items()
+        )
+
+    def settings_for(self, ids: set[int]) -> Settings:
+        """Return the settings without those of parts other than `ids`."""
+        return self.settings.model_copy(update={"parts": {i: s for i, s in self.settings.parts.items() if i in ids}})
+
+    def parts_of(self, name: str) -> tuple[Part, ...]:
+        """Return the parts of an object; none if there is no such object."""
+        return self._by_object.get(name, ())
+
+    def outline(self, name: str) -> Patch:
+        """Return an object as a box and a mask over it."""
+        if not self.parts_of(name):
+            raise InputError(f"There is no object '{name}'; there are: {', '.join(self._by_object)}.")
+        return patches.union(part.pixels for part in self.parts_of(name))
+
+    def object_mask(self, name: str) -> np.ndarray:
+        """Return an object as a full-size boolean mask, with all that lies in it."""
+        return boxes.painted([self.outline(name)], boxes.whole(self.shape))
+
+    @cached_property
+    def stacked(self) -> tuple[Part, ...]:
+        """The parts in the order in which to draw them: children over their parents, and small objects over large."""
+        if len(self._by_object) < 2:
+            return self.parts
+        parents = {each.name: each.parent for each in self.objects}
+
+        def rank(name: str) -> tuple[int, int]:
+            depth, above = 0, parents[name]
+            while above in parents and depth < len(parents):
+                depth, above = depth + 1, parents[above]
+            return depth, -sum(int(np.count_nonzero(part.patch)) for part in self.parts_of(name))
+
+        return tuple(part for name in sorted(parents, key=rank) for part in self.parts_of(name))
+
     def mask(self, part_id: int) -> np.ndarray:
         """Return one part as a full-size boolean mask, overlaps included."""
         part = self.part(part_id)
@@ -151,14 +229,14 @@ class Segmentation:
     @property
     def union(self) -> np.ndarray:
         """Boolean mask of the pixels under any part."""
-        return self._stacked(np.dtype(bool))
+        return self._counted(np.dtype(bool))
 
     @property
     def overlap(self) -> np.ndarray:
         """The number of parts over each pixel."""
-        return self._stacked(np.min_scalar_type(len(self.parts)))
+        return self._counted(np.min_scalar_type(len(self.parts)))
 
-    def _stacked(self, dtype: np.dtype) -> np.ndarray:
+    def _counted(self, dtype: np.dtype) -> np.ndarray:
         total = np.zeros(self.shape, dtype)
         for part in self.parts:
             total[part.box] += part.patch
@@ -166,22 +244,26 @@ class Segmentation:
 
     @property
     def labels(self) -> np.ndarray:
-        """A partition of the union: each pixel has the id of the nearest seed among the parts that cover it."""
+        """A partition of the union by part id. Where objects overlap, the child or the smaller one shows."""
         labels = np.zeros(self.shape, np.min_scalar_type(max(self.ids, default=0)))
-        for part, own in zip(self.parts, self.shares, strict=True):
-            np.copyto(labels[part.box], part.id, where=own)
+        for part in self.stacked:
+            np.copyto(labels[part.box], part.id, where=self.shares[part.id])
         return labels
 
     @cached_property
-    def shares(self) -> list[np.ndarray]:
-        """For each part, the mask over its box of the pixels that `labels` gives it."""
+    def shares(self) -> dict[int, np.ndarray]:
+        """By part id, a mask over its box. Each pixel of an object, or of the cells, goes to the nearest seed."""
 
         def distance(part: Part) -> np.ndarray:
             seeds = part.seeds if len(part.seeds) else (boxes.corner(part.box) + np.array(part.patch.shape) // 2)[None]
             return nearest_point(seeds, part.box, self.spacing)[0]
 
-        patches = [(part.box, part.patch) for part in self.parts]
-        return nearest_partition(patches, map(distance, self.parts)) if patches else []
+        shares: dict[int, np.ndarray] = {}
+        for parts in self._by_object.values():
+            own = [part.pixels for part in parts]
+            masks = nearest_partition(own, map(distance, parts)) if len(parts) > 1 else [mask for _, mask in own]
+            shares |= {part.id: mask for part, mask in zip(parts, masks, strict=True)}
+        return shares
 
     def measure(self, image: Scan | np.ndarray | None = None) -> "pd.DataFrame":
         """Return a table with a row a part, in physical units. Intensities are of `image`, or of the one segmented."""

@@ -5,7 +5,7 @@ from itertools import count
 
 import numpy as np
 
-from napari_kconvex.imageops import boxes
+from napari_kconvex.imageops import boxes, patches
 from napari_kconvex.imageops.boxes import Box
 from napari_kconvex.imageops.contacts import meeting_boxes
 from napari_kconvex.results.segmentation import Part, Segmentation
@@ -18,13 +18,13 @@ Content = dict[int, tuple[Part, int]]
 
 
 def objects_of(result: Segmentation) -> list[str]:
-    return list(dict.fromkeys(part.object for part in result.parts))
+    return [each.name for each in result.objects]
 
 
 def union_of(result: Segmentation) -> Content:
     """Return the parts with the value 1 for the first object, 2 for the second and so on."""
     numbers = {name: number for number, name in enumerate(objects_of(result), 1)}
-    return {part.id: (part, numbers[part.object]) for part in result.parts}
+    return {part.id: (part, numbers[part.object]) for part in result.stacked}
 
 
 def arranged(parts: Sequence[Part], before: Sequence[Content] = (), *, spread: bool = True) -> list[Content]:
@@ -45,7 +45,11 @@ def arranged(parts: Sequence[Part], before: Sequence[Content] = (), *, spread: b
             continue
         free = next(at for at in count() if at not in homes.values()) if few else None
         if free is None or not (spread or free < len(before)):
-            taken = {homes[other.id] for i in near if (other := parts[i]).id in homes and _overlap(part, other)}
+            taken = {
+                homes[other.id]
+                for i in near
+                if (other := parts[i]).id in homes and patches.meet(part.pixels, other.pixels)
+            }
             old_home = former[part.id][0] if part.id in former else 0
             free = next(at for at in count() if at not in taken) if old_home in taken else old_home
         homes[part.id] = free
@@ -68,7 +72,10 @@ def stamped(content: Content, box: Box, dtype: np.dtype) -> np.ndarray:
 def difference(before: Content, after: Content) -> Box | None:
     """Return a box outside which the two show the same, or None if they do everywhere."""
     changed = [part.box for a, b in ((before, after), (after, before)) for i, (part, _) in a.items() if i not in b]
-    for part_id in before.keys() & after.keys():
+    common = [part_id for part_id in before if part_id in after]
+    if common != [part_id for part_id in after if part_id in before]:  # they cover each other in another order
+        changed += [after[part_id][0].box for part_id in common]
+    for part_id in common:
         (old, old_value), (new, value) = before[part_id], after[part_id]
         if old_value != value:
             changed += [old.box, new.box]
@@ -81,8 +88,3 @@ def difference(before: Content, after: Content) -> Box | None:
 
 def _same(a: Part, b: Part) -> bool:
     return a.patch is b.patch and a.box == b.box
-
-
-def _overlap(a: Part, b: Part) -> bool:
-    common = boxes.shared(a.box, b.box)
-    return bool((a.patch[boxes.inside(common, a.box)] & b.patch[boxes.inside(common, b.box)]).any())

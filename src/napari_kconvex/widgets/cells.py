@@ -1,16 +1,17 @@
 """The widget that outlines overlapping cells, from a click each or from none."""
 
 import napari
-from napari.layers import Image, Points
+from napari.layers import Image, Labels, Points
 
 from napari_kconvex.errors import InputError
 from napari_kconvex.models.cells.weights import PRESETS
+from napari_kconvex.widgets.drawings import drawn_labels
 from napari_kconvex.widgets.editing import EditingWidget
-from napari_kconvex.widgets.forms import layer_choice
+from napari_kconvex.widgets.forms import Fold, button, layer_choice
 from napari_kconvex.widgets.placement import about
 from napari_kconvex.widgets.scans import source_of
 from napari_kconvex.workflows.cells import warm_up
-from napari_kconvex.workflows.session import Session
+from napari_kconvex.workflows.session.session import Session
 
 
 class CellsWidget(EditingWidget):
@@ -24,7 +25,20 @@ class CellsWidget(EditingWidget):
             label="Nuclei",
             tooltip="A layer that shows the nuclei. Find cells then takes each nucleus as the seed of a cell.",
         )
-        self.assemble(warm_up, tools=[self.find_button], folds=[], view=[], inputs=[self.nuclei])
+        self.given = layer_choice(
+            napari_viewer,
+            (Labels,),
+            accept=lambda layer: not about(layer).get("own"),
+            label="Labels",
+            tooltip="Another tool's cells, as a Labels layer. It is left as it is.",
+        )
+        self.extend_button = button(
+            "Extend under neighbours",
+            "Each cell keeps its id and its pixels, and grows only under other cells.",
+            lambda: self.live.edit(self._extend, solve=True, spread=True),
+        )
+        other = Fold("Another tool's cells", [self.given, self.extend_button])
+        self.assemble(warm_up, tools=[self.find_button], folds=[other], view=[], inputs=[self.nuclei])
 
     def advice(self, session: Session) -> str:
         if not session.state.ids:
@@ -38,11 +52,18 @@ class CellsWidget(EditingWidget):
         else:
             self.find()
 
+    def _extend(self, session: Session) -> None:
+        if self.given.value is None:
+            raise InputError("There is no Labels layer to take the cells from; open one first.")
+        labels = drawn_labels(self.given.value, self.live.require().source)
+        if not about(self.marks.seeds.value or {}).get("own"):
+            self.marks.let_go("seeds")
+        session.extend(labels)
+
     def find(self) -> None:
         source, nuclei = self.live.require().source, None
         if self.nuclei.value is not None:
-            level = source.layer.level_shapes[:, : len(source.axes)].tolist().index(list(source.extent))
-            nuclei = source_of(self.nuclei.value, self.viewer, axes=source.axes, level=level, channels=[]).scan
+            nuclei = source_of(self.nuclei.value, self.viewer, axes=source.axes, level=source.level, channels=[]).scan
             if nuclei.shape != source.scan.shape:
                 raise InputError(f"Layer '{self.nuclei.value.name}' differs from the image in shape; choose another.")
         if not isinstance(self.marks.seeds.value, Points) and not about(self.marks.seeds.value or {}).get("own"):

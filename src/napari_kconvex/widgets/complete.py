@@ -146,7 +146,7 @@ class CompleteWidget(Container):
         """Make the chosen object an example of the typed class."""
         with self.bar.reporting():
             result, name = self._require(), " ".join(self.class_name.value.split())
-            if self.table.selected not in result.objects.objects:
+            if self.table.selected not in result.objects.completed:
                 raise InputError("No object is chosen; click one in the image or in the table.")
             result.examples.pop(self.table.selected, None)
             if name:
@@ -158,7 +158,7 @@ class CompleteWidget(Container):
             result = self._require()
             if path := dialogs.ask_to_open(self, "Open a table of classes", "CSV", ".csv"):
                 classes = read_classes(path)
-                if missing := classes.keys() - result.objects.objects.keys():
+                if missing := classes.keys() - result.objects.completed.keys():
                     raise InputError(f"{path.name} names object {min(missing)}, which these labels do not have.")
                 result.examples.update(classes)
                 self._show_classes()
@@ -202,7 +202,7 @@ class CompleteWidget(Container):
             (result.objects[object_id], name)
             for result in (*self._earlier, self._require())
             for object_id, name in sorted(result.examples.items())
-            if object_id in result.objects.objects
+            if object_id in result.objects.completed
         ]
         return [one for one, _ in pairs], [name for _, name in pairs]
 
@@ -244,7 +244,7 @@ class CompleteWidget(Container):
 
     def _show_classes(self) -> None:
         result = self._require()
-        examples = {key: name for key, name in result.examples.items() if key in result.objects.objects}
+        examples = {key: name for key, name in result.examples.items() if key in result.objects.completed}
         table = result.table.copy()
         if examples:
             table.insert(1, "example", [examples.get(object_id, "") for object_id in table["id"]])

@@ -31,7 +31,9 @@ def completion_layers(result: Completions, source: Source, picture: Source | Non
 def shapes_layer(result: Completions, source: Source, chosen: int | None) -> list[LayerData]:
     """Return the ellipses and symmetry axes of the completed objects and of the `chosen` one."""
     completed = [one for one in result if one.status == "completed" and one.id != chosen]
-    shown = completed * (len(completed) <= MOST_DRAWN) + ([result.objects[chosen]] if chosen in result.objects else [])
+    shown = completed * (len(completed) <= MOST_DRAWN) + (
+        [result.completed[chosen]] if chosen in result.completed else []
+    )
     shapes = [(one.id, *shape) for one in shown for shape in _shapes(one)]
     if not shapes:
         return []

@@ -20,11 +20,11 @@ def show(phantom: Phantom, result: Segmentation) -> None:
     from napari.layers import Layer
 
     from napari_kconvex.widgets.samples import phantom_layers
-    from napari_kconvex.workflows.session import Session
+    from napari_kconvex.workflows.session.state import State
 
     viewer = napari.Viewer()
     viewer.add_layer(Layer.create(*phantom_layers(phantom)[0]))  # the session brings the seeds
     _, widget = viewer.window.add_plugin_dock_widget("napari-kconvex", "Segment object")
-    widget.live.adopt(Session.resume(result, phantom.scan))
+    widget.live.restore([(widget.live.require().source, State.of(result))])
     viewer.dims.set_current_step(0, int(result.parts[0].seeds[0, 0]))
     napari.run()

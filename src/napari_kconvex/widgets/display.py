@@ -9,9 +9,9 @@ from qtpy.QtCore import QTimer
 
 from napari_kconvex.progress import Progress
 from napari_kconvex.results.meshes import merged, surfaces
+from napari_kconvex.widgets.controller import Controller
 from napari_kconvex.widgets.jobs import JobBar
 from napari_kconvex.widgets.lighting import light, surface_layer
-from napari_kconvex.widgets.live import Live
 from napari_kconvex.widgets.outputs import OutputLayers
 from napari_kconvex.widgets.placement import LayerData, about, noted
 from napari_kconvex.widgets.styles import direct_colours, object_colour
@@ -22,7 +22,7 @@ _THIN_OUTLINES = 800
 
 
 class Display:
-    def __init__(self, live: Live) -> None:
+    def __init__(self, live: Controller) -> None:
         self._live, self._viewer = live, live.viewer
         self._hidden: list[Layer] = []
         self._outlined: set[Hashable] = set()

@@ -150,4 +150,4 @@ def _painted(layer: Labels, link: Link) -> dict[int, np.ndarray]:
     kept = [axis for axis in range(layer.ndim) if axis not in link.time]
     others = tuple(at for at, axis in enumerate(kept) if axis not in link.spatial)
     data = data.max(axis=others) if others else data
-    return as_seeds(data, None, data.shape).parts
+    return as_seeds(data, None, data.shape).strokes

@@ -11,21 +11,21 @@ from qtpy.QtWidgets import QApplication
 
 from napari_kconvex.errors import InputError
 from napari_kconvex.settings import Settings
+from napari_kconvex.widgets.controller import Controller
 from napari_kconvex.widgets.display import Display
 from napari_kconvex.widgets.files_panel import FilesPanel
 from napari_kconvex.widgets.forms import Fold, Text, button, column, row
 from napari_kconvex.widgets.image_choice import ImageChoice
 from napari_kconvex.widgets.jobs import JobBar
-from napari_kconvex.widgets.live import Live
-from napari_kconvex.widgets.mark_layers import MarkLayers
+from napari_kconvex.widgets.layer_binding import make_room
 from napari_kconvex.widgets.parts_panel import PartsPanel
+from napari_kconvex.widgets.prompt_layers import PromptLayers
+from napari_kconvex.widgets.roles import correction_label
 from napari_kconvex.widgets.scrolling import add_scrolling
 from napari_kconvex.widgets.selection import Selection
 from napari_kconvex.widgets.settings_form import SettingsForm, Usual
-from napari_kconvex.widgets.sheets import make_room
-from napari_kconvex.widgets.styles import EXCLUDED, INCLUDED
 from napari_kconvex.widgets.wires import Wires
-from napari_kconvex.workflows.session import Session
+from napari_kconvex.workflows.session.session import Session
 
 _PREPARING = (
     "Preparing the solver. After installing, it compiles once, which takes up to half a minute. You can draw meanwhile."
@@ -38,19 +38,19 @@ class EditingWidget(Container):
     def __init__(self, viewer: ViewerModel, *, cells: bool, usual: Usual) -> None:
         super().__init__(labels=False)
         self.viewer, self._usual = viewer, usual
-        self.live = live = Live(viewer, cells=cells)
+        self.live = live = Controller(viewer, cells=cells)
         self.bar, self.hint, self._warming = live.bar, Text(), JobBar()
         self.hint.keep_room(lines=3)
         self.bar.keep_room()
         thing = "cell" if cells else "part"
-        history = {"Control-Z": self.undo, "Control-Shift-Z": self.redo}
+        self._history_keys = history = {"Control-Z": self.undo, "Control-Shift-Z": self.redo}
         self._keys: dict[str, Callable[[], Any]] = dict(history)
         self.choice = ImageChoice(live)
-        self.marks = MarkLayers(live, history)
+        self.marks = PromptLayers(live, history)
         self.selection = Selection(live)
         self.parts = PartsPanel(live, self.selection, usual)
         self.display = Display(live)
-        self.files = FilesPanel(live)
+        self.files = FilesPanel(live, self.choice)
         self.form = SettingsForm(Settings, "cells" if cells else "object", self._on_setting, "auto")
         how = "Click once in each cell." if cells else "Draw a stroke through one lobe of the object."
         self.new_button = self.tool(f"New {thing}", "Shift-N", how, self.new_part)
@@ -91,7 +91,7 @@ class EditingWidget(Container):
             # A tool may add layers, and of a stroke that is drawn meanwhile only the ends would arrive.
             QApplication.setOverrideCursor(Qt.CursorShape.WaitCursor)
             with self.bar.reporting():
-                self.marks.flush()
+                self.live.flush()
                 action()
             QApplication.restoreOverrideCursor()
 
@@ -154,22 +154,23 @@ class EditingWidget(Container):
     def include(self) -> None:
         """A dab goes to the selected cell, which lets that grow under a neighbour; else to the part that suits."""
         self.live.reserve(1)
-        self._draw_on("corrections", INCLUDED + ((self.live.cells and self.selection.id) or 0))
+        self._draw_on("corrections", correction_label(True, self.selection.id if self.live.cells else None))
 
     def exclude(self) -> None:
-        self._draw_on("corrections", EXCLUDED)
+        """A dab on the selected cell leaves its neighbours alone."""
+        self._draw_on("corrections", correction_label(False, self.selection.id if self.live.cells else None))
 
     def run(self) -> None:
         def check(session: Session) -> None:
             self.marks.read(session)
-            if not session.state.ids and not session.state.draft.marks.corrections:
+            if not session.state.ids and session.state.current.prompts.blank:
                 raise InputError(self.marks.complaint or f"There are no seeds. {self.advice(session)}")
             self.live.reserve()
 
         self.live.edit(check, solve=True, spread=True)
 
     def undo(self) -> None:
-        self.marks.flush()
+        self.live.flush()
         self.live.edit(Session.undo)
 
     def redo(self) -> None:
@@ -187,15 +188,10 @@ class EditingWidget(Container):
             layer.mode = "add" if isinstance(layer, Points) else "add_path"
 
     def _bind_results(self) -> None:
-        """On a result layer the keys undo hand edits while there are any, and else the session's edits."""
+        """Hand edits are steps of the session, so a result layer's own undo is not used."""
         self._result_keys.close()
-        if (work := self.live.work) is not None:
-            for layer in work.outputs.layers.values():
-                keys = {
-                    "Control-Z": lambda layer=layer: layer.undo() if work.outputs.edited(layer) else self.undo(),
-                    "Control-Shift-Z": lambda layer=layer: self.redo() if work.session.can_redo else layer.redo(),
-                }
-                self._result_keys.bind(layer, keys)
+        for layer in self.live.work.outputs.layers.values() if self.live.work else ():
+            self._result_keys.bind(layer, self._history_keys)
 
     def _on_setting(self, name: str, value: Any) -> None:
         self.live.edit(lambda session: session.update(settings={name: value}), drag=name)

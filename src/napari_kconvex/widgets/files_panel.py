@@ -2,19 +2,20 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from magicgui.widgets import PushButton
+from napari.layers import Layer
 
 from napari_kconvex.errors import InputError
 from napari_kconvex.io.meshes import MESH_FORMATS, write_meshes
 from napari_kconvex.results.segmentation import Segmentation
 from napari_kconvex.widgets import dialogs
+from napari_kconvex.widgets.controller import Controller
 from napari_kconvex.widgets.forms import Fold, button, row
+from napari_kconvex.widgets.image_choice import ImageChoice
 from napari_kconvex.widgets.jobs import JobBar
-from napari_kconvex.widgets.live import Live
-from napari_kconvex.widgets.segmentations import result_of
-from napari_kconvex.workflows.session import Session
-from napari_kconvex.workflows.session_files import ENDING
+from napari_kconvex.workflows.session.files import ENDING, SavedFrame, Time, read_session, write_session
 
 _RESULT_FORMATS = {
     "Slicer segmentation, with overlaps": ".seg.nrrd",
@@ -29,16 +30,17 @@ _RESULT_FORMATS = {
 class FilesPanel:
     """Files are written on a thread of their own, where no edit can replace the job."""
 
-    def __init__(self, live: Live) -> None:
-        self._live, self.bar = live, JobBar()
+    def __init__(self, live: Controller, choice: ImageChoice) -> None:
+        self._live, self._choice, self.bar = live, choice, JobBar()
+        live.changed.connect(self._forget_error)
         self.save_session = self._button(
-            "Save session…", "Save seeds, corrections, settings, names and result.", self._save_session
+            "Save session…", "Save all that you did, at every time point.", self._save_session
         )
         self.open_session = self._button(
             "Open session…", "Continue a session that was made on this image.", self._open_session
         )
         self.save_result = self._button(
-            "Save result…", "Write the result, with any hand edits, lined up with the image's file.", self._save_result
+            "Save result…", "Write the result, lined up with the image's file.", self._save_result
         )
         self.save_mesh = self._button(
             "Export mesh…", "Write the smooth surface, in the coordinates of the image's file.", self._save_mesh
@@ -54,9 +56,14 @@ class FilesPanel:
             with self.bar.reporting():
                 if self.bar.busy:
                     raise InputError("A file is still being written or read; try again in a moment.")
+                self._live.flush(thorough=True)
                 action()
 
         return button(text, tooltip, guarded)
+
+    def _forget_error(self) -> None:
+        if self.bar.failed:
+            self.bar.say("")
 
     def _write(self, title: str, formats: dict[str, str], write: Callable[[Path], None]) -> None:
         name = self._live.require().source.name + next(iter(formats.values()))
@@ -64,28 +71,41 @@ class FilesPanel:
             self.bar.run(lambda progress: write(path), lambda _: self.bar.say(f"Wrote {path.name}."))
 
     def _result(self) -> Segmentation:
-        work = self._live.require()
-        if not work.result.parts:
+        if not self._live.session.result.parts:
             raise InputError("There is no result yet; draw seeds and press Run.")
-        layers = [layer.as_layer_data_tuple() for layer in work.outputs.layers.values()]
-        return result_of(layers) if work.outputs.edited() else work.result
+        return self._live.session.result
 
     def _save_session(self) -> None:
-        session = self._live.session.copy()
-        self._write("Save the session", {"Session": ENDING}, lambda path: session.save(path, overwrite=True))
+        current = self._live.require()
+        source = current.source
+        frames = {
+            tuple(work.source.time.values()): (work.session.state, work.source.scan)
+            for work in self._live.works
+            if work is current or (work.source.same_image(source) and work.session.state.ids)
+        }
+        view = {"axes": source.axes, "level": source.level}
+        self._write(
+            "Save the session", {"Session": ENDING}, lambda path: write_session(frames, path, overwrite=True, view=view)
+        )
 
     def _open_session(self) -> None:
-        work = self._live.require()
-
-        def done(session: Session) -> None:
-            if session.cells != self._live.cells:
-                raise InputError(f"That session is for the {'Cells' if session.cells else 'Segment object'} widget.")
-            if self._live.work is work:
-                self.bar.say("")
-                self._live.adopt(session)
-
+        layer = self._live.require().source.layer
         if path := dialogs.ask_to_open(self.fold, "Open a session", "Session", ENDING):
-            self.bar.run(lambda progress: Session.open(path, work.source.scan), done)
+            self.bar.run(lambda progress: read_session(path), lambda saved: self._continue(layer, *saved))
+
+    def _continue(self, layer: Layer, frames: dict[Time, SavedFrame], view: dict[str, Any]) -> None:
+        cells = next(iter(frames.values())).state.current.result.kind == "cells"
+        if cells != self._live.cells:
+            raise InputError(f"That session is for the {'Cells' if cells else 'Segment object'} widget.")
+        if self._live.require().source.layer is not layer:
+            return
+        self._choice.take_as(view.get("axes"), view.get("level"))
+        source = self._live.require().source
+        states = [(source.at(time) if time else source, frame) for time, frame in frames.items()]
+        for own, frame in states:
+            frame.scan_of(own.scan)
+        self._live.restore((own, frame.state) for own, frame in states)
+        self.bar.say("")
 
     def _save_result(self) -> None:
         result = self._result()

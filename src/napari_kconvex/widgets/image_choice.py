@@ -5,8 +5,8 @@ from magicgui.widgets import ComboBox, LineEdit
 from napari.components import ViewerModel
 from napari.layers import Image, Layer
 
+from napari_kconvex.widgets.controller import Controller
 from napari_kconvex.widgets.forms import Choices, choice, layer_choice
-from napari_kconvex.widgets.live import Live
 from napari_kconvex.widgets.placement import about
 from napari_kconvex.widgets.readers import missed_header
 from napari_kconvex.widgets.scans import axes_of, channels_of, source_of, time_of
@@ -23,7 +23,7 @@ def image_list(viewer: ViewerModel, tooltip: str) -> ComboBox:
 class ImageChoice:
     """Keeps `live` on the chosen image, as its layer is moved or rescaled and as the time slider moves."""
 
-    def __init__(self, live: Live) -> None:
+    def __init__(self, live: Controller) -> None:
         self._live, self._viewer = live, live.viewer
         self._layer_wires = live.wires.enter_context(Wires())
         self.image = image_list(live.viewer, "The image to segment.")
@@ -49,7 +49,7 @@ class ImageChoice:
         live.wires.callback(self.image.changed.disconnect)
 
     def start(self) -> None:
-        """Take the chosen layer, with the likeliest reading of it."""
+        """Take the chosen layer, as it was last taken or else with the likeliest reading of it."""
         layer = self.image.value
         self._layer_wires.close()
         self._siblings: list[Layer] = []
@@ -57,13 +57,26 @@ class ImageChoice:
             for name in ("data", "scale", "translate", "rotate", "shear", "affine", "units"):
                 self._layer_wires.connect(getattr(layer.events, name), self._choose)
             self._layer_wires.connect(layer.events.axis_labels, self._on_labels)
-            self.axes.value = axes_of(layer)
+            last = next((work.source for work in reversed(self._live.works) if work.source.layer == layer), None)
+            self.axes.value = last.axes if last else axes_of(layer)
             with self.level.changed.blocked():
                 self.level.reset_choices()
-                self.level.value = -1
+                self.level.value = last.level if last and layer.multiscale else -1
             self.level.enabled = layer.multiscale
-            self._tick([layer])
+            self._siblings = channels_of(layer, self._viewer) if last else []
+            self._tick(list(last.channels) if last else [layer])
         self._choose()
+
+    def take_as(self, axes: str | None, level: int | None) -> None:
+        """Take the layer with the axes and the level of a saved session, as far as it has those."""
+        source = self._live.require().source
+        axes = axes if axes and len(axes) == len(source.axes) else source.axes
+        level = level if level in self.level.choices else source.level
+        if (axes, level) != (source.axes, source.level):
+            self.axes.value = axes
+            with self.level.changed.blocked():
+                self.level.value = level if source.layer.multiscale else -1
+            self._choose()
 
     def _levels(self, _: object) -> list[tuple[str, int]]:
         layer = self.image.value

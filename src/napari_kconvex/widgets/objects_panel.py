@@ -1,16 +1,15 @@
 """Starting, naming, reopening and deleting objects."""
 
-from itertools import count
-
 from magicgui.widgets import LineEdit
 
+from napari_kconvex.widgets.controller import Controller
 from napari_kconvex.widgets.forms import Fold, button, choice, row
-from napari_kconvex.widgets.live import Live
-from napari_kconvex.workflows.session import Session
+from napari_kconvex.widgets.repaints import free_name
+from napari_kconvex.workflows.session.session import Session
 
 
 class ObjectsPanel:
-    def __init__(self, live: Live) -> None:
+    def __init__(self, live: Controller) -> None:
         self._live = live
         self.current = choice(
             choices=lambda _: live.session.objects if live.work else [],
@@ -20,7 +19,17 @@ class ObjectsPanel:
         self.name = LineEdit(label="Name", tooltip="The object's name, such as liver. Press Enter to change it.")
         self.new = button("New object", "Keep this object and start another.", lambda: live.edit(_begin))
         self.delete = button("Delete object", "Delete this object and its parts.", lambda: live.edit(_delete))
-        self.fold = Fold("Objects", [self.current, self.name, row(self.new, self.delete)])
+        self.parent = choice(
+            choices=lambda _: (
+                [name for name in live.session.objects if name != live.session.object] if live.work else []
+            ),
+            nullable=True,
+            label="Lies in",
+            tooltip="The object that includes this one, as a liver does a lesion. At first, the one it was drawn in.",
+        )
+        self.parent.changed.connect(lambda name: live.edit(lambda session: session.set_parent(name)))
+        live.shown.connect(self._display)
+        self.fold = Fold("Objects", [self.current, self.name, self.parent, row(self.new, self.delete)])
         self.current.changed.connect(self._open)
         self.name.native.editingFinished.connect(self._rename)
         live.changed.connect(self._display)
@@ -29,9 +38,10 @@ class ObjectsPanel:
         if self._live.work is None:
             return
         session = self._live.session
-        with self.current.changed.blocked():
-            self.current.reset_choices()
-            self.current.value = session.object
+        for box, value in ((self.current, session.object), (self.parent, session.parent)):
+            with box.changed.blocked():
+                box.reset_choices()
+                box.value = value
         if not self.name.native.isModified():
             self.name.value = session.object
 
@@ -46,8 +56,7 @@ class ObjectsPanel:
 
 
 def _begin(session: Session) -> None:
-    names = (f"object {number}" for number in count(len(session.objects) + 1))
-    session.new_object(next(name for name in names if name not in session.objects))
+    session.new_object(free_name(session))
 
 
 def _delete(session: Session) -> None:

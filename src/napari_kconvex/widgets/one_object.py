@@ -8,9 +8,9 @@ from napari_kconvex.widgets.editing import EditingWidget
 from napari_kconvex.widgets.forms import choice, column, row
 from napari_kconvex.widgets.objects_panel import ObjectsPanel
 from napari_kconvex.widgets.orientation import Orientation
-from napari_kconvex.workflows.object_editor import DEFAULT_SMOOTHNESS
+from napari_kconvex.workflows.object_segmenter import DEFAULT_SMOOTHNESS
 from napari_kconvex.workflows.one_object import warm_up
-from napari_kconvex.workflows.session import Session
+from napari_kconvex.workflows.session.session import Session
 
 CT_WINDOWS = {"Abdomen": (400, 50), "Liver": (150, 90), "Lung": (1500, -600), "Bone": (1800, 400), "Brain": (80, 40)}
 """Width and level in HU."""
@@ -36,7 +36,7 @@ class ObjectWidget(EditingWidget):
         self.assemble(warm_up, tools=[], folds=[self.objects.fold], view=view)
 
     def advice(self, session: Session) -> str:
-        marks = session.state.draft.marks
+        marks = session.state.current.prompts
         if not marks.strokes:
             return "Press New part, and draw a stroke inside the object."
         if not len(marks.background):

@@ -6,8 +6,8 @@ import numpy as np
 from magicgui.widgets import CheckBox
 from napari.components.overlays import TextOverlay
 
+from napari_kconvex.widgets.controller import Controller
 from napari_kconvex.widgets.forms import button, row
-from napari_kconvex.widgets.live import Live
 
 # For each view, the patient's direction (LPS) towards the bottom and towards the right of the screen.
 _VIEWS = {
@@ -21,7 +21,7 @@ _SIDES = ("top_center", "bottom_center", "middle_left", "middle_right")
 class Orientation:
     """Turns the camera, never the data. It needs a header in millimetres, as CT and MR files have."""
 
-    def __init__(self, live: Live) -> None:
+    def __init__(self, live: Controller) -> None:
         self._live, self._viewer = live, live.viewer
         self._oriented: object = None
         self.buttons = {

@@ -9,15 +9,15 @@ from magicgui.widgets import CheckBox, LineEdit
 from napari_kconvex.progress import Progress
 from napari_kconvex.results.segmentation import Segmentation
 from napari_kconvex.settings import PartSettings, Settings
+from napari_kconvex.widgets.controller import Controller
 from napari_kconvex.widgets.forms import Fold, Text, button, column, row
 from napari_kconvex.widgets.jobs import JobBar
-from napari_kconvex.widgets.live import Live
 from napari_kconvex.widgets.prior_layers import PriorLayers
 from napari_kconvex.widgets.segmentations import title_of
 from napari_kconvex.widgets.selection import Selection
 from napari_kconvex.widgets.settings_form import SettingsForm, Usual
 from napari_kconvex.widgets.table import Table
-from napari_kconvex.workflows.session import Session
+from napari_kconvex.workflows.session.session import Session
 
 _MOST_OBJECTS_LISTED = 8
 _REST_SECONDS = 0.1
@@ -28,7 +28,7 @@ _COMMON = PartSettings.model_validate({})
 class PartsPanel:
     """Measures on a thread of its own, after the layers are shown, so that the table never holds up an edit."""
 
-    def __init__(self, live: Live, selection: Selection, usual: Usual) -> None:
+    def __init__(self, live: Controller, selection: Selection, usual: Usual) -> None:
         self._live, self._selection, self._usual = live, selection, usual
         thing = "cell" if live.cells else "part"
         self.bar, self.summary, self.table = JobBar(), Text(), Table()

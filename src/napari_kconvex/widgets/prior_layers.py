@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 
 from napari_kconvex.imageops import boxes
 from napari_kconvex.progress import Progress
+from napari_kconvex.widgets.controller import Controller
 from napari_kconvex.widgets.jobs import JobBar
-from napari_kconvex.widgets.live import Live
 from napari_kconvex.widgets.outputs import OutputLayers
 from napari_kconvex.widgets.placement import LayerData, noted
 from napari_kconvex.widgets.selection import Selection
@@ -18,7 +18,7 @@ from napari_kconvex.workflows.prior_view import PriorView
 
 
 class PriorLayers:
-    def __init__(self, live: Live, selection: Selection) -> None:
+    def __init__(self, live: Controller, selection: Selection) -> None:
         self._live, self._selection, self._viewer = live, selection, live.viewer
         self._view: PriorView | None = None
         self._cursor: np.ndarray | None = None

@@ -3,14 +3,15 @@
 import numpy as np
 from napari.layers import Labels, Layer
 
+from napari_kconvex.imageops.points import without
+from napari_kconvex.prompts import ANY_PART, Prompts
+from napari_kconvex.results.segmentation import covering
+from napari_kconvex.widgets.layer_binding import Groups
 from napari_kconvex.widgets.placement import LayerData, move, noted
 from napari_kconvex.widgets.scans import Source
-from napari_kconvex.widgets.sheets import Groups
-from napari_kconvex.widgets.styles import EXCLUDED, INCLUDED, mark_style
-from napari_kconvex.workflows.drafts import Draft
-from napari_kconvex.workflows.inputs import Seeds
-from napari_kconvex.workflows.marks import OUTSIDE, without
-from napari_kconvex.workflows.session import Session
+from napari_kconvex.widgets.styles import mark_style
+from napari_kconvex.workflows.session.object_state import ObjectState
+from napari_kconvex.workflows.session.session import Session
 
 ROLES = ("seeds", "background", "corrections")
 
@@ -24,36 +25,39 @@ def mark_layer(source: Source, role: str, name: str, *, points: bool = False) ->
     return data, noted(meta, role=role, own=True, fresh=True, geometry=source.scan.geometry), kind
 
 
-def groups_of(draft: Draft, role: str) -> Groups:
+def correction_label(include: bool, part: int | None) -> int:
+    """Return the label that includes in, or excludes from, one part or any."""
+    return 1 + 2 * (part or ANY_PART) + include
+
+
+def groups_of(target: ObjectState, role: str) -> Groups:
     """Return what an object's layer of one role should hold."""
     if role == "seeds":
-        return draft.drawn
+        return target.drawn
     if role == "background":
-        return {1: draft.marks.background} if len(draft.marks.background) else {}
-    return {
-        EXCLUDED if target == OUTSIDE else INCLUDED + target: pixels
-        for target, pixels in draft.marks.by_target().items()
-    }
+        return {1: target.prompts.background} if len(target.prompts.background) else {}
+    return {correction_label(*kind): pixels for kind, pixels in target.prompts.grouped_corrections().items()}
 
 
 def record(session: Session, role: str, groups: Groups) -> None:
     """Make the edit that gives the current object what its layer of one role holds."""
-    draft = session.state.draft
-    nowhere = draft.marks.background[:0]
+    target = session.state.current
+    nowhere = target.prompts.background[:0]
     if role == "seeds":
-        session.update(seeds=Seeds(groups, nowhere))  # they are checked already
+        session.update(seeds=Prompts(groups, nowhere))  # they are checked already
     elif role == "background":
         session.update(background=groups.get(1, nowhere))
     else:
-        before = groups_of(draft, role)
-        if len(erased := without(draft.marks.gathered(before.values()), draft.marks.gathered(groups.values()))):
+        before = groups_of(target, role)
+        if len(erased := without(target.prompts.gathered(before.values()), target.prompts.gathered(groups.values()))):
             session.withdraw(erased)
         for label, pixels in groups.items():
             if len(new := without(pixels, before.get(label, nowhere))):
-                if label == EXCLUDED:
-                    session.exclude(new)
-                else:
-                    session.add(new, label - INCLUDED if label - INCLUDED in draft.ids else None)
+                part, include = divmod(label - 1, 2)
+                if include:
+                    session.add(new, part if part in target.ids else None)
+                else:  # a dab that misses the selected cell is not about it
+                    session.exclude(new, part if part in covering(target.result.parts, new) else None)
 
 
 def follow_image(layer: Layer, source: Source) -> None:

@@ -46,6 +46,7 @@ def scan_layers(scan: Scan, name: str) -> list[LayerData]:
         for key, value in (("scale", 1.0), ("translate", 0.0), ("units", "pixel")):
             meta[key] = (*meta[key][:at], value, *meta[key][at:])
     meta = noted({**meta, "axis_labels": tuple(axes)}, sources=scan.sources, scan=uuid4().hex)
+    meta = noted(meta, channel_names=scan.channel_names)
     if channel is None:
         return [(data, meta, "image")]
     if channel == data.ndim - 1 and data.shape[-1] in (3, 4) and data.dtype == np.uint8:
@@ -56,7 +57,7 @@ def scan_layers(scan: Scan, name: str) -> list[LayerData]:
             data[(slice(None),) * channel + (number,)],
             noted(meta, channel=number)
             | {
-                "name": f"{name} channel {number + 1}",
+                "name": f"{name} {(scan.channel_names and scan.channel_names[number]) or f'channel {number + 1}'}",
                 "blending": "additive",
                 "colormap": _CHANNEL_COLOURS[number % len(_CHANNEL_COLOURS)],
             },
@@ -80,6 +81,8 @@ class Source:
         The index along each t axis.
     identity
         Equal for two sources of one layer and time point that have the same pixels and spacing.
+    level, channels
+        The resolution level in use, and the layers that are taken together.
     """
 
     layer: Layer
@@ -89,6 +92,20 @@ class Source:
     place: Meta
     time: dict[int, int]
     identity: Hashable
+    level: int
+    channels: tuple[Layer, ...]
+
+    def at(self, time: Sequence[int]) -> "Source":
+        """Return the source at another index along each time axis."""
+        sizes = [self.extent[axis] for axis in self.time]
+        if len(time) != len(sizes) or not all(0 <= index < size for index, size in zip(time, sizes, strict=True)):
+            raise InputError(f"Layer '{self.name}' has no time point {' '.join(map(str, time))}; open the whole movie.")
+        indices = dict(zip(self.time, time, strict=True))
+        return source_of(self.layer, axes=self.axes, level=self.level, channels=self.channels, time=indices)
+
+    def same_image(self, other: "Source") -> bool:
+        """Return whether the two differ at most in their time point and channels."""
+        return (self.layer, self.axes, self.level) == (other.layer, other.axes, other.level)
 
     @property
     def name(self) -> str:
@@ -165,6 +182,7 @@ def source_of(
     axes: str | None = None,
     level: int | None = None,
     channels: Sequence[Layer] | None = None,
+    time: dict[int, int] | None = None,
 ) -> Source:
     """Return the scan of an Image or Labels layer at the viewer's time point. No pixel is read or copied.
 
@@ -193,7 +211,7 @@ def source_of(
     factors = np.divide(shapes[0], shapes[level])
     place = _moved(place_of(layer), (factors - 1) / 2)
     place["scale"] = place["scale"] * factors
-    time = time_of(layer, viewer, axes)
+    time = time or time_of(layer, viewer, axes)
 
     layers = (
         channels_of(layer, viewer) if channels is None else [*channels] if layer in channels else [layer, *channels]
@@ -202,9 +220,11 @@ def source_of(
     channel_axis = arrays[0].ndim - 1 if rgb else axes.replace("t", "").find("c")
     if len(arrays) > 1 and channel_axis >= 0:
         raise InputError(f"Layer '{layer.name}' has channels of its own; choose no further channels.")
-    if len(arrays) > 1:
+    names: tuple[str, ...] = about(layer).get("channel_names", ()) if rgb else ()
+    if len(arrays) > 1 or "channel" in about(layer):
+        names = tuple(map(_channel_name, layers))
         arrays, channel_axis = (
-            [da.stack([da.from_array(a, name=False) if isinstance(a, np.ndarray) else a for a in arrays])],
+            [_stacked(arrays)],
             0,
         )
 
@@ -212,11 +232,15 @@ def source_of(
         geometry_of({**place_of(layer), "metadata": layer.metadata}, len(spatial), spatial), factors[spatial]
     )
     scan = Scan(
-        arrays[0], geometry, None if channel_axis < 0 else channel_axis, sources=about(layer).get("sources", ())
+        arrays[0],
+        geometry,
+        None if channel_axis < 0 else channel_axis,
+        sources=about(layer).get("sources", ()),
+        channel_names=names,
     )
     like = np.broadcast_to(False, scan.shape)  # tells a volume three pixels wide from a colour picture
     identity = (axes, geometry, *(id(each.data) for each in layers))
-    return Source(layer, as_scan(scan, like=like), axes, shapes[level], place, time, identity)
+    return Source(layer, as_scan(scan, like=like), axes, shapes[level], place, time, identity, level, tuple(layers))
 
 
 def time_of(layer: Layer, viewer: ViewerModel | None, axes: str) -> dict[int, int]:
@@ -237,6 +261,18 @@ def channels_of(layer: Layer, viewer: ViewerModel | None) -> list[Layer]:
     }
     same[about(layer)["channel"]] = layer
     return [same[number] for number in sorted(same)]
+
+
+def _channel_name(layer: Layer) -> str:
+    """Return the name that a channel has in its file, or its number there, or else the name of its layer."""
+    number, names = about(layer).get("channel"), about(layer).get("channel_names")
+    return layer.name if number is None else (names and names[number]) or f"c{number}"
+
+
+def _stacked(arrays: list[Any]) -> Any:
+    if len(arrays) == 1:
+        return arrays[0][None]
+    return da.stack([da.from_array(a, name=False) if isinstance(a, np.ndarray) else a for a in arrays])
 
 
 def _pixels(layer: Layer, like: Layer, level: int, time: dict[int, int]) -> Any:

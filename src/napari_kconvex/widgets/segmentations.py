@@ -1,23 +1,25 @@
 """From a segmentation to Labels layers, and back from layers that may have been painted on."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import napari
 import numpy as np
 from napari.layers import Image
-from scipy import ndimage
 
 from napari_kconvex.errors import InputError, require_memory
 from napari_kconvex.imageops import boxes
 from napari_kconvex.io.layering import masks_of
+from napari_kconvex.results.nesting import merged_objects
 from napari_kconvex.results.segmentation import Part, Segmentation
 from napari_kconvex.scan import Geometry
 from napari_kconvex.widgets.arrangement import MOST_LAYERS, Content, arranged, objects_of, stamped, union_of
 from napari_kconvex.widgets.placement import LayerData, Meta, about, geometry_of, matrix_of, noted, place_of, placed
+from napari_kconvex.widgets.repaints import Repaint, record_repaint
 from napari_kconvex.widgets.scans import Source
 from napari_kconvex.widgets.styles import result_style
+from napari_kconvex.workflows.session.session import Session
 
 
 def result_layers(result: Segmentation, name: str, source: Source | None = None) -> list[LayerData]:
@@ -63,7 +65,7 @@ def result_of(layers: Sequence[LayerData]) -> Segmentation:
     proper = [layer for layer in layers if about(layer[1]).get("role") in (None, "union", "parts")]
     if any("result" in about(meta) for _, meta, _ in proper):
         layers = proper  # seeds and highlights that were selected along with a result are no parts of it
-    pictures = [(_flat(data, meta), meta) for data, meta, kind in layers if kind == "labels"]
+    pictures = [(flat_labels(data, meta), meta) for data, meta, kind in layers if kind == "labels"]
     if not pictures:
         raise InputError("None of the layers is a Labels layer; select the result's layers.")
     labels, meta = next((pair for pair in pictures if "result" in about(pair[1])), pictures[0])
@@ -73,36 +75,23 @@ def result_of(layers: Sequence[LayerData]) -> Segmentation:
                 f"Layers '{meta.get('name')}' and '{other_meta.get('name')}' differ in shape or position; "
                 "save them one at a time."
             )
-    known = about(meta).get("result")
-    if known is None or known.shape != labels.shape:
-        known = Segmentation((), labels.shape, _header(meta, labels.shape))
+    ours = [pair for pair in pictures if getattr(about(pair[1]).get("result"), "shape", None) == labels.shape]
+    if ours:
+        flat = about(meta).get("flat", [])
+        spatial = [axis for axis in range(labels.ndim + len(flat)) if axis not in flat]
+        known = max((about(meta)["result"] for _, meta in ours), key=lambda result: len(result.parts))
+        ours = [pair for pair in ours if about(pair[1])["result"] is known or not about(pair[1])["result"].parts]
+        result, geometry = _repainted(known, ours), geometry_of(meta, labels.ndim, spatial)
+        result = result if geometry == result.geometry else replace(result, geometry=geometry)
     else:
-        spatial = [
-            axis
-            for axis in range(labels.ndim + len(about(meta).get("flat", [])))
-            if axis not in about(meta).get("flat", [])
-        ]
-        known = replace(known, geometry=geometry_of(meta, labels.ndim, spatial))
-
-    only_unions = all(about(meta).get("role") == "union" for _, meta in pictures)
-    parts: dict[int, Part] = {}
-    for labels, meta in pictures:
-        if only_unions or about(meta).get("role") != "union":
-            for part in _parts(labels, meta):
-                number = max(parts) + 1 if part.id in parts else part.id
-                parts[number] = replace(part, id=number)
-    for labels, meta in pictures:
-        if not only_unions and about(meta).get("role") == "union":
-            parts = _following(labels, about(meta)["result"], parts)
-    ordered = tuple(parts[number] for number in sorted(parts))
-    same = [part.id for part in ordered] == known.ids and all(
-        new.box == old.box and np.array_equal(new.patch, old.patch)
-        for new, old in zip(ordered, known.parts, strict=True)
-    )
-    return known if same else replace(known, parts=ordered, energy=None)
+        result = Segmentation((), labels.shape, _header(meta, labels.shape))
+    for other, other_meta in pictures:
+        if not any(other is own for own, _ in ours):
+            result = _with_labels(result, other, other_meta.get("name") or "object")
+    return result
 
 
-def _flat(data: Any, meta: Meta) -> np.ndarray:
+def flat_labels(data: Any, meta: Meta) -> np.ndarray:
     """Return a layer's labels without the time and channel axes that only place it in the viewer."""
     labels = np.asarray(data[0] if meta.get("multiscale") else data)
     labels = labels[tuple(0 if axis in about(meta).get("flat", []) else slice(None) for axis in range(labels.ndim))]
@@ -127,45 +116,37 @@ def _header(meta: Meta, shape: tuple[int, ...]) -> Geometry:
     return geometry_of(meta, len(shape))
 
 
-def _parts(labels: np.ndarray, meta: Meta) -> Iterable[Part]:
-    known, no_seeds = about(meta).get("result"), np.empty((0, labels.ndim), np.int64)
-    union = about(meta).get("role") == "union"
-    names = dict(enumerate(objects_of(known), 1)) if union and known else {}
-    olds = {} if union or known is None or known.shape != labels.shape else {part.id: part for part in known.parts}
+def _repainted(known: Segmentation, pictures: list[tuple[np.ndarray, Meta]]) -> Segmentation:
+    """Return those parts of a result that its layers show, or for a union alone its objects, as they are now."""
+    session = (
+        Session.resume(known, np.broadcast_to(False, known.shape)) if known.scan is None else Session.resume(known)
+    )
+    session.live, shown = False, set()
+    for labels, meta in pictures:
+        own, union = about(meta)["result"], about(meta)["role"] == "union"
+        content = union_of(own) if union else {i: (own.part(i), i) for i in about(meta)["ids"]}
+        before = stamped(content, boxes.whole(labels.shape), label_type(own))
+        if repaint := Repaint.between(before, labels, objects_of(own) if union else None):
+            record_repaint(session, repaint)
+            shown |= set() if union else set(np.unique(repaint.after).tolist())
+        shown |= set(about(meta)["ids"])
+    result = replace(session.result, scan=known.scan) if session.can_undo else known
+    if all(about(meta)["role"] == "union" for _, meta in pictures):
+        return merged_objects(result)
+    if not (hidden := set(known.ids) - shown):
+        return result
+    parts = tuple(part for part in result.parts if part.id not in hidden)
+    return replace(
+        result, parts=parts, energy=None, records=tuple(replace(each, prompts=None) for each in result.records)
+    )
+
+
+def _with_labels(result: Segmentation, labels: np.ndarray, name: str) -> Segmentation:
+    """Return `result` with an object more for each label of a layer."""
     if labels.dtype.kind == "i" and labels.min() < 0:
-        raise InputError(
-            f"Layer '{meta.get('name')}' holds negative labels; use 0 for background and 1, 2, ... for parts."
-        )
-    for value, (box, patch) in masks_of(labels).items():
-        if old := olds.get(value):
-            same = np.array_equal(boxes.reframed(patch, box, old.box), old.patch) and patch.sum() == old.patch.sum()
-            yield old if same else replace(old, box=box, patch=patch)
-        else:
-            yield Part(value, box, patch, no_seeds, names.get(value, f"{meta.get('name') or 'object'} {value}"))
-
-
-def _following(union: np.ndarray, known: Segmentation, parts: dict[int, Part]) -> dict[int, Part]:
-    """Return the parts with what was erased from a union layer erased, and what was added in the nearest part."""
-    objects = objects_of(known)
-    changed = union != stamped(union_of(known), boxes.whole(known.shape), np.min_scalar_type(len(objects)))
-    if not changed.any():
-        return parts
-    frame = boxes.enclosing([boxes.around_mask(changed), *(part.box for part in parts.values())])
-    union, changed = union[frame], changed[frame]
-    masks = {number: boxes.reframed(part.patch, part.box, frame) & ~changed for number, part in parts.items()}
-    edited = dict(parts)
-    for value in np.unique(union[changed & (union > 0)]).tolist():
-        name, added = objects[value - 1] if value <= len(objects) else f"object {value}", changed & (union == value)
-        owner = np.zeros(union.shape, np.int32)
-        for number, part in parts.items():
-            owner[masks[number] & (part.object == name)] = number
-        if not owner.any():
-            number = max(edited, default=0) + 1
-            masks[number], edited[number] = added, Part(number, frame, added, np.empty((0, union.ndim), np.int64), name)
-            continue
-        near = ndimage.distance_transform_edt(owner == 0, known.spacing, return_distances=False, return_indices=True)
-        owner = owner[tuple(near)]
-        for number in parts:
-            masks[number] |= added & (owner == number)
-    tight = {number: boxes.around_mask(mask) for number, mask in masks.items() if mask.any()}
-    return {n: replace(edited[n], box=boxes.shifted(box, frame), patch=masks[n][box]) for n, box in tight.items()}
+        raise InputError(f"Layer '{name}' holds negative labels; use 0 for background and 1, 2, ... for parts.")
+    parts, no_seeds = {part.id: part for part in result.parts}, np.empty((0, labels.ndim), np.int64)
+    for value, patch in masks_of(labels).items():
+        number = max(parts) + 1 if value in parts else value
+        parts[number] = Part(number, *patch, no_seeds, f"{name} {value}")
+    return replace(result, parts=tuple(parts[number] for number in sorted(parts)), energy=None)

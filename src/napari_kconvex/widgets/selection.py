@@ -8,8 +8,8 @@ from napari_kconvex.imageops import boxes
 from napari_kconvex.imageops.rasterise import nearest
 from napari_kconvex.results.segmentation import Part, covering
 from napari_kconvex.widgets.clicks import on_click, only_looking
+from napari_kconvex.widgets.controller import Controller
 from napari_kconvex.widgets.drawings import Link, mapped
-from napari_kconvex.widgets.live import Live
 from napari_kconvex.widgets.outputs import OutputLayers
 from napari_kconvex.widgets.placement import about, noted
 from napari_kconvex.widgets.styles import direct_colours
@@ -20,7 +20,7 @@ class Selection:
 
     changed = Signal()
 
-    def __init__(self, live: Live) -> None:
+    def __init__(self, live: Controller) -> None:
         self._live, self._viewer = live, live.viewer
         self._highlight = OutputLayers(live.viewer)
         self._lit: Part | None = None
@@ -47,7 +47,9 @@ class Selection:
         if self.part is None:
             return
         work = self._live.require()
-        name = next((draft.name for draft in work.session.state.drafts if part_id in draft.ids), work.session.object)
+        name = next(
+            (target.name for target in work.session.state.objects if part_id in target.ids), work.session.object
+        )
         if name != work.session.object:
             self._live.edit(lambda session: session.open_object(name))
         for layer in work.outputs.layers.values():

@@ -11,9 +11,6 @@ from napari_kconvex.results.segmentation import Part
 from napari_kconvex.widgets.arrangement import Content
 from napari_kconvex.widgets.placement import Meta
 
-EXCLUDED, INCLUDED = 1, 2
-"""The labels of a corrections layer. `INCLUDED` plus a part's id includes in that part."""
-
 _CYCLE = 254
 _OBJECTS = ("#ff9d2e", "#35c4f0", "#8ee04e", "#f06fd0", "#f5e642", "#a58bff")
 
@@ -62,7 +59,7 @@ def mark_style(role: str, kind: str, shape: tuple[int, ...]) -> Meta:
         return {"size": min(max(3, min(shape[-2:]) / 70), 12), "face_color": "white", "border_color": "black"}
     if role == "seeds":
         return {"opacity": 1, "colormap": part_colours()}
-    colours = (
-        direct_colours({}, "#3f8cff") if role == "background" else direct_colours({EXCLUDED: "#ff4040"}, "#40ff60")
-    )
-    return {"opacity": 1, "colormap": colours}
+    if role == "background":
+        return {"opacity": 1, "colormap": direct_colours({}, "#3f8cff")}
+    # Odd labels exclude and even ones include.
+    return {"opacity": 1, "colormap": CyclicLabelColormap(colors=["transparent", "#ff4040", "#40ff60"])}

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 
 from napari_kconvex.errors import InputError
+from napari_kconvex.imageops import patches
 from napari_kconvex.imageops.morphology import dilated, eroded
 from napari_kconvex.models.cells.normalise import Calibration
 from napari_kconvex.progress import Progress, silent, within
-from napari_kconvex.results.segmentation import Segmentation
+from napari_kconvex.prompts import Prompts
+from napari_kconvex.results.segmentation import Object, Segmentation
 from napari_kconvex.scan import Scan
 from napari_kconvex.settings import Settings
-from napari_kconvex.workflows.cell_editor import CellEditor
-from napari_kconvex.workflows.inputs import Seeds, as_cell_labels, as_scan, as_seeds, as_settings
-
-__all__ = ["Calibration", "CellEditor", "calibrate", "segment_cells", "warm_up"]
+from napari_kconvex.workflows.cell_segmenter import CellSegmenter
+from napari_kconvex.workflows.inputs import as_cell_labels, as_scan, as_seeds, as_settings, require_parts
 
 _STAIN = Settings()
 """The user's polarity and diameter are those of the cells; the nuclei's are worked out."""
@@ -71,29 +71,30 @@ def segment_cells(
     if labels is not None:
         return _extended(scan, labels, background, chosen, calibration, progress)
     marks = as_seeds(seeds, background, scan.shape, cells=True)
+    require_parts(chosen, marks.strokes)
     if nuclei is None:
-        return CellEditor(scan, calibration).solve(marks, chosen, progress)
+        return CellSegmenter(scan, calibration).solve(marks, chosen, progress)
     stain, bodies = _split(scan, nuclei)
-    found = CellEditor(stain, getattr(calibration, "stain", None)).find(
+    found = CellSegmenter(stain, getattr(calibration, "stain", None)).find(
         marks.background, _STAIN, within(progress, 0, 0.4)
     )
     if not found:
         return _nothing(scan, marks, chosen, "No nuclei were found, so there are no cells.")
-    marks = replace(marks, parts=found)
-    return replace(CellEditor(bodies, calibration).solve(marks, chosen, within(progress, 0.4, 1)), scan=scan)
+    marks = replace(marks, strokes=found)
+    return replace(CellSegmenter(bodies, calibration).solve(marks, chosen, within(progress, 0.4, 1)), scan=scan)
 
 
 def calibrate(
-    scan: Scan, seeds: Seeds | None = None, settings: Settings | None = None, nuclei: int | None = None
+    scan: Scan, seeds: Prompts | None = None, settings: Settings | None = None, nuclei: int | None = None
 ) -> Calibration:
     """Return all that `segment_cells` estimates from the image as a whole."""
     seeds, chosen = seeds or as_seeds(None, None, scan.shape), as_settings(settings)
     if nuclei is None:
-        return CellEditor(scan).calibrate(seeds, chosen)
+        return CellSegmenter(scan).calibrate(seeds, chosen)
     stain, bodies = _split(scan, nuclei)
-    of_stain = CellEditor(stain).calibrate(replace(seeds, parts={}), _STAIN)
-    seeds = replace(seeds, parts=CellEditor(stain, of_stain).find(seeds.background, _STAIN))
-    return replace(CellEditor(bodies).calibrate(seeds, chosen), stain=of_stain)
+    of_stain = CellSegmenter(stain).calibrate(replace(seeds, strokes={}), _STAIN)
+    seeds = replace(seeds, strokes=CellSegmenter(stain, of_stain).find(seeds.background, _STAIN))
+    return replace(CellSegmenter(bodies).calibrate(seeds, chosen), stain=of_stain)
 
 
 def warm_up() -> None:
@@ -102,7 +103,7 @@ def warm_up() -> None:
     segment_cells(np.hypot(y - 16, x - 16) < 7)
 
 
-def _nothing(scan: Scan, seeds: Seeds, settings: Settings, note: str) -> Segmentation:
+def _nothing(scan: Scan, seeds: Prompts, settings: Settings, note: str) -> Segmentation:
     return Segmentation((), scan.shape, scan.geometry, "cells", settings, 0.0, seeds.background, (note,), scan)
 
 
@@ -126,9 +127,17 @@ def _split(scan: Scan, nuclei: Any) -> tuple[Scan, Scan]:
 def _extended(
     scan: Scan, labels: Any, background: Any, settings: Settings, calibration: Calibration | None, progress: Progress
 ) -> Segmentation:
-    labels = as_cell_labels(labels, scan.shape)
-    seeds = as_seeds(labels, background, scan.shape)
-    if not seeds.parts:
-        return _nothing(scan, seeds, settings, "The label image is empty, so there are no cells.")
+    prompts = extending(labels, background, scan.shape)
+    require_parts(settings, prompts.strokes)
+    if not prompts.strokes:
+        return _nothing(scan, prompts, settings, "The label image is empty, so there are no cells.")
+    result = CellSegmenter(scan, calibration).solve(prompts, settings, progress)
+    return replace(result, records=(Object("cells", settings, prompts),))
+
+
+def extending(labels: Any, background: Any, shape: tuple[int, ...]) -> Prompts:
+    """Return the prompts under which the cells of a label image keep their pixels, and grow only under each other."""
+    labels = as_cell_labels(labels, shape)
     # Closing lets a cell cross the line of background that some tools leave between neighbours.
-    return CellEditor(scan, calibration, room=eroded(dilated(labels != 0))).solve(seeds, settings, progress)
+    room = patches.of_mask(eroded(dilated(labels != 0)) | (labels != 0))
+    return replace(as_seeds(labels, background, shape), within=room)

@@ -111,7 +111,7 @@ def complete_labels(
     objects = {object_id: Completion(object_id, whole, stage) for object_id, whole in wholes}
     parts = tuple(one.part() for one in objects.values())
     progress(1.0, "Completing the objects")
-    return Completions(parts, array.shape, geometry, "cells", scan=stage.scan, objects=objects, stage=stage)
+    return Completions(parts, array.shape, geometry, "cells", scan=stage.scan, completed=objects, stage=stage)
 
 
 def _labels(value: Any, what: str) -> tuple[np.ndarray, Geometry | None]:

@@ -1,8 +1,8 @@
 """Turn what callers pass into a checked scan and checked seeds."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from numbers import Real
 from os import PathLike
 from typing import Any
@@ -10,8 +10,11 @@ from typing import Any
 import numpy as np
 
 from napari_kconvex.errors import InputError
-from napari_kconvex.imageops import boxes
+from napari_kconvex.imageops import boxes, patches
+from napari_kconvex.imageops.boxes import Patch
+from napari_kconvex.imageops.points import among
 from napari_kconvex.io import masks
+from napari_kconvex.prompts import Prompts
 from napari_kconvex.results.segmentation import Segmentation
 from napari_kconvex.scan import Geometry, Scan, is_channel_like
 from napari_kconvex.settings import Settings
@@ -19,19 +22,11 @@ from napari_kconvex.settings import Settings
 MAX_ANISOTROPY = 1e3
 
 
-@dataclass(frozen=True, eq=False)
-class Seeds:
-    """Seed pixels as integer (n, ndim) arrays: those of each part, by rising id, and those of the background."""
-
-    parts: dict[int, np.ndarray]
-    background: np.ndarray
-
-
-def seeds_of(result: Segmentation) -> Seeds:
+def seeds_of(result: Segmentation) -> Prompts:
     """Return the seeds that a result carries."""
     nowhere = np.empty((0, len(result.shape)), np.int64)
     parts = {part.id: part.seeds for part in sorted(result.parts, key=lambda part: part.id) if len(part.seeds)}
-    return Seeds(parts, nowhere if result.background is None else result.background)
+    return Prompts(parts, nowhere if result.background is None else result.background)
 
 
 def as_settings(settings: Settings | Mapping[str, Any] | None) -> Settings:
@@ -98,7 +93,7 @@ def as_spacing(spacing: Sequence[float] | float | None, ndim: int) -> tuple[floa
     return tuple(float(step) for step in np.broadcast_to(steps, ndim))
 
 
-def as_seeds(seeds: Any, background: Any, shape: tuple[int, ...], *, cells: bool = False) -> Seeds:
+def as_seeds(seeds: Any, background: Any, shape: tuple[int, ...], *, cells: bool = False) -> Prompts:
     """Return checked seeds from label arrays, masks, points, or a mapping from part id to points.
 
     For `cells`, each connected piece of a binary mask is a part.
@@ -118,16 +113,19 @@ def as_seeds(seeds: Any, background: Any, shape: tuple[int, ...], *, cells: bool
         parts = {row: point[None] for row, point in enumerate(as_points(seeds, shape, "A seed"), 1)}
     outside = _as_array([] if background is None else background, "The background")
     outside = _set_pixels(outside) if _is_picture(outside, shape) else as_points(outside, shape, "A background seed")
-    if parts and len(outside):
-        inside = np.concatenate(list(parts.values()))
-        both = np.isin(np.ravel_multi_index(tuple(inside.T), shape), np.ravel_multi_index(tuple(outside.T), shape))
-        if both.any():
-            part_id = np.repeat(list(parts), [len(points) for points in parts.values()])[both][0]
-            raise InputError(
-                f"Pixel {tuple(inside[both][0].tolist())} is marked as both part {part_id} and background "
-                f"({both.sum()} in all); erase one of the two marks."
-            )
-    return Seeds(parts, outside)
+    return with_seeds(Prompts.none(len(shape)), parts, outside)
+
+
+def with_seeds(prompts: Prompts, strokes: dict[int, np.ndarray], background: np.ndarray) -> Prompts:
+    """Return `prompts` with the strokes that are not empty, and a background that shares no pixel with them."""
+    inside = prompts.gathered(strokes.values())
+    if (both := among(inside, background)).any():
+        part_id = np.repeat(list(strokes), [len(points) for points in strokes.values()])[both][0]
+        raise InputError(
+            f"Pixel {tuple(inside[both][0].tolist())} is marked as both part {part_id} and background "
+            f"({both.sum()} in all); erase one of the two marks."
+        )
+    return replace(prompts, strokes={i: strokes[i] for i in sorted(strokes) if len(strokes[i])}, background=background)
 
 
 def as_cell_labels(labels: Any, shape: tuple[int, ...]) -> np.ndarray:
@@ -254,3 +252,23 @@ def _labelled(picture: np.ndarray) -> dict[int, np.ndarray]:
     order = np.argsort(values, kind="stable")
     ids, starts = np.unique(values[order], return_index=True)
     return {as_id(int(i)): group for i, group in zip(ids, np.split(pixels[order], starts[1:]), strict=False)}
+
+
+def as_patch(pixels: Any, shape: tuple[int, ...], what: str) -> Patch:
+    """Return a mask of the image's shape, or points, as a patch that holds at least one pixel."""
+    if isinstance(pixels, tuple) and len(pixels) == 2 and isinstance(pixels[1], np.ndarray) and pixels[1].dtype == bool:
+        return pixels  # a patch already
+    pixels = _as_array(pixels, what)
+    if _is_picture(pixels, shape):
+        patch = patches.of_mask(pixels != 0)
+        if patch[1].size:
+            return patch
+    elif len(points := as_points(pixels, shape, what)):
+        return patches.of_points(points)
+    raise InputError(f"{what} holds no pixel; pass a mask that is not empty, or points of shape (n, {len(shape)}).")
+
+
+def require_parts(settings: Settings, ids: Iterable[int]) -> None:
+    """Refuse settings for a part that does not exist."""
+    if unknown := sorted(settings.parts.keys() - set(ids)):
+        raise InputError(f"The settings name part {unknown[0]}, which has no seed; remove it from `parts`, or seed it.")

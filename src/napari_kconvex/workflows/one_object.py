@@ -8,8 +8,8 @@ import numpy as np
 from napari_kconvex.progress import Progress, silent
 from napari_kconvex.results.segmentation import Segmentation
 from napari_kconvex.settings import Settings
-from napari_kconvex.workflows.inputs import as_scan, as_seeds, as_settings
-from napari_kconvex.workflows.object_editor import ObjectEditor
+from napari_kconvex.workflows.inputs import as_scan, as_seeds, as_settings, require_parts
+from napari_kconvex.workflows.object_segmenter import ObjectSegmenter
 
 
 def segment(
@@ -51,8 +51,9 @@ def segment(
     400
     """
     scan = as_scan(image, spacing, channel_axis, units, like=seeds)
-    checked = as_seeds(seeds, background, scan.shape)
-    return ObjectEditor(scan).solve(checked, as_settings(settings), progress or silent, name=name)
+    prompts, chosen = as_seeds(seeds, background, scan.shape), as_settings(settings)
+    require_parts(chosen, prompts.strokes)
+    return ObjectSegmenter(scan).solve(prompts, chosen, progress or silent, name=name)
 
 
 def warm_up() -> None:

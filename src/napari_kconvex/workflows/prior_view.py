@@ -11,14 +11,15 @@ from napari_kconvex.imageops import boxes
 from napari_kconvex.imageops.boxes import Box
 from napari_kconvex.imageops.grids import Grid
 from napari_kconvex.imageops.points import as_3d
+from napari_kconvex.prompts import Prompts
 from napari_kconvex.results.segmentation import Segmentation
 from napari_kconvex.scan import Scan
 from napari_kconvex.settings import Settings
 from napari_kconvex.solver.priors.constraints import Constraints
 from napari_kconvex.solver.priors.convex import hull_points
 from napari_kconvex.solver.priors.prior import ShapePrior
-from napari_kconvex.workflows.inputs import Seeds, as_points
-from napari_kconvex.workflows.object_editor import ObjectEditor
+from napari_kconvex.workflows.inputs import as_points
+from napari_kconvex.workflows.object_segmenter import ObjectSegmenter
 
 
 class PriorView:
@@ -76,8 +77,8 @@ class PriorView:
         if isinstance(solved, ShapePrior) and solved.name == own.prior and own.field is None:
             return replace(solved, seeds=as_3d(self._seeds), theta=solved.theta if own.theta is None else own.theta)
         background = None if self._result is None else self._result.background
-        seeds = Seeds({self._id: self._seeds}, self._seeds[:0] if background is None else background)
-        return ObjectEditor(self._scan).priors(seeds, self._settings)[self._id]
+        seeds = Prompts({self._id: self._seeds}, self._seeds[:0] if background is None else background)
+        return ObjectSegmenter(self._scan).priors(seeds, self._settings)[self._id]
 
     @cached_property
     def _surroundings(self) -> Box:

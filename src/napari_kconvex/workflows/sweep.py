@@ -19,7 +19,7 @@ from napari_kconvex.results.segmentation import Segmentation
 from napari_kconvex.scan import Scan
 from napari_kconvex.settings import Settings
 from napari_kconvex.workflows.inputs import as_scan, as_seeds, as_settings
-from napari_kconvex.workflows.object_editor import ObjectEditor
+from napari_kconvex.workflows.object_segmenter import ObjectSegmenter
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -111,7 +111,7 @@ def sweep(
     scan, settings = as_scan(image, spacing, channel_axis, units, like=seeds), as_settings(settings)
     marks = as_seeds(seeds, background, scan.shape)
     truth = _as_truth(truth, scan.shape, cells)
-    owners = [settings.parts.get(part_id) for part_id in marks.parts] or [None]
+    owners = [settings.parts.get(part_id) for part_id in marks.strokes] or [None]
     varied = any(
         ((own and own.prior) or settings.prior) == "hedgehog" and (not own or own.theta is None) for own in owners
     )
@@ -121,8 +121,8 @@ def sweep(
     pairs = list(product(thetas if varied else [None], smoothnesses))
     runs = [settings.replace(theta=angle if varied else settings.theta, smoothness=weight) for angle, weight in pairs]
     if cells:
-        from napari_kconvex.workflows.cells import CellEditor
-    editor = CellEditor(scan) if cells else ObjectEditor(scan)
+        from napari_kconvex.workflows.cell_segmenter import CellSegmenter
+    editor = CellSegmenter(scan) if cells else ObjectSegmenter(scan)
     rows, best = [], None
     for number, (run, (angle, weight)) in enumerate(zip(runs, pairs, strict=True)):
         result = editor.solve(marks, run, within(progress or silent, number / len(runs), (number + 1) / len(runs)))

@@ -19,12 +19,13 @@ from napari_kconvex.imageops import boxes
 from napari_kconvex.imageops.boxes import Box
 from napari_kconvex.models.cells.normalise import aligned, period
 from napari_kconvex.progress import Progress, silent
+from napari_kconvex.prompts import Prompts
 from napari_kconvex.results.segmentation import Part, Segmentation
 from napari_kconvex.scan import Scan
 from napari_kconvex.settings import Settings
 from napari_kconvex.workflows.cells import Calibration, calibrate, segment_cells, warm_up
 from napari_kconvex.workflows.cluster import Cluster
-from napari_kconvex.workflows.inputs import Seeds, as_cell_labels, as_scan, as_seeds, as_settings, require_finite
+from napari_kconvex.workflows.inputs import as_cell_labels, as_scan, as_seeds, as_settings, require_finite
 from napari_kconvex.workflows.seams import Sighting, stitch
 
 if TYPE_CHECKING:
@@ -118,7 +119,7 @@ def segment_tiled(
     for sample in _samples(scan, marks, settings, run, progress):
         progress(0.03, "Measuring the cells")
         local = cut_out(sample, sample)
-        clicks = Seeds(local.seeds, local.background) if local.seeds else None
+        clicks = Prompts(local.seeds, local.background) if local.seeds else None
         estimates.append(calibrate(_window(scan, sample), clicks, settings, nuclei))
     calibration = sorted(estimates, key=lambda each: (each.polarity, each.diameter, each.level))[len(estimates) // 2]
     reach = calibration.diameter / np.array(scan.spacing)
@@ -149,7 +150,7 @@ def segment_tiled(
                 if solved.cut:
                     notes.append("Something far larger than the other cells is cut at a tile's edge; use larger tiles.")
     progress(0.95, "Joining the tiles")
-    parts = stitch(sightings, numbered=bool(marks.parts) or labels is not None)
+    parts = stitch(sightings, numbered=bool(marks.strokes) or labels is not None)
     notes = sorted(set(notes)) if parts else ["No cells were found."]
     return Segmentation(parts, scan.shape, scan.geometry, "cells", settings, None, marks.background, tuple(notes), scan)
 
@@ -179,15 +180,15 @@ def _period(scan: Scan, calibration: Calibration) -> np.ndarray:
 
 
 def _samples(
-    scan: Scan, marks: Seeds, settings: Settings, run: Callable[..., Iterator[Any]], progress: Progress
+    scan: Scan, marks: Prompts, settings: Settings, run: Callable[..., Iterator[Any]], progress: Progress
 ) -> list[Box]:
     """Return the windows from which the cells' size and brightness are estimated: a few of those that hold cells."""
     if math.prod(scan.shape) <= WHOLE_PIXELS:
         return [boxes.whole(scan.shape)]
     least_side = math.ceil(6 * (settings.diameter or 0) / min(scan.spacing))
     cores = _cores(scan, max(_side_for(scan, SAMPLE_PIXELS[len(scan.shape)]), least_side))
-    if marks.parts:
-        clicks = np.array([points[0] for points in marks.parts.values()])
+    if marks.strokes:
+        clicks = np.array([points[0] for points in marks.strokes.values()])
         clicks = clicks[:: 1 + len(clicks) // 10_000]
         counts = np.array([boxes.holds(core, clicks).sum() for core in cores])
         return [cores[i] for i in np.argsort(-counts, kind="stable")[:SAMPLES] if 2 * counts[i] >= counts.max()]
@@ -215,12 +216,12 @@ class _Points:
     seeded: bool
 
     @classmethod
-    def of(cls, marks: Seeds) -> "_Points":
-        groups = {0: marks.background, **marks.parts}
+    def of(cls, marks: Prompts) -> "_Points":
+        groups = {0: marks.background, **marks.strokes}
         pixels = np.concatenate(list(groups.values()))
         order = np.argsort(pixels[:, -2], kind="stable")
         ids = np.repeat(list(groups), [len(points) for points in groups.values()])
-        return cls(np.asfortranarray(pixels[order]), ids[order], bool(marks.parts))
+        return cls(np.asfortranarray(pixels[order]), ids[order], bool(marks.strokes))
 
 
 def _tile(points: _Points, labels: np.ndarray | None, core: Box, window: Box) -> _Tile:

@@ -7,11 +7,10 @@ import numpy as np
 import pydicom
 
 from napari_kconvex.errors import InputError
-from napari_kconvex.imageops import boxes
+from napari_kconvex.imageops import boxes, patches
 from napari_kconvex.imageops.rasterise import line, within
 from napari_kconvex.io import records
 from napari_kconvex.io.formats.dicom import referenced_grid
-from napari_kconvex.io.layering import joined
 from napari_kconvex.io.seeds.marks import lps_positions
 from napari_kconvex.io.space import require_same_space
 from napari_kconvex.results.segmentation import Segmentation
@@ -49,7 +48,7 @@ def read(path: Path, dataset: pydicom.Dataset, grid: tuple[tuple[int, ...], Geom
     names = [str(roi.get("ROIName") or f"label {ids[key]}") for key, roi in rois.items()]
     colours = [[value / 255 for value in drawn.get(key, {}).get("ROIDisplayColor") or ()] or None for key in rois]
     parts = {"id": list(ids.values()), "object": names, "name": names, "colour": colours}
-    masks = {label: joined(group) for label, group in pieces.items() if group}
+    masks = {label: patches.union(group) for label, group in pieces.items() if group}
     return records.restore({**records.blank(shape, geometry), "parts": parts}, masks)
 
 

@@ -11,13 +11,14 @@ import pydicom
 from pydicom.sr.coding import Code
 
 from napari_kconvex.errors import InputError, require_memory
+from napari_kconvex.imageops import patches
 from napari_kconvex.io import records
 from napari_kconvex.io.formats import dicom, dicom_rtstruct
 from napari_kconvex.io.formats.dicom_frames import Frame, quietly, read_dataset
 from napari_kconvex.io.formats.dicom_pixels import stored_values
 from napari_kconvex.io.formats.stored import require_room
 from napari_kconvex.io.labels import Grid
-from napari_kconvex.io.layering import joined, masks_of
+from napari_kconvex.io.layering import masks_of
 from napari_kconvex.io.seeds.marks import lps_positions
 from napari_kconvex.io.space import affine_of, geometry_from, require_same_space, transformed, versions
 from napari_kconvex.results.colours import colour_bytes
@@ -192,7 +193,7 @@ def read(path: Path, like: Grid | None = None) -> Segmentation:
                     z = round(lps_positions(frame.position[None], "mm", geometry)[0, 0])
                     box, patch = (slice(z, z + 1), *box), patch[None]
                 pieces[ids[number or value]].append((box, patch))
-    result = records.restore(record, {label: joined(group) for label, group in pieces.items()})
+    result = records.restore(record, {label: patches.union(group) for label, group in pieces.items()})
     return replace(result, geometry=replace(result.geometry, frame_of_reference=space))
 
 

@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from napari_kconvex.imageops import boxes
+from napari_kconvex.imageops import boxes, patches
 from napari_kconvex.io import records
 from napari_kconvex.io.formats.nrrd import RECORD_KEY, geometry_of, read_header, stored_type, unescaped, write_slabs
 from napari_kconvex.io.formats.stored import require_room
-from napari_kconvex.io.layering import Masks, joined, masks_of, pack
+from napari_kconvex.io.layering import Masks, masks_of, pack
 from napari_kconvex.results.colours import colour_of
 from napari_kconvex.results.segmentation import Part, Segmentation
 
@@ -104,7 +104,7 @@ def _layers(file: Any, shape: tuple[int, ...], dtype: np.dtype) -> dict[tuple[in
             for value, (place, patch) in found.items():
                 pieces[layer, value].append((boxes.shifted(place, box), patch))
     file.read(1)  # gzip verifies its checksum at the end
-    return {key: joined(group) for key, group in pieces.items()}
+    return {key: patches.union(group) for key, group in pieces.items()}
 
 
 def _segments(own: dict[str, str], found: dict[tuple[int, int], Any]) -> dict[int, tuple[tuple[int, int], dict]]:

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import napari_kconvex as kc
-from napari_kconvex.workflows import history
 from napari_kconvex.workflows.phantom import cell_phantom
+from napari_kconvex.workflows.session import history
 
 Y, X = np.mgrid[:80, :130]
 LEFT = (np.hypot(Y - 30, X - 28) < 17) | (np.hypot(Y - 48, X - 44) < 16)
@@ -108,7 +108,7 @@ def test_edits_to_another_objects_part_leave_the_current_object_alone(session):
     assert session.object == "spleen"
     # The spleen's stroke has label 1, which is now free as an id.
     assert session.add([[34, 100]], 1).part(3).seeds.tolist() == [[40, 100]]
-    assert len(session.state.draft.drawn) == 2
+    assert len(session.state.current.drawn) == 2
 
 
 def test_a_note_says_when_corrections_have_left_a_connected_object_in_pieces(session):
@@ -233,13 +233,46 @@ def test_cells_are_found_and_an_edit_leaves_distant_ones_alone(phantom):
     session = kc.Session(phantom.scan, cells=True)
     before = session.result
     assert len(before.ids) >= 6
-    seed = before.part(1).seeds
     after = session.remove(1)
     assert after.ids == before.ids[1:]
     assert sum(np.array_equal(after.mask(i), before.mask(i)) for i in after.ids) >= 4
-    found = session.detect()
-    assert found.ids == [*before.ids[1:], before.ids[-1] + 1]
-    assert found.mask(found.ids[-1])[tuple(seed[0])]
+
+
+def test_a_deleted_cell_is_not_found_again_unless_all_were_deleted_at_once(phantom, tmp_path):
+    session = kc.Session(phantom.scan, cells=True)
+    ids = session.result.ids
+    session.remove(1)
+    session.save(tmp_path / "work.kconvex")
+    assert session.detect().ids == kc.Session.open(tmp_path / "work.kconvex", phantom.scan).detect().ids == ids[1:]
+    session.update(seeds=[])
+    assert session.detect().ids == ids
+
+
+def test_found_seeds_give_the_same_cells_when_passed_back(phantom):
+    found = kc.segment_cells(phantom.scan)
+    assert same(kc.segment_cells(phantom.scan, {part.id: part.seeds for part in found.parts}), found)
+
+
+def test_an_exclusion_from_one_cell_leaves_its_neighbour_and_lasts():
+    image = sum(100.0 * (np.hypot(Y - 40, X - x) < 18) for x in (50, 74)) + np.random.default_rng(0).normal(
+        20, 4, Y.shape
+    )
+    session = kc.Session(image, [[40, 50], [40, 74]], cells=True)
+    before = session.result
+    assert before.overlap[40, 62] == 2
+    assert np.array_equal(session.exclude(dab(40, 62), 1).mask(2), before.mask(2))
+    for result in (session.result, session.add(dab(24, 50), 1), session.update(settings={"theta": 40})):
+        assert (result.mask(1)[40, 62], result.mask(2)[40, 62]) == (False, True)
+        assert result.check()
+
+
+def test_settings_for_a_part_without_a_seed_are_refused(session):
+    settings = {"parts": {7: {"theta": 10}}}
+    for call in (kc.segment, kc.segment_cells, kc.Session):
+        with pytest.raises(kc.InputError, match="part 7, which has no seed"):
+            call(IMAGE, SEEDS, settings=settings)
+    with pytest.raises(kc.InputError, match="part 7"):
+        session.update(settings=settings)
 
 
 def test_a_saved_session_opens_whole_and_goes_on(session, tmp_path):
@@ -260,12 +293,13 @@ def test_a_saved_session_opens_whole_and_goes_on(session, tmp_path):
     assert not again.update(settings={"theta": 80}).union[22, 22]
 
 
-def test_a_session_file_of_version_1_opens():
-    session = kc.Session.open(Path(__file__).with_name("session-1.kconvex"), IMAGE)
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_session_file_of_each_version_opens(version):
+    session = kc.Session.open(Path(__file__).with_name(f"session-{version}.kconvex"), IMAGE)
     assert (session.objects, session.locked, session.result.part(2).name) == (["liver", "spleen"], {2}, "lobe")
     assert (session.result.spacing, session.settings.theta) == ((0.5, 0.5), 12)
     assert dice(session.result.union, LEFT | RIGHT) > 0.9
-    assert len(session.state.drafts[0].marks.corrections) == 1
+    assert len(session.state.objects[0].prompts.corrections) == 1
 
 
 def test_a_wrong_image_or_a_bad_file_is_refused(session, tmp_path):
@@ -276,11 +310,13 @@ def test_a_wrong_image_or_a_bad_file_is_refused(session, tmp_path):
             kc.Session.open(path, other)
     with np.load(path) as archive:
         arrays = dict(archive)
-    later = json.dumps(json.loads(arrays["record"].tobytes()) | {"session": 2}).encode()
+    with np.load(Path(__file__).with_name("session-1.kconvex")) as archive:
+        first = dict(archive)
+    later = json.dumps(json.loads(arrays["record"].tobytes()) | {"session": 99}).encode()
     for change, message in (
         ({"record": np.frombuffer(later, np.uint8)}, "upgrade"),
-        ({"masks": arrays["masks"][:5]}, "damaged"),
-        ({"masks": np.array([{}])}, "damaged"),
+        (first | {"masks": first["masks"][:5]}, "damaged"),
+        (first | {"masks": np.array([{}])}, "damaged"),
     ):
         np.savez(tmp_path / "bad.npz", **arrays | change)
         with pytest.raises(kc.InputError, match=message):
@@ -295,6 +331,18 @@ def test_a_result_can_be_resumed(session, tmp_path):
     again = kc.Session.resume(kc.load(tmp_path / "liver.seg.nrrd"), IMAGE)
     assert same(again.result, session.result)
     assert again.remove(1).ids == [2]
+
+
+def test_a_resumed_result_has_its_corrections_and_each_objects_smoothness(session, tmp_path):
+    session.exclude(dab(22, 22))
+    session.new_object("spleen", [[40, 100]], settings={"smoothness": 3})
+    session.add(dab(40, 120))
+    session.result.save(tmp_path / "both.seg.nrrd")
+    again = kc.Session.resume(kc.load(tmp_path / "both.seg.nrrd"), IMAGE)
+    for ours, theirs in zip(again.state.objects, session.state.objects, strict=True):
+        assert ours.settings == theirs.settings
+        assert ours.prompts.equals(theirs.prompts) and len(ours.prompts.corrections) == 1
+    assert again.withdraw(dab(22, 22)).union[22, 22]
 
 
 def test_resumed_objects_keep_their_settings_and_stay_apart():
@@ -323,7 +371,7 @@ def test_random_edits_keep_every_correction_true(cells):
             session.remove(rng.choice(session.result.ids))
         else:
             session.undo() if kind == 4 else session.add(spot)
-        marks, union = session.state.draft.marks, session.result.union
-        assert union[tuple(marks.corrected(inside=True).T)].all()
-        assert not union[tuple(marks.corrected(inside=False).T)].any()
+        marks, union = session.state.current.prompts, session.result.union
+        assert union[tuple(marks.corrected(include=True).T)].all()
+        assert not union[tuple(marks.corrected(include=False).T)].any()
         assert not session.stale

@@ -8,24 +8,26 @@ from itertools import compress
 import numpy as np
 
 from napari_kconvex.errors import InputError, require_memory
-from napari_kconvex.imageops import boxes
+from napari_kconvex.imageops import boxes, patches
 from napari_kconvex.imageops.boxes import Box
 from napari_kconvex.imageops.contacts import bounds_of
 from napari_kconvex.imageops.grids import Grid
-from napari_kconvex.imageops.points import as_3d
+from napari_kconvex.imageops.points import as_3d, joined, same, without
 from napari_kconvex.models.cells.calibration.calibrate import estimate
 from napari_kconvex.models.cells.detection.detect import detect
 from napari_kconvex.models.cells.normalise import Calibration, NormalisedImage, grey_image, normalise, working_grid
 from napari_kconvex.models.cells.outlines import CellTask, outline_cells
 from napari_kconvex.models.cells.weights import PRESETS
 from napari_kconvex.progress import Progress, silent, within
+from napari_kconvex.prompts import ANY_PART, Correction, Prompts
+from napari_kconvex.results.patching import mended
 from napari_kconvex.results.segmentation import Part, Segmentation, covering, solid_patch, under
 from napari_kconvex.scan import Scan
 from napari_kconvex.settings import Settings
 from napari_kconvex.solver.priors import prior_class
 from napari_kconvex.solver.priors.prior import ShapePrior
-from napari_kconvex.workflows.inputs import Seeds, as_field, require_finite, seeds_of
-from napari_kconvex.workflows.marks import joined, without
+from napari_kconvex.workflows.inputs import as_field, require_finite, seeds_of, with_seeds
+from napari_kconvex.workflows.segmenter import Memo
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,19 +44,20 @@ class _Reading:
         return np.clip(self.density.values[..., 0] / 0.7, 0, 1)
 
 
-class CellEditor:
+class CellSegmenter:
     """Solves and corrects the cells of one scan.
 
     Parameters
     ----------
     calibration
         Used in place of an estimate from the scan.
-    room
-        A mask of the pixels that cells may take, if not all.
     """
 
-    def __init__(self, scan: Scan, calibration: Calibration | None = None, room: np.ndarray | None = None) -> None:
-        self.scan, self._given, self._room = scan, calibration, room
+    replays = False
+    """Corrections become seeds, so that a solve stays local."""
+
+    def __init__(self, scan: Scan, calibration: Calibration | None = None) -> None:
+        self.scan, self._given = scan, calibration
         self.grid = Grid.native(boxes.whole(scan.solid_shape), scan.solid_spacing)
         self._reading: _Reading | None = None
 
@@ -66,7 +69,7 @@ class CellEditor:
         require_finite(channels)
         return channels if channels.ndim == 4 else channels[:, None]
 
-    def calibrate(self, seeds: Seeds, settings: Settings) -> Calibration:
+    def calibrate(self, seeds: Prompts, settings: Settings) -> Calibration:
         if self._given is not None:
             if not isinstance(self._given, Calibration) or len(self._given.weights) != len(self._channels):
                 raise InputError("The calibration is not one of an image with these channels; call `calibrate` again.")
@@ -77,56 +80,109 @@ class CellEditor:
                 f"diameter is {settings.diameter:g}, but a pixel measures {pixel:g} and the image {span:g} "
                 f"({self.scan.units}); give it in those units, or leave it unset."
             )
-        middles = [_middle(points) for points in seeds.parts.values()]
+        middles = [_middle(points) for points in seeds.strokes.values()]
         clicks = as_3d(np.array(middles, np.int64).reshape(-1, len(self.scan.shape)))
         return estimate(self._channels, self.grid.pixel, clicks, settings)
 
-    def _read(self, seeds: Seeds, settings: Settings) -> _Reading:
+    def _read(self, seeds: Prompts, settings: Settings) -> _Reading:
         calibration = self.calibrate(seeds, settings)
         density = normalise(grey_image(self._channels, calibration.weights), self.grid.pixel, calibration)
-        self._reading = _Reading(calibration, density, _asked(settings), len(seeds.parts))
+        self._reading = _Reading(calibration, density, _asked(settings), len(seeds.strokes))
         return self._reading
 
-    def _recall(self, seeds: Seeds, settings: Settings) -> _Reading:
+    def _recall(self, seeds: Prompts, settings: Settings) -> _Reading:
         """Return the last reading, unless it rests on other settings, or on a few clicks that have since doubled."""
         last = self._reading
         if last is None or last.asked != _asked(settings):
             return self._read(seeds, settings)
-        return self._read(seeds, settings) if 0 < last.clicks <= min(8, len(seeds.parts) // 2) else last
+        return self._read(seeds, settings) if 0 < last.clicks <= min(8, len(seeds.strokes) // 2) else last
 
     def find(self, background: np.ndarray, settings: Settings, progress: Progress = silent) -> dict[int, np.ndarray]:
         """Return one seed pixel for each cell that the image shows, by id, in raster order."""
-        points = detect(self._read(Seeds({}, background), settings).density, progress)
+        points = detect(self._read(Prompts({}, background), settings).density, progress)
         points = np.unique(np.clip(points, 0, np.array(self.grid.shape) - 1), axis=0)[:, -len(self.scan.shape) :]
         return dict(enumerate(without(points, background)[:, None], 1))
 
     def solve(
         self,
-        seeds: Seeds,
+        seeds: Prompts,
         settings: Settings,
         progress: Progress = silent,
         *,
         name: str = "object",
         previous: Segmentation | None = None,
         locked: frozenset[int] = frozenset(),
+        next_id: int = 1,
     ) -> Segmentation:
         """Outline the seeded cells, or with no seeds find them. Cells of `previous` far from any change are kept."""
         progress(0, "Measuring the image")
         old = {} if previous is None else {part.id: part for part in previous.parts}
         locks = {i: part for i, part in old.items() if i in locked}
-        if not seeds.parts:
+        if not seeds.strokes:
             found = self.find(seeds.background, settings, within(progress, 0.1, 0.5))
             fresh = [point for point in found.values() if not covering(locks.values(), point)]
-            seeds = replace(seeds, parts=dict(enumerate(fresh, max(locks, default=0) + 1)))
-            return self._solve(seeds, settings, self._recall(seeds, settings), locks, {}, within(progress, 0.5, 1))
+            seeds = replace(seeds, strokes=dict(enumerate(fresh, max(locks, default=0) + 1)))
+            # Measured again as from clicks, so that the found seeds give the same cells when they are passed back.
+            return self._solve(seeds, settings, self._read(seeds, settings), locks, {}, within(progress, 0.5, 1))
         if previous is None:
             return self._solve(seeds, settings, self._read(seeds, settings), {}, {}, within(progress, 0.1, 1))
         last, reading = self._reading, self._recall(seeds, settings)
         kept = locks
         if reading is last and previous.settings.replace(parts={}) == settings.replace(parts={}):
             stirred = self._stirred(previous, seeds, settings, reading)
-            kept = {i: part for i, part in old.items() if i in seeds.parts and i not in stirred} | locks
+            kept = {i: part for i, part in old.items() if i in seeds.strokes and i not in stirred} | locks
         return self._solve(seeds, settings, reading, kept, old, within(progress, 0.1, 1))
+
+    def basis(
+        self, prompts: Prompts, before: Prompts, result: Segmentation, locked: frozenset[int], next_id: int
+    ) -> Prompts:
+        """Return the strokes, with what the corrections that still stand have added to them and taken from them."""
+        nowhere = prompts.background[:0]
+        withdrawn = without(*(each.gathered(c.points for c in each.corrections) for each in (before, prompts)))
+        included = without(before.corrected(include=True), withdrawn)
+        excluded = without(before.grouped_corrections().get((False, ANY_PART), nowhere), withdrawn)
+        strokes = dict(prompts.strokes)
+        for part in result.parts:
+            old, new = before.strokes.get(part.id), prompts.strokes.get(part.id)
+            if part.id in locked or (old is not None and new is not None and same(old, new) and not len(withdrawn)):
+                strokes[part.id] = part.seeds
+            elif (new is not None or old is None) and part.id not in prompts.masks:
+                added = without(without(part.seeds, nowhere if old is None else old), withdrawn)
+                added = without(added, without(prompts.background, included))
+                strokes[part.id] = added if new is None else joined(without(new, excluded), added)
+        for part_id in strokes.keys() - set(result.ids):
+            strokes[part_id] = without(strokes[part_id], excluded)
+        added = without(nowhere if result.background is None else result.background, before.background)
+        added = without(without(added, withdrawn), prompts.gathered(strokes.values())) if len(excluded) else nowhere
+        return with_seeds(prompts, strokes, joined(without(prompts.background, included), added))
+
+    def correct(
+        self,
+        result: Segmentation,
+        correction: Correction,
+        prompts: Prompts,
+        progress: Progress,
+        *,
+        locked: frozenset[int],
+        new_id: int,
+        memo: Memo,
+    ) -> Segmentation:
+        """See `Segmenter.correct`. A cell that was given as a mask changes only where the mark is."""
+        points, include, named = correction
+        part = named if named in result.ids else None
+        if include:
+            edited = self.include(result, points, part, progress, locked=locked, new_id=new_id)
+        else:
+            edited = result if named else self.exclude(result, points, None, progress, locked=locked)
+        # What is excluded from one cell is no background, so any solve of that cell may take it again.
+        for (kind, i), own in prompts.grouped_corrections().items():
+            if not kind and i in edited.ids and i not in locked and edited.part(i).covers(own).any():
+                edited = self.exclude(edited, own, i, locked=locked)
+        parts = (
+            mended(result.part(cell.id), cell, points, include) if cell.id in prompts.masks else cell
+            for cell in edited.parts
+        )
+        return replace(edited, parts=tuple(parts))
 
     def include(
         self,
@@ -152,9 +208,9 @@ class CellEditor:
         if part in locked:
             raise InputError(f"Cell {part} is locked; unlock it to change it.")
         seeds = self._seeds(result)
-        own = seeds.parts.get(part, points[:0])
-        parts = {**seeds.parts, part: joined(own, points)}
-        seeds = Seeds(dict(sorted(parts.items())), without(seeds.background, points))
+        own = seeds.strokes.get(part, points[:0])
+        parts = {**seeds.strokes, part: joined(own, points)}
+        seeds = Prompts(dict(sorted(parts.items())), without(seeds.background, points))
         reading = self._recall(seeds, result.settings)
         stirred = {part} if part in old else set(_meeting(old.values(), [self._around(points, reading)])) - locked
         kept = {i: cell for i, cell in old.items() if i not in stirred}
@@ -164,42 +220,45 @@ class CellEditor:
         self,
         result: Segmentation,
         points: np.ndarray,
+        part: int | None = None,
         progress: Progress = silent,
         *,
         locked: frozenset[int] = frozenset(),
     ) -> Segmentation:
-        """Make `points` background. A cell that so loses all its seeds is removed; a locked one keeps its pixels."""
+        """Take `points` out of cell `part`, or of all that are not locked. One that so loses its seeds is removed."""
         if not len(points):
             return result
         old = {cell.id: cell for cell in result.parts}
-        points = points[~under((cell for cell in result.parts if cell.id in locked), points)]
-        seeds, hit = self._seeds(result), covering(result.parts, points)
-        parts = {i: without(own, points) if i in hit else own for i, own in seeds.parts.items()}
+        if part is None:
+            points = points[~under((cell for cell in result.parts if cell.id in locked), points)]
+        seeds, hit = self._seeds(result), covering(result.parts if part is None else [old[part]], points)
+        parts = {i: without(own, points) if i in hit else own for i, own in seeds.strokes.items()}
         lost = [i for i, own in parts.items() if not len(own)]
-        seeds = Seeds({i: own for i, own in parts.items() if len(own)}, np.concatenate([seeds.background, points]))
+        seeds = Prompts({i: own for i, own in parts.items() if len(own)}, np.concatenate([seeds.background, points]))
         kept = {i: cell for i, cell in old.items() if i not in hit}
         edited = self._solve(seeds, result.settings, self._recall(seeds, result.settings), kept, old, progress)
-        return replace(edited, notes=(*edited.notes, *_noted(lost, "lost its seed to the background, and is removed")))
+        notes = (*edited.notes, *_noted(lost, "lost its seed to the background, and is removed"))
+        return replace(edited, notes=notes, background=edited.background if part is None else result.background)
 
-    def _stirred(self, previous: Segmentation, seeds: Seeds, settings: Settings, reading: _Reading) -> set[int]:
+    def _stirred(self, previous: Segmentation, seeds: Prompts, settings: Settings, reading: _Reading) -> set[int]:
         """Return the cells whose seeds or own settings differ from those of `previous`, and those next to a change."""
         before = seeds_of(previous)
-        ids = {*previous.ids, *seeds.parts}
-        changed = {i for i in ids if not np.array_equal(before.parts.get(i, ()), seeds.parts.get(i, ()))}
+        ids = {*previous.ids, *seeds.strokes} - seeds.masks.keys()
+        changed = {i for i in ids if not np.array_equal(before.strokes.get(i, ()), seeds.strokes.get(i, ()))}
         changed.update(_reset(previous.settings, settings))
         places = [part.box for part in previous.parts if part.id in changed]
-        places += [self._around(seeds.parts[i], reading) for i in changed if i in seeds.parts]
+        places += [self._around(seeds.strokes[i], reading) for i in changed if i in seeds.strokes]
         for a, b in ((before.background, seeds.background), (seeds.background, before.background)):
             if len(moved := without(a, b)):
                 places.append(boxes.grown(boxes.around_points(moved), 1, self.scan.shape))
         return {*changed, *_meeting(previous.parts, places)}
 
-    def _seeds(self, result: Segmentation) -> Seeds:
+    def _seeds(self, result: Segmentation) -> Prompts:
         """Return the result's seeds. A cell from a file that keeps none gets its most central pixel."""
         seeds = seeds_of(result)
         for part in result.parts:
             if not len(part.seeds) and len(pixels := np.argwhere(part.patch) + boxes.corner(part.box)):
-                seeds.parts[part.id] = _middle(pixels)[None]
+                seeds.strokes[part.id] = _middle(pixels)[None]
         return seeds
 
     def _around(self, points: np.ndarray, reading: _Reading, radii: float = 1) -> Box:
@@ -225,7 +284,7 @@ class CellEditor:
 
     def _solve(
         self,
-        seeds: Seeds,
+        seeds: Prompts,
         settings: Settings,
         reading: _Reading,
         kept: Mapping[int, Part],
@@ -234,15 +293,20 @@ class CellEditor:
     ) -> Segmentation:
         """Return the cells `kept` as they are, and all other seeded ones solved, with their names from `old`."""
         scan, ndim = self.scan, len(self.scan.shape)
-        moving = {i: points for i, points in seeds.parts.items() if i not in kept}
+        moving = {i: points for i, points in seeds.strokes.items() if i not in kept}
+        if free := [i for i in moving if seeds.within and not patches.covers(seeds.within, moving[i]).all()]:
+            # A cell that is seeded beyond the region is not bound by it.
+            bound = replace(seeds, strokes={i: points for i, points in moving.items() if i not in free})
+            kept = {part.id: part for part in self._solve(bound, settings, reading, kept, old, silent).parts}
+            return self._solve(replace(seeds, within=None), settings, reading, kept, old, progress)
         # Equal seeds are one cell under several ids: as rivals they would push each other off it.
         first: dict[bytes, int] = {}
         twins = {i: first.setdefault(points.tobytes(), i) for i, points in moving.items()}
-        distinct = Seeds({i: moving[i] for i in first.values()}, seeds.background)
+        distinct = replace(seeds, strokes={i: moving[i] for i in first.values()})
         outlines, energy = (
             outline_cells(self._task(distinct, settings, reading, kept), progress) if moving else ([], 0.0)
         )
-        cells, parts = dict(zip(distinct.parts, outlines, strict=True)), dict(kept)
+        cells, parts = dict(zip(distinct.strokes, outlines, strict=True)), dict(kept)
         for i, points in moving.items():
             box, patch, prior, _ = cells[twins[i]]
             parts[i] = Part(i, box[-ndim:], patch if ndim == 3 else patch[0], points, f"cell {i}", prior=prior)
@@ -257,18 +321,19 @@ class CellEditor:
         ordered, total = tuple(parts[i] for i in sorted(parts)), None if kept else energy
         return Segmentation(ordered, scan.shape, scan.geometry, "cells", settings, total, seeds.background, notes, scan)
 
-    def _task(self, seeds: Seeds, settings: Settings, reading: _Reading, kept: Mapping[int, Part]) -> CellTask:
+    def _task(self, seeds: Prompts, settings: Settings, reading: _Reading, kept: Mapping[int, Part]) -> CellTask:
         """Return the job of outlining the seeded cells among those of `kept` that are near them."""
         background = as_3d(seeds.background)
         forbidden = boxes.marked(background, self.grid.box) if len(background) else None
-        if self._room is not None:
-            forbidden = ~self._room.reshape(self.grid.shape) | (False if forbidden is None else forbidden)
-        places = (self._around(points, reading, 3) for points in seeds.parts.values())
+        if seeds.within is not None:
+            outside = seeds.forbidden(boxes.whole(self.scan.shape)).reshape(self.grid.shape)
+            forbidden = outside if forbidden is None else outside | forbidden
+        places = (self._around(points, reading, 3) for points in seeds.strokes.values())
         near = [kept[i] for i in _meeting(kept.values(), places) if kept[i].patch.any()]
         return CellTask(
             self.grid,
             reading.density,
-            self._priors(seeds.parts, background, settings, reading),
+            self._priors(seeds.strokes, background, settings, reading),
             [solid_patch(part) for part in near],
             forbidden,
             1.0 if settings.smoothness is None else settings.smoothness,

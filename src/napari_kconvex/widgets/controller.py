@@ -1,11 +1,12 @@
 """A session whose result layers follow its edits, solved off the GUI thread."""
 
-from collections.abc import Callable, Hashable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from dataclasses import dataclass, field
 from time import monotonic
 from typing import Any
 
 from napari.components import ViewerModel
+from napari.layers import Layer
 from psygnal import Signal
 
 from napari_kconvex.errors import InputError
@@ -14,10 +15,13 @@ from napari_kconvex.results.segmentation import Segmentation
 from napari_kconvex.settings import Settings
 from napari_kconvex.widgets.frames import FrameHold
 from napari_kconvex.widgets.jobs import JobBar
+from napari_kconvex.widgets.layer_binding import LayerBinding
+from napari_kconvex.widgets.repaints import Repaint, record_repaint
 from napari_kconvex.widgets.result_layers import SHARED_LAYERS, Plan, ResultLayers
 from napari_kconvex.widgets.scans import Source
 from napari_kconvex.widgets.wires import Wires
-from napari_kconvex.workflows.session import Session
+from napari_kconvex.workflows.session.session import Session
+from napari_kconvex.workflows.session.state import State
 
 DRAG_SECONDS = 0.7
 """Edits of one kind that follow each other this closely are one drag, and one step to undo."""
@@ -29,15 +33,31 @@ SHOWING_MS = 200
 
 @dataclass(eq=False)
 class Work:
-    """What has been done on one time point of one image. `result` is what `outputs` show."""
+    """What has been done on one time point of one image.
+
+    Attributes
+    ----------
+    result
+        What `outputs` show.
+    bindings
+        The layers of prompts, by their object's key and their role.
+    restored
+        Whether the session has taken a state from a file, and the layers of prompts are still to follow.
+    """
 
     source: Source
     session: Session
     outputs: ResultLayers
     result: Segmentation
+    bindings: dict[tuple[int, str], LayerBinding] = field(default_factory=dict)
+    restored: bool = False
 
 
-class Live:
+_parked: dict[tuple[Layer, bool], list[Work]] = {}
+"""The work of closed widgets, by image and by whether it is on cells. It is kept while the image is open."""
+
+
+class Controller:
     """What the panels of an editing widget share.
 
     An edit is recorded at once, on the GUI thread. A copy of the session then catches up on another thread and takes
@@ -61,7 +81,10 @@ class Live:
         self.wires = Wires()
         self.automatic = True
         self.work: Work | None = None
-        self.works: list[Work] = []
+        self.works = [work for layer in viewer.layers for work in _parked.pop((layer, cells), ())]
+        for work in self.works:
+            self._attach(work)
+        self.undocked.connect(self._park)
         self._solving = False
         self._drag: tuple[Hashable, float] = (None, 0.0)
         self.wires.callback(self.bar.cancel)
@@ -89,30 +112,59 @@ class Live:
             for w in self.works
             if w.source.layer in self.viewer.layers and (w.session.state.ids or w.session.can_redo or w.outputs.layers)
         ]
-        self.work = next((work for work in self.works if source and _same_grid(work.source, source)), None)
-        if source is not None and self.work is None:
-            session = Session(source.scan, cells=self.cells, settings=settings, live=False)
-            self.work = Work(source, session, ResultLayers(self.viewer, self.added.emit), session.result)
-            self.works.append(self.work)
-        elif source is not None and self.work is not None:
-            if source.identity != self.work.source.identity:
-                self.work.session = self.work.session.copy(source.scan)
-            self.work.source = source
+        self.work = None if source is None else self._work_on(source, settings)
         self.switched.emit()
         self.changed.emit()
         self.shown.emit()
-        if self.work and (self.work.result.parts or self.work.outputs.layers):
-            self.follow(solve=self.automatic and bool(self.work.result.parts))
+        if self.work and (self.session.result.parts or self.work.outputs.layers):
+            self.work.outputs.flush(thorough=True)
+            self.follow(solve=self.automatic and bool(self.session.result.parts), spread=not self.work.outputs.layers)
 
-    def adopt(self, session: Session) -> None:
-        """Work on a session from elsewhere. The layers of the present one are left to the user."""
-        old = self.require()
-        session.live = False
-        self.work = Work(old.source, session, ResultLayers(self.viewer, self.added.emit), old.result)
-        self.works[self.works.index(old)] = self.work
-        self.switched.emit()
+    def restore(self, states: Iterable[tuple[Source, State]]) -> None:
+        """Go on from saved states of the present image, each at its time point. Each is one step to undo there."""
+        for source, state in states:
+            work = self._work_on(source, state.current.settings.replace(parts={}))
+            work.session.restore(state)
+            work.restored = True
+        self.bar.say("")
         self.changed.emit()
         self.follow(solve=False, spread=True)
+
+    def flush(self, *, thorough: bool = False) -> None:
+        """Record what has been drawn and painted, if that is waiting for the next turn of the event loop."""
+        for work in self.works:
+            work.outputs.flush(thorough=thorough)
+        for binding in list(self.work.bindings.values()) if self.work else ():
+            binding.wires.flush()
+
+    def _work_on(self, source: Source, settings: Settings) -> Work:
+        work = next((work for work in self.works if _same_grid(work.source, source)), None)
+        if work is None:
+            session = Session(source.scan, cells=self.cells, settings=settings, live=False)
+            self.works.append(work := Work(source, session, ResultLayers(self.viewer), session.result))
+            self._attach(work)
+        elif source.identity != work.source.identity:
+            work.session = work.session.copy(source.scan)
+        work.source = source
+        return work
+
+    def _attach(self, work: Work) -> None:
+        def record(repaint: Repaint) -> None:
+            with self.bar.reporting(), work.session.one_step():
+                record_repaint(work.session, repaint)
+            if work is self.work:
+                self.changed.emit()
+                self.follow()
+
+        work.outputs.added, work.outputs.repainted = self.added.emit, record
+
+    def _park(self) -> None:
+        for work in sorted(self.works, key=lambda work: work is self.work):
+            work.outputs.added, work.outputs.repainted = lambda: None, None
+            if work.source.layer in self.viewer.layers:
+                _parked.setdefault((work.source.layer, self.cells), []).append(work)
+        self.works = []
+        self.viewer.layers.events.removed.connect(_unpark)
 
     def edit(
         self,
@@ -125,9 +177,9 @@ class Live:
         """Record an edit and have the result `follow` it. An edit that is refused shows its reason."""
         with self.bar.reporting():
             try:
-                action(self.session)
-                if drag is not None and self._drag[0] == drag and monotonic() - self._drag[1] < DRAG_SECONDS:
-                    self.session.merge_steps()
+                dragging = drag is not None and self._drag[0] == drag and monotonic() - self._drag[1] < DRAG_SECONDS
+                with self.session.one_step(joining=dragging):
+                    action(self.session)
                 self._drag = drag, monotonic()
                 self.follow(solve=solve, spread=spread)
             finally:
@@ -159,21 +211,24 @@ class Live:
             return work.outputs.plan(session.result, spread=spread)
 
         def done(plan: Plan) -> Iterator[None]:
-            work.session, notes = session, list(session.result.notes)
+            work.session = session
             if first is not None:
                 self.changed.emit()
             FrameHold.of(self.bar.native).hold(SHOWING_MS)
-            for note in work.outputs.showing(plan, source):
-                notes += [note] if note else []
-                yield
+            yield from work.outputs.showing(plan, source)
             work.result = session.result
-            self.bar.say(" ".join(notes[-3:]))
+            self.bar.say(" ".join(session.result.notes[-3:]))
             self.shown.emit()
             FrameHold.of(self.bar.native).release()
 
         if self.cells and solve:
             FrameHold.of(self.bar.native).hold(QUICK_MS)
         self.bar.run(job, done, layers=[source.layer])
+
+
+def _unpark(event: Any) -> None:
+    for cells in (False, True):
+        _parked.pop((event.value, cells), None)
 
 
 def _same_grid(a: Source, b: Source) -> bool:

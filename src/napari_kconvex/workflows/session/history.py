@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from napari_kconvex.workflows.states import State
+from napari_kconvex.workflows.session.state import State
 
 MOST_STEPS, MOST_BYTES, FEWEST_STEPS = 100, 200e6, 10
 
@@ -42,7 +42,9 @@ class History:
 def _arrays(state: State) -> dict[int, int]:
     """Return the size of each large array of a state, by the array's identity."""
     sizes: dict[int, int] = {}
-    for draft in state.drafts:
-        sizes |= {id(part.patch): part.patch.nbytes for part in draft.result.parts}
-        sizes |= {id(points): points.nbytes for points in (*draft.marks.strokes.values(), draft.marks.background)}
+    for each in state.objects:
+        prompts = each.prompts
+        masks = (mask for by_id in (prompts.masks, prompts.painted, prompts.erased) for _, mask in by_id.values())
+        arrays = (*(part.patch for part in each.result.parts), *masks, *prompts.strokes.values(), prompts.background)
+        sizes |= {id(array): array.nbytes for array in arrays}
     return sizes

@@ -1,4 +1,4 @@
-"""A layer that holds one kind of an object's marks, kept equal to them in both directions."""
+"""A layer that holds one kind of an object's prompts, kept equal to them in both directions."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable
@@ -8,17 +8,16 @@ from typing import Any
 import numpy as np
 from napari.components import ViewerModel
 from napari.layers import Labels, Layer, Points
-from qtpy.QtCore import QTimer
 
+from napari_kconvex.imageops.points import among, same_groups, without
 from napari_kconvex.widgets.drawings import Link, drawn, mapped, resampled, strays
+from napari_kconvex.widgets.edit_watch import EditWatch
 from napari_kconvex.widgets.scans import Source
-from napari_kconvex.widgets.wires import Wires
-from napari_kconvex.workflows.marks import among, same_groups, without
 
 Groups = dict[int, np.ndarray]
 
 
-class Sheet:
+class LayerBinding:
     """Reads a Labels, Points or Shapes layer as numbered groups of pixels, and redraws it for undo and delete.
 
     Attributes
@@ -37,47 +36,15 @@ class Sheet:
         self.merged = merged
         self.complaint = ""
         self.swaps: list[tuple[tuple[Layer | None, Groups], ...]] = []
-        self.wires = Wires()
+        self.wires = EditWatch()
         self._shapes: dict[bytes, tuple[np.ndarray, np.ndarray, str]] = {}
-        self._writing = False
-        self._due: Callable[[bool], None] | None = None
 
     def watch(self, layer: Layer | None, viewer: ViewerModel, edited: Callable[[bool], None]) -> None:
         """Take another layer. `edited` is called when it may have changed, with whether that is part of a drag."""
         self.wires.close()
         self.layer = layer
-        if layer is None:
-            return
-        view = _view(viewer)
-
-        def on_data(event: Any) -> None:
-            action = str(getattr(event, "action", "added"))
-            if action.endswith("ed") and not self._writing:
-                edited(action == "changed")
-
-        def on_paint(event: Any) -> None:
-            """A paint outside a mouse stroke is announced before it is made."""
-            self._due = edited
-            QTimer.singleShot(0, self.flush)
-
-        def on_redraw(event: Any) -> None:
-            """A Labels layer's own undo tells only that it has redrawn, which it also does for another slice."""
-            nonlocal view
-            view, before = _view(viewer), view
-            if view == before:
-                on_data(event)
-
-        self.wires.connect(layer.events.data, on_data)
-        if isinstance(layer, Labels):
-            self.wires.connect(layer.events.paint, on_paint)
-            self.wires.callback(setattr, self, "_due", None)
-            self.wires.connect(layer.events.set_data, on_redraw)
-
-    def flush(self) -> None:
-        """Report a paint now, if one is waiting for the next turn of the event loop."""
-        edited, self._due = self._due, None
-        if edited is not None:
-            edited(False)
+        if layer is not None:
+            self.wires.watch(layer, viewer, edited)
 
     def read(self, source: Source, free: int) -> bool:
         """Update `seen`, and return whether it changed. New points and shapes get numbers from `free`."""
@@ -93,14 +60,12 @@ class Sheet:
 
     def write(self, source: Source, wanted: Groups) -> None:
         """Change just what it takes for the layer to read as `wanted`."""
-        layer, self._writing = self.layer, True
-        try:
-            if isinstance(layer, Labels):
-                self._repaint(layer, source, wanted)
-            elif layer is not None:
-                self._rearrange(layer, source, wanted)
-        finally:
-            self.seen, self._writing = wanted, False
+        self.seen = wanted
+        with self.wires.muted():
+            if isinstance(self.layer, Labels):
+                self._repaint(self.layer, source, wanted)
+            elif self.layer is not None:
+                self._rearrange(self.layer, source, wanted)
 
     def _rows(self, source: Source) -> Groups:
         rows = drawn(self.layer, source, filled=not self.merged, strict=False)
@@ -172,7 +137,3 @@ def _renumbered(rows: Groups, before: Groups, free: int) -> Groups:
             new.append(pixels)
     left = [number for number in before if number not in groups]
     return groups | dict(zip(left if len(left) == len(new) else count(free), new, strict=False))
-
-
-def _view(viewer: ViewerModel) -> tuple[Any, ...]:
-    return viewer.dims.point, viewer.dims.order, viewer.dims.ndisplay

@@ -5,7 +5,7 @@ import pytest
 from ellipsoids import dice, ellipsoids
 
 import napari_kconvex as kc
-from napari_kconvex.workflows.cells import CellEditor
+from napari_kconvex.workflows.cell_segmenter import CellSegmenter
 from napari_kconvex.workflows.inputs import as_scan, as_seeds, seeds_of
 
 IMAGE, CLICKS, MASKS = ellipsoids((200, 200), 16, rng=3)
@@ -13,7 +13,7 @@ IMAGE, CLICKS, MASKS = ellipsoids((200, 200), 16, rng=3)
 
 @pytest.fixture
 def editor():
-    return CellEditor(as_scan(IMAGE))
+    return CellSegmenter(as_scan(IMAGE))
 
 
 @pytest.fixture
@@ -86,7 +86,7 @@ def test_solving_again_redoes_only_what_the_change_touches(editor, result):
     assert one.part(4).prior.name == "star"
     assert len(changed(result, one)) < 8
     assert changed(result, editor.solve(seeds, kc.Settings(theta=30), previous=result)) == result.ids
-    del seeds.parts[4]
+    del seeds.strokes[4]
     assert 4 not in editor.solve(seeds, kc.Settings(), previous=result).ids
 
 

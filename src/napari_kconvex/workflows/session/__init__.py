@@ -1,0 +1,1 @@
+"""Editing a segmentation step by step."""

@@ -1,0 +1,419 @@
+"""Editing a segmentation step by step."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from copy import copy
+from dataclasses import replace
+from itertools import count
+from os import PathLike
+from typing import Any
+
+import numpy as np
+
+from napari_kconvex.errors import InputError
+from napari_kconvex.imageops import patches
+from napari_kconvex.progress import Progress, silent
+from napari_kconvex.prompts import ANY_PART, Correction, Prompts
+from napari_kconvex.results.patching import nearest_part
+from napari_kconvex.results.segmentation import Segmentation
+from napari_kconvex.scan import Scan
+from napari_kconvex.settings import Settings
+from napari_kconvex.workflows.cell_segmenter import CellSegmenter
+from napari_kconvex.workflows.cells import extending, segment_cells
+from napari_kconvex.workflows.inputs import as_id, as_patch, as_points, as_scan, as_seeds, as_settings, require_parts
+from napari_kconvex.workflows.object_segmenter import ObjectSegmenter
+from napari_kconvex.workflows.segmenter import Segmenter
+from napari_kconvex.workflows.session import hand_edits, nesting
+from napari_kconvex.workflows.session.history import History
+from napari_kconvex.workflows.session.object_state import ObjectState
+from napari_kconvex.workflows.session.state import State
+
+AnySettings = Settings | Mapping[str, Any] | None
+
+
+class Session:
+    """A segmentation that can be corrected, undone, saved and reopened. It keeps the work of earlier solves.
+
+    The arguments are those of `segment`, or of `segment_cells` if `cells` is true. Without seeds, cells are found
+    and an object starts empty. Each edit returns the new `result`; one that fails or is cancelled changes nothing.
+
+    Attributes
+    ----------
+    progress
+        Watches every solve, and may cancel it.
+    live
+        If false, edits are only recorded, and `solve` brings the result up to date.
+
+    Examples
+    --------
+    >>> image = np.zeros((40, 60)); image[10:30, 5:25] = image[10:30, 35:55] = 1
+    >>> session = Session(image, [[20, 15]], background=[[2, 2], [20, 30]])
+    >>> bool(session.add([[20, 45]]).union[20, 45]), bool(session.undo().union[20, 45])
+    (True, False)
+    """
+
+    def __init__(
+        self,
+        image: Any,
+        seeds: Any = None,
+        background: Any = None,
+        spacing: Sequence[float] | float | None = None,
+        channel_axis: int | None = None,
+        cells: bool = False,
+        settings: AnySettings = None,
+        *,
+        units: str | None = None,
+        name: str = "object",
+        progress: Progress | None = None,
+        live: bool = True,
+    ) -> None:
+        self.cells, self.progress, self.live = cells, progress or silent, live
+        self._use(as_scan(image, spacing, channel_axis, units, like=background if seeds is None else seeds))
+        self._history = History((State((self._blank(0, "cells" if cells else _checked(name), Settings()),)),))
+        self._keys, self._edits = count(1), 0
+        self._combined: tuple[State, Segmentation] | None = None
+        self.update(seeds, background, as_settings(settings))
+        if live and not self.state.current.prompts.strokes:
+            if cells:
+                self.detect()
+            elif seeds is not None:
+                raise InputError("There are no seeds; draw a stroke or click a point inside the object.")
+        self.clear_history()
+
+    def __repr__(self) -> str:
+        return f"<Session: {self.result!r}>"
+
+    @property
+    def result(self) -> Segmentation:
+        """The parts of all objects."""
+        state = self.state
+        if self._combined is None or self._combined[0] is not state:
+            self._combined = state, state.combined()
+        return self._combined[1]
+
+    @property
+    def state(self) -> State:
+        return self._history.state
+
+    @property
+    def settings(self) -> Settings:
+        """The settings of the current object."""
+        return self.state.current.settings
+
+    @property
+    def locked(self) -> frozenset[int]:
+        return self.state.locked
+
+    @property
+    def stale(self) -> bool:
+        """Whether there are edits that the result does not show yet."""
+        return any(each.is_stale(self.locked) for each in self.state.objects)
+
+    def solve(self) -> Segmentation:
+        """Bring the result up to date. This is no step of its own to undo."""
+        self._history = self._history.amended(self.state.solved(self._segmenter, self.progress))
+        return self.result
+
+    # Seeds and corrections
+
+    def update(self, seeds: Any = None, background: Any = None, settings: AnySettings = None) -> Segmentation:
+        """Replace the current object's seeds, background or settings. What is not given stays, as do corrections.
+
+        A mapping of settings changes only those that it names.
+        """
+        return self._commit(self._updated(self.state, seeds, background, settings))
+
+    def add(self, points: Any, part: int | None = None) -> Segmentation:
+        """Include one stroke of (n, ndim) pixels: in `part`, or else in the part that suits or in a new one."""
+        pixels = self._pixels(points)
+        if part is not None and as_id(part) not in self.state.ids:
+            return self._commit(self.state.with_part(as_id(part), pixels))
+        return self._correct(pixels, True, part)
+
+    def exclude(self, points: Any, part: int | None = None) -> Segmentation:
+        """Take these pixels, and the error round them, out of the current object or cells, or the cell `part`."""
+        return self._correct(self._pixels(points), False, part)
+
+    def withdraw(self, points: Any) -> Segmentation:
+        """Forget the corrections at these pixels."""
+        return self._commit(
+            self.state.with_prompts(self.state.current.prompts.without_corrections(self._pixels(points)))
+        )
+
+    def detect(self, nuclei: Any = None) -> Segmentation:
+        """Add the cells that have no seed and were not deleted. `nuclei` is a channel's index or an image of nuclei."""
+        self._require_cells("found without seeds")
+        state = self.state.solved(self._segmenter, self.progress)
+        outside, settings = state.current.prompts.background, self.settings.replace(parts={})
+        if nuclei is None:
+            found = self._segmenter.solve(Prompts({}, outside), settings, self.progress)
+        else:
+            found = segment_cells(self.scan, None, outside, settings=settings, progress=self.progress, nuclei=nuclei)
+        return self._commit(state.with_object(state.current.with_cells(found)))
+
+    def extend(self, labels: Any) -> Segmentation:
+        """Take another tool's label image as the seeds. Each cell keeps its pixels, and grows under its neighbours."""
+        self._require_cells("extended")
+        given = extending(labels, None, self.scan.shape)
+        state = self.state.with_strokes(given.strokes)
+        return self._commit(state.with_prompts(replace(state.current.prompts, within=given.within)))
+
+    # Hand edits
+
+    def paint(self, pixels: Any, part: int | None = None) -> Segmentation:
+        """Put exactly these pixels, a mask or points, in `part` or else in the current object's nearest part.
+
+        They stay through all later solves. A new id, or for cells none, makes a part of just these pixels.
+        """
+        state, patch = self.state, as_patch(pixels, self.scan.shape, "What is painted")
+        if part is not None:
+            part = as_id(part)
+        elif state.current.result.parts and not self.cells:
+            part = nearest_part(state.current.result.parts, patch).id
+        part = part or state.free_id
+        owner = state.owner(part) if part in state.ids else state.current
+        return self._commit(state.with_object(hand_edits.painted(owner, patch, part)))
+
+    def erase(self, pixels: Any, part: int | None = None) -> Segmentation:
+        """Take exactly these pixels out of `part`, or else out of the current object or all cells, for good."""
+        state, patch = self.state, as_patch(pixels, self.scan.shape, "What is erased")
+        owner = state.current if part is None else state.owner(part := as_id(part))
+        state = state.with_object(owner := hand_edits.erased(owner, patch, part or ANY_PART))
+        gone = patches.difference(patch, (each.pixels for each in owner.result.parts))
+        for child in nesting.descendants(owner, state.objects) if gone[1].size else ():
+            state = state.with_object(hand_edits.erased(child, gone))  # or the parent would get the pixels back
+        return self._commit(state.tidied())
+
+    # Parts
+
+    def remove(self, part_id: int) -> Segmentation:
+        """Delete a part, with its seed and its corrections."""
+        part_id = as_id(part_id)
+        owner = self.state.owner(self._unlocked(part_id))
+        return self._commit(self.state.with_object(owner.without_parts({part_id})).tidied())
+
+    def rename(self, part_id: int, name: str) -> Segmentation:
+        self.state.owner(part_id := as_id(part_id))
+        return self._commit(replace(self.state, names={**self.state.names, part_id: str(name).strip()}))
+
+    def lock(self, part_id: int, locked: bool = True) -> Segmentation:
+        """Keep a part exactly as it is through later edits, or let it change again."""
+        self.result.part(part_id := as_id(part_id))
+        return self._commit(replace(self.state, locked=self.locked | {part_id} if locked else self.locked - {part_id}))
+
+    # Objects
+
+    @property
+    def objects(self) -> list[str]:
+        return [each.name for each in self.state.objects]
+
+    @property
+    def object(self) -> str:
+        """The name of the object that edits go to."""
+        return self.state.current.name
+
+    def new_object(
+        self, name: str, seeds: Any = None, background: Any = None, settings: AnySettings = None
+    ) -> Segmentation:
+        """Start another object, with the current settings, and edit it from now on. Taken ids are replaced."""
+        if self.cells:
+            raise InputError("Each cell is an object of its own; use `add` for another.")
+        objects = self.state.objects
+        each = self._blank(next(self._keys), self._free(name), self.settings.replace(parts={}))
+        state = replace(self.state, objects=(*objects, each), index=len(objects))
+        return self._commit(self._updated(state, seeds, background, settings))
+
+    def open_object(self, name: str) -> None:
+        """Edit an earlier object again."""
+        state = self.state
+        self._history = self._history.amended(replace(state, index=state.objects.index(state.named(name))))
+
+    @property
+    def parent(self) -> str | None:
+        """The name of the object that includes the current one."""
+        return next((each.name for each in nesting.ancestors(self.state.current, self.state.objects)), None)
+
+    def set_parent(self, name: str | None) -> Segmentation:
+        """Have another object, or none, include the current one."""
+        state = self.state
+        parent = None if name is None else state.named(name)
+        if parent is not None and parent in (state.current, *nesting.descendants(state.current, state.objects)):
+            raise InputError(f"'{name}' is '{self.object}' or lies in it; choose another parent.")
+        key = None if parent is None else parent.key
+        return self._commit(state.with_object(replace(state.current, parent=key, parent_chosen=True)))
+
+    def rename_object(self, name: str) -> Segmentation:
+        name = name if name == self.object else self._free(name)
+        return self._commit(self.state.with_object(replace(self.state.current, name=name)))
+
+    def remove_object(self, name: str) -> Segmentation:
+        """Delete an object. Its children pass to its parent."""
+        state = self.state
+        gone = state.named(name)
+        for part_id in gone.ids:
+            self._unlocked(part_id)
+        rest = tuple(
+            replace(each, parent=gone.parent) if each.parent == gone.key else each
+            for each in state.objects
+            if each is not gone
+        ) or (self._blank(next(self._keys), name, gone.settings.replace(parts={})),)
+        index = next((at for at, each in enumerate(rest) if each.key == state.current.key), len(rest) - 1)
+        return self._commit(replace(state, objects=rest, index=index).tidied())
+
+    # History and files
+
+    @property
+    def can_undo(self) -> bool:
+        return self._history.at > 0
+
+    @property
+    def can_redo(self) -> bool:
+        return self._history.at < len(self._history.states) - 1
+
+    def undo(self) -> Segmentation:
+        """Go back one edit, if there is one."""
+        self._history = self._history.moved(-1)
+        return self.result
+
+    def redo(self) -> Segmentation:
+        self._history = self._history.moved(1)
+        return self.result
+
+    @contextmanager
+    def one_step(self, *, joining: bool = False) -> Iterator[None]:
+        """Make the enclosed edits one step to undo, or with `joining` part of the last. If one fails, none is made."""
+        before, edits = self._history, self._edits
+        try:
+            yield
+        except BaseException:
+            self._history = before
+            raise
+        if self._edits != edits:
+            self._history = (before.moved(-1) if joining else before).pushed(self.state)
+
+    def clear_history(self) -> None:
+        self._history = History((self.state,))
+
+    def copy(self, scan: Scan | None = None) -> "Session":
+        """Return a session that goes its own way from here. With `scan`, it is to be solved again on that image."""
+        twin = copy(self)
+        if scan is not None:
+            twin._use(_fitting(scan, self.scan.shape))
+            twin._history = History((self.state.on(twin.scan, solved=False),))
+        return twin
+
+    def restore(self, state: State) -> Segmentation:
+        """Go on from a state of another session on this image. It is one step to undo."""
+        self._keys = count(max(next(self._keys), 1 + max(each.key for each in state.objects)))
+        self._history = self._history.pushed(state.on(self.scan, solved=True))
+        self._edits += 1
+        return self.result
+
+    def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
+        """Write the prompts, hand edits, settings, names and result, but not the image, to a `.kconvex` file."""
+        from napari_kconvex.workflows.session.files import write_session
+
+        write_session({(): (self.state, self.scan)}, path, overwrite=overwrite)
+
+    @classmethod
+    def open(
+        cls, path: str | PathLike[str], image: Any, *, channel_axis: int | None = None, time: int | None = None
+    ) -> "Session":
+        """Continue a saved session on the image that it was made on. Nothing is solved again.
+
+        Of a session that napari saved for several time points, `time` names one, and `image` is that frame.
+        """
+        from napari_kconvex.workflows.session.files import read_session
+
+        frames, _ = read_session(path)
+        chosen = [frame for at, frame in frames.items() if time is None or at in ((), (time,))]
+        if len(chosen) != 1:
+            times = ", ".join(" ".join(map(str, at)) for at in frames)
+            raise InputError(f"{path} holds the time points {times}; pass one of them as `time`, with its frame.")
+        return cls._at(chosen[0].state, chosen[0].scan_of(image, channel_axis))
+
+    @classmethod
+    def resume(cls, result: Segmentation, image: Any = None, *, channel_axis: int | None = None) -> "Session":
+        """Start from a result of `segment`, `segment_cells` or `load`. One that was loaded needs its `image`."""
+        if not isinstance(result, Segmentation):
+            raise InputError(f"The result is a {type(result).__name__}; pass what `load` or `segment` returned.")
+        if image is None and result.scan is None:
+            raise InputError("The result does not hold its image; pass that too.")
+        like = np.broadcast_to(False, result.shape)
+        scan = as_scan(result.scan if image is None else image, channel_axis=channel_axis, like=like)
+        return cls._at(State.of(result), replace(_fitting(scan, result.shape), geometry=result.geometry))
+
+    @classmethod
+    def _at(cls, state: State, scan: Scan) -> "Session":
+        session = cls(scan, np.empty((0, len(scan.shape))), cells=state.current.result.kind == "cells", live=False)
+        session._history, session.live = History((state.on(scan, solved=True),)), True
+        session._keys = count(len(state.objects))
+        return session
+
+    def _use(self, scan: Scan) -> None:
+        self.scan = scan
+        self._segmenter: Segmenter = CellSegmenter(scan) if self.cells else ObjectSegmenter(scan)
+
+    def _blank(self, key: int, name: str, settings: Settings) -> ObjectState:
+        scan, prompts = self.scan, Prompts.none(len(self.scan.shape))
+        empty = Segmentation((), scan.shape, scan.geometry, "cells" if self.cells else "object", settings, scan=scan)
+        return ObjectState(key, name, prompts, settings, empty, prompts)
+
+    def _updated(self, state: State, seeds: Any, background: Any, settings: AnySettings) -> State:
+        if seeds is not None:
+            given = seeds if isinstance(seeds, Prompts) else as_seeds(seeds, None, self.scan.shape, cells=self.cells)
+            state = state.with_strokes(given.strokes)
+        if background is not None:
+            state = state.with_prompts(
+                state.current.prompts.with_background(as_seeds(None, background, self.scan.shape).background)
+            )
+        if settings is not None:
+            chosen = (
+                state.current.settings.replace(**settings) if isinstance(settings, Mapping) else as_settings(settings)
+            )
+            require_parts(chosen, state.current.ids | state.current.settings.parts.keys())
+            state = state.with_object(replace(state.current, settings=chosen))
+        return state
+
+    def _correct(self, pixels: np.ndarray, include: bool, part: int | None) -> Segmentation:
+        state = self.state
+        owner = state.current if part is None else state.owner(self._unlocked(part := as_id(part)))
+        correction = Correction(pixels, include, part if part and (include or self.cells) else ANY_PART)
+        return self._commit(state.with_object(replace(owner, prompts=owner.prompts.with_correction(correction))))
+
+    def _commit(self, state: State) -> Segmentation:
+        self._history = self._history.pushed(state.solved(self._segmenter, self.progress) if self.live else state)
+        self._edits += 1
+        return self.result
+
+    def _pixels(self, points: Any) -> np.ndarray:
+        pixels = as_points(points, self.scan.shape, "A point")
+        if not len(pixels):
+            raise InputError("There are no points; pass an array of shape (n, ndim) with at least one row.")
+        return np.unique(pixels, axis=0)
+
+    def _unlocked(self, part_id: int) -> int:
+        if part_id in self.locked:
+            raise InputError(f"Part {part_id} is locked; unlock it first.")
+        return part_id
+
+    def _require_cells(self, action: str) -> None:
+        if not self.cells:
+            raise InputError(f"Only cells can be {action}; make the session with cells=True.")
+
+    def _free(self, name: str) -> str:
+        if _checked(name) in self.objects:
+            raise InputError(f"There is already an object '{name}'; choose another name.")
+        return _checked(name)
+
+
+def _checked(name: str) -> str:
+    if not isinstance(name, str) or not name.strip():
+        raise InputError("An object needs a name, such as 'liver'.")
+    return name.strip()
+
+
+def _fitting(scan: Scan, shape: tuple[int, ...]) -> Scan:
+    if scan.shape != shape:
+        raise InputError(f"The image has shape {scan.shape}, but the work was done on one of shape {shape}; use that.")
+    return scan
