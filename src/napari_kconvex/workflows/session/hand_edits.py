@@ -73,6 +73,8 @@ def _edited(target: ObjectState, edit: Callable[[Prompts], Prompts]) -> ObjectSt
     """Make an edit to the prompts and to the result together, so that it needs no solve."""
     prompts = edit(target.prompts)
     solved = prompts if target.solved_prompts is target.prompts else edit(target.solved_prompts)
-    settings = target.settings if target.prompts.blank and not target.result.parts else target.solved_settings
-    result = imposed(target.result, prompts, target.name)
+    result, settings = target.result, target.solved_settings
+    if target.prompts.blank and not result.parts:
+        result, settings = replace(result, settings=target.settings), target.settings
+    result = imposed(result, prompts, target.name)
     return replace(target, prompts=prompts, solved_prompts=solved, solved_settings=settings, result=result)
