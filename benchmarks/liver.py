@@ -18,7 +18,7 @@ from report import dice, run, seconds, show
 from rivals import timed as rival
 
 from napari_kconvex.solver.cut import grid, pymaxflow
-from napari_kconvex.workflows.one_object import warm_up
+from napari_kconvex.workflows.objects import warm_up
 
 
 def summary(what: str, scores: list[float], mean: float | None = None, least: float = 0) -> None:

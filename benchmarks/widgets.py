@@ -25,9 +25,9 @@ from scipy import ndimage
 
 import napari_kconvex as kc
 from napari_kconvex.widgets.cells import CellsWidget
-from napari_kconvex.widgets.editing import EditingWidget
-from napari_kconvex.widgets.one_object import ObjectWidget
-from napari_kconvex.widgets.scans import scan_layers
+from napari_kconvex.widgets.editing.base import EditingWidget
+from napari_kconvex.widgets.layers.image_source import scan_layers
+from napari_kconvex.widgets.objects import ObjectWidget
 from napari_kconvex.workflows.phantom import cell_phantom
 
 STALL, CANCEL = 0.1, 0.5

@@ -59,3 +59,25 @@ def test_the_examples_in_docstrings_run(path, tmp_path, monkeypatch):
 def test_the_python_reference_names_everything_public():
     reference = (ROOT / "docs" / "python.md").read_text(encoding="utf-8")
     assert [name for name in kc.__all__ if f"`{name}" not in reference or not getattr(kc, name)] == []
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "io.arrays.write_array",
+        "io.images.list_series",
+        "io.meshes.write_meshes",
+        "io.results.check_result_path",
+        "io.seeds.read_seeds",
+        "results.scores.partition_scores",
+        "workflows.batch.cases.find_cases",
+        "workflows.batch.study.run_batch",
+        "workflows.cells.calibrate",
+        "workflows.cluster.Cluster",
+        "workflows.phantom.ct_phantom",
+        "workflows.tiles.segment_tiled",
+    ],
+)
+def test_an_inner_path_that_programs_use_is_the_home_of_its_name(path):
+    module, name = path.rsplit(".", 1)
+    assert getattr(kc, name).__module__ == f"napari_kconvex.{module}"

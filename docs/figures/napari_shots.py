@@ -12,7 +12,7 @@ from PIL import Image
 from qtpy.QtWidgets import QApplication
 from scipy import ndimage
 
-from napari_kconvex.widgets.editing import EditingWidget
+from napari_kconvex.widgets.editing.base import EditingWidget
 from napari_kconvex.workflows.phantom import ct_phantom
 
 IMAGES = Path(__file__).parents[1] / "images"

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from napari_kconvex.cli.fields import Field, fields
 from napari_kconvex.settings import PartSettings, Settings
+from napari_kconvex.settings_fields import Field, fields
 
 PAGE = Path(__file__).parents[1] / "settings.md"
 READ_BY = {"": "both", "object": "one object", "cells": "cells"}

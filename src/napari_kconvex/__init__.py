@@ -1,39 +1,10 @@
 """Seeded segmentation of organs and overlapping cells with k-convexity shape priors."""
 
-from importlib import import_module
+from importlib.metadata import version
 
-# napari imports this package at every start, so each public name is loaded on first use.
-_HOMES = {
-    "Cancelled": "errors",
-    "InputError": "errors",
-    "Scan": "scan",
-    "Segmentation": "results.segmentation",
-    "Session": "workflows.session.session",
-    "Settings": "settings",
-    "class_background": "workflows.class_seeds",
-    "class_seeds": "workflows.class_seeds",
-    "complete": "workflows.completion",
-    "complete_labels": "workflows.completion",
-    "fit_mixture": "workflows.classes",
-    "load": "io.results",
-    "load_mixture": "workflows.image_mixture",
-    "load_recogniser": "workflows.recognition",
-    "read": "io.images",
-    "segment": "workflows.one_object",
-    "segment_cells": "workflows.cells",
-    "sweep": "workflows.sweep",
-    "train_recogniser": "workflows.recognition",
-}
-__all__ = list(_HOMES)
+import lazy_loader
 
+__version__ = version("napari-kconvex")
 
-def __getattr__(name: str) -> object:
-    if name == "__version__":
-        return import_module("importlib.metadata").version("napari-kconvex")
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return __all__
+# napari imports this package at every start, so each name in `__init__.pyi` is loaded on first use.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -5,7 +5,7 @@ contributions:
   commands:
     - id: napari-kconvex.object
       title: Segment an object from strokes
-      python_name: napari_kconvex.widgets.one_object:ObjectWidget
+      python_name: napari_kconvex.widgets.objects:ObjectWidget
     - id: napari-kconvex.outline_cells
       title: Outline overlapping cells
       python_name: napari_kconvex.widgets.cells:CellsWidget

@@ -58,7 +58,7 @@ def test_an_interrupt_ends_without_a_traceback_or_an_output(here, monkeypatch, c
         raise KeyboardInterrupt
 
     write_case(here, "a")
-    monkeypatch.setattr("napari_kconvex.workflows.one_object.segment", interrupted)
+    monkeypatch.setattr("napari_kconvex.workflows.objects.segment", interrupted)
     assert kconvex("segment a.tif --seeds a_seeds.tif --out a.seg.nrrd") == 130
     assert capsys.readouterr().err == "kconvex: interrupted.\n"
     assert sorted(path.name for path in here.iterdir()) == ["a.tif", "a_seeds.tif"]

@@ -65,7 +65,7 @@ def test_bad_options_are_refused_before_the_solve_and_change_no_file(here, capsy
     write_case(here, "a")
     (here / "old.tif").write_text("earlier work")
     before = {path: path.read_bytes() for path in here.iterdir()}
-    monkeypatch.setattr("napari_kconvex.workflows.one_object.segment", lambda *a, **k: pytest.fail("solved"))
+    monkeypatch.setattr("napari_kconvex.workflows.objects.segment", lambda *a, **k: pytest.fail("solved"))
     assert cause in refusal(f"{SEGMENT} {options}", capsys)
     assert {path: path.read_bytes() for path in here.iterdir()} == before
 

@@ -6,8 +6,8 @@ import pytest
 from small_cases import kconvex, refusal, two_discs
 
 import napari_kconvex as kc
-from napari_kconvex.cli.fields import fields
 from napari_kconvex.io.settings import read_settings
+from napari_kconvex.settings_fields import fields
 
 CHOSEN = kc.Settings(theta=30, prior="star", exact=True, parts={3: {"theta": 10.5, "own_intensity": True}})
 

@@ -19,7 +19,7 @@ from PIL import Image
 import napari_kconvex as kc
 from napari_kconvex.io import images
 from napari_kconvex.io.formats import tiff
-from napari_kconvex.io.space import affine_of
+from napari_kconvex.io.geometry import affine_of
 
 RAS = np.diag([-1, -1, 1, 1])
 

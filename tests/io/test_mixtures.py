@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import napari_kconvex as kc
-from napari_kconvex.workflows.image_mixture import load_mixture
+from napari_kconvex.workflows.classes.mixture import load_mixture
 
 VERSION_1 = """{
   "format": "napari-kconvex mixture", "version": 1,

@@ -39,7 +39,7 @@ def test_a_scan_is_hung_the_same_way_however_it_is_stored():
     mask[8:11, 2:7, 3:6] = mask[9, 4, 2:9] = mask[7:12, 4, 4] = True
     image = np.random.default_rng(0).normal(size=mask.shape) + 5 * mask
     plain = preview(result_of(mask, image, Geometry((1.0,) * 3, "mm", (0, 0, 0), (1, 0, 0, 0, 1, 0, 0, 0, 1))))
-    # Stored with z and x exchanged, and y running forwards.
+    # RawImage with z and x exchanged, and y running forwards.
     turned = Geometry((1.0,) * 3, "mm", (0, 0, 0), (0, 0, 1, 0, -1, 0, 1, 0, 0))
     assert np.abs(preview(result_of(mask.T[:, ::-1], image.T[:, ::-1], turned)) - plain.astype(int)).mean() < 0.1
     coronal = coloured(plain[:, 86:166])

@@ -5,7 +5,7 @@ import pytest
 from napari.layers import Layer
 
 from napari_kconvex.widgets.cells import CellsWidget
-from napari_kconvex.widgets.segmentations import result_of
+from napari_kconvex.widgets.layers.results import result_of
 from napari_kconvex.workflows.phantom import cell_phantom
 
 

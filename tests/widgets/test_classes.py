@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import napari_kconvex as kc
-from napari_kconvex.widgets import dialogs
 from napari_kconvex.widgets.classes import ClassesWidget
+from napari_kconvex.widgets.controls import dialogs
 
 TRUTH = np.broadcast_to(np.arange(60) // 20 + 1, (40, 60))
 

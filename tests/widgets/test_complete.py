@@ -3,8 +3,8 @@ import pytest
 from napari.layers import Shapes
 
 import napari_kconvex as kc
-from napari_kconvex.widgets import dialogs
 from napari_kconvex.widgets.complete import CompleteWidget
+from napari_kconvex.widgets.controls import dialogs
 
 Y, X = np.indices((120, 220))
 BEHIND = np.hypot(Y - 35, X - 35) < 22

@@ -1,7 +1,7 @@
 import pytest
 from qtpy.QtWidgets import QWidget
 
-from napari_kconvex.widgets.frames import FrameHold
+from napari_kconvex.widgets.controls.redraw import RedrawHold
 
 
 class Window(QWidget):
@@ -18,7 +18,7 @@ def test_a_held_redraw_comes_on_release_or_when_the_time_is_up(qtbot, released):
     with qtbot.waitExposed(window):
         window.show()
     qtbot.wait(50)
-    hold = FrameHold.of(window)
+    hold = RedrawHold.of(window)
     for _ in range(2):
         before = window.paints
         hold.hold(60_000 if released else 500)
@@ -26,5 +26,5 @@ def test_a_held_redraw_comes_on_release_or_when_the_time_is_up(qtbot, released):
         qtbot.wait(20)
         assert window.paints == before
         if released:
-            FrameHold.of(window).release()
+            RedrawHold.of(window).release()
         qtbot.waitUntil(lambda before=before: window.paints > before)

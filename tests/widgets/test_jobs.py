@@ -6,9 +6,9 @@ import pandas as pd
 import pytest
 
 from napari_kconvex.errors import InputError
-from napari_kconvex.widgets import dialogs
-from napari_kconvex.widgets.jobs import JobBar
-from napari_kconvex.widgets.table import Table
+from napari_kconvex.widgets.controls import dialogs
+from napari_kconvex.widgets.controls.jobs import JobBar
+from napari_kconvex.widgets.controls.table import Table
 
 
 def endless(stopped):

@@ -10,12 +10,12 @@ from napari.layers import Image, Labels, Layer, Points, Shapes
 
 from napari_kconvex.errors import InputError
 from napari_kconvex.scan import Geometry, Scan
-from napari_kconvex.widgets import scans
-from napari_kconvex.widgets.drawings import drawn, drawn_mask
-from napari_kconvex.widgets.outputs import OutputLayers
-from napari_kconvex.widgets.placement import about, placed
-from napari_kconvex.widgets.scans import scan_layers, source_of
-from napari_kconvex.widgets.segmentations import result_layers, result_of
+from napari_kconvex.widgets.layers import image_source
+from napari_kconvex.widgets.layers.image_source import scan_layers, source_of
+from napari_kconvex.widgets.layers.outputs import OutputLayers
+from napari_kconvex.widgets.layers.results import result_layers, result_of
+from napari_kconvex.widgets.layers.shapes import drawn, drawn_mask
+from napari_kconvex.widgets.layers.transforms import about, placed
 from napari_kconvex.workflows.phantom import cell_phantom
 
 LAS = Geometry((3.0, 1.5, 1.25), "mm", (-20.0, 31.0, 7.0), (1, 0, 0, 0, -1, 0, 0, 0, 1))
@@ -73,7 +73,7 @@ def test_a_multiscale_image_gives_its_finest_level_that_is_small_enough(monkeypa
     fine = da.zeros((64, 64), chunks=16)
     layer = Image([fine, fine[::2, ::2], fine[::4, ::4]], scale=(0.5, 0.5), contrast_limits=(0, 1))
     assert source_of(layer).scan.shape == (64, 64)
-    monkeypatch.setattr(scans, "LARGEST_LEVEL", 40**2)
+    monkeypatch.setattr(image_source, "LARGEST_LEVEL", 40**2)
     source = source_of(layer)
     assert (source.scan.shape, source.scan.spacing) == ((32, 32), (1, 1))
     assert drawn(Points([[20.2, 41]], scale=(0.5, 0.5)), source)[1].tolist() == [[10, 20]]

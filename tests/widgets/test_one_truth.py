@@ -6,11 +6,11 @@ from napari.layers import Layer
 
 import napari_kconvex as kc
 from napari_kconvex.scan import Geometry
-from napari_kconvex.widgets import dialogs
 from napari_kconvex.widgets.cells import CellsWidget
-from napari_kconvex.widgets.one_object import ObjectWidget
-from napari_kconvex.widgets.placement import about
-from napari_kconvex.widgets.scans import scan_layers
+from napari_kconvex.widgets.controls import dialogs
+from napari_kconvex.widgets.layers.image_source import scan_layers
+from napari_kconvex.widgets.layers.transforms import about
+from napari_kconvex.widgets.objects import ObjectWidget
 
 Y, X = np.mgrid[:70, :110]
 CENTRES = np.array([(22, 24), (40, 38), (24, 80), (50, 88)])

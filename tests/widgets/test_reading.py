@@ -10,9 +10,9 @@ from qtpy.QtWidgets import QApplication
 from vendor_files import write_lsm
 
 from napari_kconvex.io.seeds import read_seeds
-from napari_kconvex.widgets.drawings import drawn
 from napari_kconvex.widgets.import_seeds import ImportSeedsWidget
-from napari_kconvex.widgets.scans import source_of
+from napari_kconvex.widgets.layers.image_source import source_of
+from napari_kconvex.widgets.layers.shapes import drawn
 
 PLUGIN = "napari-kconvex"
 RADIUS = np.linalg.norm(np.mgrid[-5:5, -20:20, -20:20], axis=0)

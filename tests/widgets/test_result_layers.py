@@ -8,9 +8,9 @@ from napari.components import ViewerModel
 
 from napari_kconvex.imageops import boxes
 from napari_kconvex.results.segmentation import Part, Segmentation
-from napari_kconvex.widgets.placement import about
-from napari_kconvex.widgets.result_layers import ResultLayers
-from napari_kconvex.widgets.scans import source_of
+from napari_kconvex.widgets.editing.result_layers import ResultLayers
+from napari_kconvex.widgets.layers.image_source import source_of
+from napari_kconvex.widgets.layers.transforms import about
 
 
 class Stage:

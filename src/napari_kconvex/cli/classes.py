@@ -72,9 +72,9 @@ def run(args: Namespace) -> None:
     from napari_kconvex.io.mixtures import write_plot
     from napari_kconvex.io.names import ending
     from napari_kconvex.io.tables import write_table
-    from napari_kconvex.workflows.class_seeds import class_background, class_seeds
-    from napari_kconvex.workflows.classes import fit_mixture
-    from napari_kconvex.workflows.image_mixture import load_mixture
+    from napari_kconvex.workflows.classes.fit import fit_mixture
+    from napari_kconvex.workflows.classes.mixture import load_mixture
+    from napari_kconvex.workflows.classes.seeds import class_background, class_seeds
 
     mixture = load_mixture(args.model) if args.model else None
     scan = inputs.read_image(args)

@@ -28,7 +28,7 @@ def run(args: Namespace) -> None:
     from napari_kconvex.io.previews import write_preview
     from napari_kconvex.results.preview import preview
     from napari_kconvex.results.summary import summary
-    from napari_kconvex.workflows.one_object import segment
+    from napari_kconvex.workflows.objects import segment
     from napari_kconvex.workflows.phantom import ct_phantom
 
     check_output(f"{STEM}.png", overwrite=True)

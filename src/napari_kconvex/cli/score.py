@@ -30,7 +30,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from napari_kconvex.workflows.comparison import compare
+    from napari_kconvex.workflows.evaluate import compare
 
     kind, units, scores = compare(args.result, args.truth, args.kind, label=args.label, iou=args.iou)
     row = {"scored_as": kind, **({"units": units} if units else {})}

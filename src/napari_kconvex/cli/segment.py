@@ -24,7 +24,7 @@ def run(args: Namespace) -> None:
     seeds, background = inputs.read_seeds(args, scan)
 
     from napari_kconvex.results.segmentation import Segmentation
-    from napari_kconvex.workflows.one_object import segment
+    from napari_kconvex.workflows.objects import segment
 
     with progress_bar(args) as progress:
         result = segment(scan, seeds, background, settings=chosen, name=args.name, progress=progress)

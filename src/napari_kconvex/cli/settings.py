@@ -10,9 +10,9 @@ from collections.abc import Collection
 from typing import Any
 
 from napari_kconvex.cli import inputs, outputs
-from napari_kconvex.cli.fields import Field, fields
 from napari_kconvex.errors import InputError
 from napari_kconvex.settings import PartSettings, Settings
+from napari_kconvex.settings_fields import Field, fields
 
 
 def add_arguments(parser: ArgumentParser) -> None:

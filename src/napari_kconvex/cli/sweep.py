@@ -33,7 +33,7 @@ def run(args: Namespace) -> None:
 
     from napari_kconvex.io.outputs import atomic
     from napari_kconvex.io.tables import write_table
-    from napari_kconvex.workflows.comparison import read_object, read_truth
+    from napari_kconvex.workflows.evaluate import read_object, read_truth
     from napari_kconvex.workflows.sweep import sweep
 
     truth = read_truth(args.truth, scan) if args.cells else read_object(args.truth, scan, args.label)

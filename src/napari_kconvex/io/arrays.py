@@ -8,9 +8,9 @@ import numpy as np
 
 from napari_kconvex.errors import InputError
 from napari_kconvex.io import records
-from napari_kconvex.io.failures import PathLike
 from napari_kconvex.io.names import ending
 from napari_kconvex.io.outputs import atomic, check_output
+from napari_kconvex.io.read_errors import PathLike
 from napari_kconvex.scan import Geometry
 
 _WRITERS = {

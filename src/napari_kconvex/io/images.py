@@ -12,10 +12,10 @@ import numpy as np
 
 from napari_kconvex.errors import InputError
 from napari_kconvex.io import records
-from napari_kconvex.io.failures import PathLike, as_path, reading
-from napari_kconvex.io.formats.stored import Series, Stored, size_text
+from napari_kconvex.io.formats.raw_image import RawImage, Series, size_text
+from napari_kconvex.io.geometry import corrected, factor, is_length, unit_name
 from napari_kconvex.io.names import ending, stem
-from napari_kconvex.io.space import corrected, factor, is_length, unit_name
+from napari_kconvex.io.read_errors import PathLike, as_path, reading
 from napari_kconvex.scan import Geometry, Scan, is_channel_like
 
 __all__ = ["IMAGE_SUFFIXES", "is_image", "list_series", "read", "stem", "time_point", "time_points"]
@@ -93,17 +93,17 @@ def read(
     return with_scale(scan, spacing, units)
 
 
-def lacks_z_step(stored: Stored, scan: Scan) -> bool:
+def lacks_z_step(stored: RawImage, scan: Scan) -> bool:
     """Whether `scan`, made from `stored`, is a volume whose file has a physical size for y and x only."""
     return len(scan.shape) == 3 and len(stored.geometry.spacing) == 2 and is_length(stored.geometry.units)
 
 
-def with_z_step(stored: Stored, step: float) -> Stored:
+def with_z_step(stored: RawImage, step: float) -> RawImage:
     """Return `stored` with the step between slices that its file lacks, in the file's units."""
     return replace(stored, geometry=replace(stored.geometry, spacing=(step, *stored.geometry.spacing)))
 
 
-def _may_be_channels(stored: Stored) -> bool:
+def _may_be_channels(stored: RawImage) -> bool:
     """Whether the file has a few planes along an axis that it neither names nor gives a step."""
     return stored.axes == "QYX" and len(stored.geometry.spacing) == 2 and is_channel_like(stored.data.shape, 0)
 
@@ -177,7 +177,7 @@ def find_series(path: PathLike, *, as_labels: bool = False) -> list[Series]:
         return import_module(f"{__package__}.formats.{name}").series(path, **options)
 
 
-def open_stored(path: PathLike, series: int | str | None = None, *, as_labels: bool = False) -> Stored:
+def open_stored(path: PathLike, series: int | str | None = None, *, as_labels: bool = False) -> RawImage:
     """Return the chosen image of a file, with the axes that the file gives it."""
     found = find_series(path, as_labels=as_labels)
     if series is None:
@@ -196,7 +196,7 @@ def open_stored(path: PathLike, series: int | str | None = None, *, as_labels: b
     return read_series(path, chosen[0])
 
 
-def read_series(path: PathLike, one: Series) -> Stored:
+def read_series(path: PathLike, one: Series) -> RawImage:
     with reading(path, _CALLED[format_of(as_path(path)) or "dicom"]):
         stored = one.read()
         if np.dtype(stored.data.dtype).kind not in "buif" or 0 in stored.data.shape:
@@ -205,7 +205,7 @@ def read_series(path: PathLike, one: Series) -> Stored:
         return _as_written(stored)
 
 
-def _as_written(stored: Stored) -> Stored:
+def _as_written(stored: RawImage) -> RawImage:
     """Undo what a format did to an array that this program wrote: rounded its geometry, or added or renamed axes."""
     record = stored.record
     if record is None or "axes" not in record:
@@ -227,7 +227,7 @@ def _as_written(stored: Stored) -> Stored:
     return replace(stored, data=arranged(stored.data), axes=record["axes"], geometry=geometry, coarser=coarser)
 
 
-def as_scan(stored: Stored, channel_axis: int | None = None) -> Scan:
+def as_scan(stored: RawImage, channel_axis: int | None = None) -> Scan:
     """Put the axes into the standard order. One axis that the file does not name is z.
 
     A volume whose file lacks the step between slices is measured in pixels.
@@ -263,7 +263,7 @@ def as_scan(stored: Stored, channel_axis: int | None = None) -> Scan:
     return Scan(data, geometry, channel, time, stored.sources, stored.channel_names if is_named else ())
 
 
-def pyramid(stored: Stored) -> list[Scan]:
+def pyramid(stored: RawImage) -> list[Scan]:
     """Return the levels of an image, finest first. All carry the geometry of the finest."""
     return [as_scan(replace(stored, data=level)) for level in (stored.data, *stored.coarser)]
 

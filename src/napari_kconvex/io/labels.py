@@ -10,9 +10,17 @@ import numpy as np
 from napari_kconvex.errors import InputError
 from napari_kconvex.imageops import boxes
 from napari_kconvex.io import images
-from napari_kconvex.io.failures import PathLike, as_path
-from napari_kconvex.io.formats.stored import Stored, require_room, size_text
-from napari_kconvex.io.space import affine_of, factor, in_space_of, is_length, require_same_space, transformed, versions
+from napari_kconvex.io.formats.raw_image import RawImage, require_room, size_text
+from napari_kconvex.io.geometry import (
+    affine_of,
+    factor,
+    in_space_of,
+    is_length,
+    require_same_space,
+    transformed,
+    versions,
+)
+from napari_kconvex.io.read_errors import PathLike, as_path
 from napari_kconvex.io.strokes import smoothed_strokes
 from napari_kconvex.scan import Geometry, Scan
 
@@ -51,7 +59,7 @@ def read_labels(path: PathLike, like: Grid | None = None, *, time: int | None = 
     return boxes.reframed(patch, box, boxes.whole(like.shape))
 
 
-def label_scan(stored: Stored, like: Grid | None = None, time: int | None = None) -> Scan:
+def label_scan(stored: RawImage, like: Grid | None = None, time: int | None = None) -> Scan:
     """Return one time point of a stored image as integer labels without channels."""
     path = stored.sources[0]
     if like is not None and len(like.shape) == 3 and stored.data.shape == like.shape and stored.axes[-1] != "T":

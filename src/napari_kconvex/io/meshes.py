@@ -4,10 +4,10 @@ import numpy as np
 import trimesh
 
 from napari_kconvex.errors import InputError
-from napari_kconvex.io.failures import PathLike
+from napari_kconvex.io.geometry import affine_of, transformed
 from napari_kconvex.io.names import ending
 from napari_kconvex.io.outputs import atomic, check_output
-from napari_kconvex.io.space import affine_of, transformed
+from napari_kconvex.io.read_errors import PathLike
 from napari_kconvex.results.meshes import Mesh, merged, surfaces
 from napari_kconvex.results.segmentation import Segmentation
 

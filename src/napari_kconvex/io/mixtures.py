@@ -4,12 +4,13 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from napari_kconvex.errors import InputError
-from napari_kconvex.io.failures import PathLike, reading
+from napari_kconvex.io.json_files import Header, read_json, write_json
 from napari_kconvex.io.names import ending
 from napari_kconvex.io.outputs import atomic, check_output
+from napari_kconvex.io.read_errors import PathLike, reading
 from napari_kconvex.models.mixture.laplace import MAX_R
 from napari_kconvex.models.mixture.mixture import Mixture
 from napari_kconvex.models.mixture.model import MAX_CLASSES, MAX_SMOOTHNESS, ClassModel, Space
@@ -17,17 +18,11 @@ from napari_kconvex.models.mixture.model import MAX_CLASSES, MAX_SMOOTHNESS, Cla
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-FORMAT, VERSION = "napari-kconvex mixture", 1
+LATEST = Header(format="napari-kconvex mixture", version=1)
 PLOT_SUFFIXES = (".png", ".svg", ".pdf")
-_LARGEST_FILE = 10**7
 
 _Number = Annotated[float, Field(ge=-1e110, le=1e110)]
 _Positive = Annotated[float, Field(ge=1e-110, le=1e110)]
-
-
-class _Header(BaseModel):
-    format: str = ""
-    version: int = 0
 
 
 class _Class(BaseModel):
@@ -39,7 +34,7 @@ class _Class(BaseModel):
     r: list[Annotated[int, Field(ge=0, le=MAX_R)]]
 
 
-class _File(_Header):
+class _File(Header):
     """A bound of null is no truncation."""
 
     model_config = ConfigDict(extra="forbid")
@@ -67,36 +62,19 @@ def save(model: ClassModel, path: PathLike, *, overwrite: bool = False, inputs: 
     low, high = ([float(x) if np.isfinite(x) else None for x in bounds] for bounds in (density.low, density.high))
     rows = zip(density.weights.tolist(), density.mu.tolist(), density.sigma.tolist(), density.r.tolist(), strict=True)
     content = _File(
-        format=FORMAT,
-        version=VERSION,
+        **dict(LATEST),
         **{name: getattr(model, name) for name in ("space", "ndim", "channel_axis", "smoothness")},
         low=low,
         high=high,
         classes=[_Class(weight=weight, mu=mu, sigma=sigma, r=r) for weight, mu, sigma, r in rows],
     )
-    path = check_output(path, overwrite=overwrite, inputs=inputs, suffixes=(".json",))
-    with atomic(path, overwrite=overwrite) as draft:
-        draft.write_text(content.model_dump_json(indent=2) + "\n", "utf-8")
+    write_json(content.model_dump_json(indent=2), path, overwrite=overwrite, inputs=inputs)
 
 
 def load(path: PathLike) -> ClassModel:
     """Read a mixture file. The weights are scaled to add up to 1."""
     with reading(path, "a mixture file") as path:
-        foreign = InputError(f"{path} is not a mixture file; save one with --save-model or `mixture.save`.")
-        if path.stat().st_size > _LARGEST_FILE:
-            raise foreign
-        text = path.read_text("utf-8-sig")
-        try:
-            header = _Header.model_validate_json(text)
-            if header.format != FORMAT:
-                raise foreign
-            if header.version > VERSION:
-                raise InputError(f"{path} is a mixture of version {header.version}; upgrade napari-kconvex to open it.")
-            content = _File.model_validate_json(text)
-        except ValidationError as error:
-            fault = error.errors()[0]
-            place = ".".join(map(str, fault["loc"])) or "the file"
-            raise InputError(f"{path} is no valid mixture file ({place}: {fault['msg']}); save it again.") from None
+        content = read_json(path, _File, LATEST, "mixture file", "--save-model or `mixture.save`")
     weights, mu, sigma, r = (np.array([getattr(one, name) for one in content.classes]) for name in _Class.model_fields)
     low = np.array([-np.inf if x is None else x for x in content.low])
     high = np.array([np.inf if x is None else x for x in content.high])

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from napari_kconvex.io.failures import PathLike
+from napari_kconvex.io.read_errors import PathLike
 
 _DOUBLE = (".nii.gz", ".seg.nrrd", ".ome.tif", ".ome.tiff", ".ome.zarr", ".mrk.json")
 

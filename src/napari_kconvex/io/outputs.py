@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from napari_kconvex.errors import InputError
-from napari_kconvex.io.failures import PathLike, as_path
 from napari_kconvex.io.names import ending
+from napari_kconvex.io.read_errors import PathLike, as_path
 
 
 def check_output(

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from napari_kconvex.errors import InputError
-from napari_kconvex.io.space import affine_of, corrected, factor
+from napari_kconvex.io.geometry import affine_of, corrected, factor
 from napari_kconvex.scan import Geometry
 
 if TYPE_CHECKING:
-    from napari_kconvex.io.layering import Masks
+    from napari_kconvex.results.layers import Masks
     from napari_kconvex.results.segmentation import Segmentation
 
 SOFTWARE = "napari-kconvex"

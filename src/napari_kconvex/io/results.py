@@ -11,14 +11,14 @@ import numpy as np
 
 from napari_kconvex.errors import InputError, require_memory
 from napari_kconvex.io import arrays, images, records
-from napari_kconvex.io.failures import PathLike, as_path, reading
-from napari_kconvex.io.formats.stored import Stored
+from napari_kconvex.io.formats.raw_image import RawImage
 from napari_kconvex.io.labels import Grid, grid_mapping, label_scan
-from napari_kconvex.io.layering import masks_of
 from napari_kconvex.io.names import ending
 from napari_kconvex.io.outputs import atomic, check_output
+from napari_kconvex.io.read_errors import PathLike, as_path, reading
 from napari_kconvex.io.tables import write_table
 from napari_kconvex.results.blocks import label_blocks, label_type
+from napari_kconvex.results.layers import masks_of
 from napari_kconvex.results.nesting import merged_objects, with_children
 from napari_kconvex.results.segmentation import Segmentation
 from napari_kconvex.scan import Scan
@@ -179,7 +179,7 @@ def load(path: PathLike, like: Grid | None = None) -> Segmentation:
     return from_stored(images.open_stored(path, as_labels=True))
 
 
-def from_stored(stored: Stored) -> Segmentation:
+def from_stored(stored: RawImage) -> Segmentation:
     """Return the result in a label image or a stack of masks."""
     with reading(stored.sources[0], "a label image"):
         record = stored.record if stored.record and "content" in stored.record else {}

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from napari_kconvex.errors import InputError
-from napari_kconvex.io.failures import reading
+from napari_kconvex.io.read_errors import reading
 from napari_kconvex.settings import PartSettings, Settings
 
 VERSION = 1

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from napari_kconvex.errors import InputError
-from napari_kconvex.io.failures import PathLike, reading
 from napari_kconvex.io.outputs import atomic
+from napari_kconvex.io.read_errors import PathLike, reading
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -5,43 +5,24 @@ import math
 from collections.abc import Iterable
 from dataclasses import asdict
 
-from pydantic import BaseModel, TypeAdapter, ValidationError
-
 from napari_kconvex.errors import InputError
-from napari_kconvex.io.failures import PathLike, reading
-from napari_kconvex.io.outputs import atomic, check_output
+from napari_kconvex.io.json_files import Header, read_json, write_json
+from napari_kconvex.io.read_errors import PathLike, reading
 from napari_kconvex.io.tables import read_table
 from napari_kconvex.models.completion.features import FORM, INTENSITY
 from napari_kconvex.models.completion.measures import SHAPE, size_names
 from napari_kconvex.models.completion.tree import Leaf, Tree, nodes_of
 
-FORMAT, VERSION = "napari-kconvex decision tree", 1
-_LARGEST_FILE = 2 * 10**7
-
-
-class _Header(BaseModel):
-    format: str = ""
-    version: int = 0
+LATEST = Header(format="napari-kconvex decision tree", version=1)
 
 
 def save(tree: Tree, path: PathLike, *, overwrite: bool = False, inputs: Iterable[PathLike | None] = ()) -> None:
-    path = check_output(path, overwrite=overwrite, inputs=inputs, suffixes=(".json",))
-    with atomic(path, overwrite=overwrite) as draft:
-        draft.write_text(json.dumps({"format": FORMAT, "version": VERSION, **asdict(tree)}, indent=1) + "\n", "utf-8")
+    write_json(json.dumps({**dict(LATEST), **asdict(tree)}, indent=1), path, overwrite=overwrite, inputs=inputs)
 
 
 def load(path: PathLike) -> Tree:
     with reading(path, "a decision tree") as path:
-        text = path.read_text("utf-8-sig") if path.stat().st_size <= _LARGEST_FILE else "{}"
-        try:
-            header = _Header.model_validate_json(text)
-            if header.format != FORMAT:
-                raise InputError(f"{path} is not a decision tree; save one with --save-tree or `recogniser.save`.")
-            if header.version > VERSION:
-                raise InputError(f"{path} is a tree of version {header.version}; upgrade napari-kconvex to open it.")
-            tree = TypeAdapter(Tree).validate_json(text)
-        except ValidationError as error:
-            raise InputError(f"{path} is no valid decision tree ({error.errors()[0]['msg']}); save it again.") from None
+        tree = read_json(path, Tree, LATEST, "decision tree", "--save-tree or `recogniser.save`")
     if tree.ndim not in (2, 3):
         raise InputError(f"{path} is for objects of {tree.ndim} dimensions; ndim must be 2 or 3.")
     known = (*SHAPE, *FORM, *INTENSITY, *size_names(tree.ndim))

@@ -5,11 +5,11 @@ from napari.layers import Image, Labels, Points
 
 from napari_kconvex.errors import InputError
 from napari_kconvex.models.cells.weights import PRESETS
-from napari_kconvex.widgets.drawings import drawn_labels
-from napari_kconvex.widgets.editing import EditingWidget
-from napari_kconvex.widgets.forms import Fold, button, layer_choice
-from napari_kconvex.widgets.placement import about
-from napari_kconvex.widgets.scans import source_of
+from napari_kconvex.widgets.controls.forms import Fold, button, layer_choice
+from napari_kconvex.widgets.editing.base import EditingWidget
+from napari_kconvex.widgets.layers.image_source import source_of
+from napari_kconvex.widgets.layers.shapes import drawn_labels
+from napari_kconvex.widgets.layers.transforms import about
 from napari_kconvex.workflows.cells import warm_up
 from napari_kconvex.workflows.session.session import Session
 

@@ -15,21 +15,20 @@ from napari_kconvex.models.mixture.laplace import MAX_R
 from napari_kconvex.models.mixture.model import MAX_CLASSES, MAX_SMOOTHNESS
 from napari_kconvex.progress import Progress, within
 from napari_kconvex.results.class_plot import class_colours
-from napari_kconvex.widgets import dialogs
 from napari_kconvex.widgets.class_plot import PlotView
-from napari_kconvex.widgets.drawings import drawn_mask
-from napari_kconvex.widgets.forms import Fold, button, choice, column, layer_choice, row
-from napari_kconvex.widgets.image_choice import image_list
-from napari_kconvex.widgets.jobs import JobBar
-from napari_kconvex.widgets.outputs import OutputLayers, add_quietly
-from napari_kconvex.widgets.placement import LayerData, about, noted
-from napari_kconvex.widgets.scans import Source, axes_of, source_of
-from napari_kconvex.widgets.scrolling import add_scrolling
-from napari_kconvex.widgets.styles import direct_colours, mark_style
-from napari_kconvex.widgets.table import Table
-from napari_kconvex.workflows.class_seeds import class_background, class_seeds
-from napari_kconvex.workflows.classes import LIGHT_SMOOTHNESS, fit_mixture
-from napari_kconvex.workflows.image_mixture import ImageMixture, Rule, load_mixture
+from napari_kconvex.widgets.controls import dialogs
+from napari_kconvex.widgets.controls.forms import Fold, add_scrolling, button, choice, column, layer_choice, row
+from napari_kconvex.widgets.controls.jobs import JobBar
+from napari_kconvex.widgets.controls.table import Table
+from napari_kconvex.widgets.editing.image_choice import image_list
+from napari_kconvex.widgets.layers.image_source import Source, axes_of, source_of
+from napari_kconvex.widgets.layers.outputs import OutputLayers, add_quietly
+from napari_kconvex.widgets.layers.shapes import drawn_mask
+from napari_kconvex.widgets.layers.styles import direct_colours, mark_style
+from napari_kconvex.widgets.layers.transforms import LayerData, about, noted
+from napari_kconvex.workflows.classes.fit import LIGHT_SMOOTHNESS, fit_mixture
+from napari_kconvex.workflows.classes.mixture import ImageMixture, Rule, load_mixture
+from napari_kconvex.workflows.classes.seeds import class_background, class_seeds
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,20 +11,20 @@ from napari.layers import Image, Labels, Shapes
 
 from napari_kconvex.errors import InputError
 from napari_kconvex.imageops.rasterise import nearest
+from napari_kconvex.io.geometry import transformed
 from napari_kconvex.io.trees import read_classes
 from napari_kconvex.progress import Progress, within
 from napari_kconvex.results.completion import Completions
-from napari_kconvex.widgets import dialogs
-from napari_kconvex.widgets.clicks import on_click, only_looking
 from napari_kconvex.widgets.complete_layers import completion_layers, middle_of, names_layer, shapes_layer
-from napari_kconvex.widgets.drawings import Link, drawn_mask, mapped
-from napari_kconvex.widgets.forms import Fold, Text, button, column, layer_choice, row
-from napari_kconvex.widgets.jobs import JobBar
-from napari_kconvex.widgets.outputs import OutputLayers
-from napari_kconvex.widgets.placement import LayerData, about
-from napari_kconvex.widgets.scans import Source, source_of
-from napari_kconvex.widgets.scrolling import add_scrolling
-from napari_kconvex.widgets.table import Table
+from napari_kconvex.widgets.controls import dialogs
+from napari_kconvex.widgets.controls.clicks import on_click, only_looking
+from napari_kconvex.widgets.controls.forms import Fold, Text, add_scrolling, button, column, layer_choice, row
+from napari_kconvex.widgets.controls.jobs import JobBar
+from napari_kconvex.widgets.controls.table import Table
+from napari_kconvex.widgets.layers.image_source import Source, source_of
+from napari_kconvex.widgets.layers.outputs import OutputLayers
+from napari_kconvex.widgets.layers.shapes import Link, drawn_mask
+from napari_kconvex.widgets.layers.transforms import LayerData, about
 from napari_kconvex.workflows.completion import complete_labels
 from napari_kconvex.workflows.recognition import Recogniser, load_recogniser, train_recogniser
 
@@ -279,7 +279,7 @@ class CompleteWidget(Container):
         if result is None or layer is None or layer not in self.viewer.layers or not only_looking(self.viewer):
             return
         link, at = Link.between(layer, result.source), np.array([layer.world_to_data(position)])
-        pixel = nearest(mapped(at[:, link.spatial], link.matrix))[0]
+        pixel = nearest(transformed(at[:, link.spatial], link.matrix))[0]
         if link.shows(at).all() and (object_id := result.objects.id_at(pixel)):
             self._choose(object_id)
             if self.by_click.value:

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from napari_kconvex.results.completion import Completion, Completions
-from napari_kconvex.widgets.placement import LayerData, noted
-from napari_kconvex.widgets.scans import Source
-from napari_kconvex.widgets.segmentations import result_layers
+from napari_kconvex.widgets.layers.image_source import Source
+from napari_kconvex.widgets.layers.results import result_layers
+from napari_kconvex.widgets.layers.transforms import LayerData, noted
 
 # napari draws every shape anew at each change, so beyond this many objects only the chosen one gets its shapes.
 MOST_DRAWN = 400

@@ -8,16 +8,16 @@ import numpy as np
 from magicgui.widgets import CheckBox, Container, FileEdit
 
 from napari_kconvex.errors import InputError
+from napari_kconvex.io.geometry import corrected
 from napari_kconvex.io.masks import Mask
 from napari_kconvex.io.seeds import read_seeds
 from napari_kconvex.io.seeds.marks import Marks
-from napari_kconvex.io.space import corrected
 from napari_kconvex.progress import Progress
-from napari_kconvex.widgets import forms
-from napari_kconvex.widgets.image_choice import image_list
-from napari_kconvex.widgets.jobs import JobBar
-from napari_kconvex.widgets.placement import LayerData, about
-from napari_kconvex.widgets.scans import Source, source_of
+from napari_kconvex.widgets.controls import forms
+from napari_kconvex.widgets.controls.jobs import JobBar
+from napari_kconvex.widgets.editing.image_choice import image_list
+from napari_kconvex.widgets.layers.image_source import Source, source_of
+from napari_kconvex.widgets.layers.transforms import LayerData, about
 from napari_kconvex.workflows.inputs import as_seeds
 
 _UNITS = [("as the file says", None), ("pixels", "pixel"), ("the image's units", "physical")]

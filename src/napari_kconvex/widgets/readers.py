@@ -10,13 +10,13 @@ import numpy as np
 from napari.layers import Layer
 
 from napari_kconvex.io import images
-from napari_kconvex.io.formats.stored import Series, Stored
+from napari_kconvex.io.formats.raw_image import RawImage, Series
 from napari_kconvex.io.labels import label_scan
 from napari_kconvex.io.masks import is_binary
 from napari_kconvex.io.results import from_stored, load
-from napari_kconvex.widgets.placement import LayerData, about, placed
-from napari_kconvex.widgets.scans import scan_layers
-from napari_kconvex.widgets.segmentations import result_layers
+from napari_kconvex.widgets.layers.image_source import scan_layers
+from napari_kconvex.widgets.layers.results import result_layers
+from napari_kconvex.widgets.layers.transforms import LayerData, about, placed
 
 _LABEL_NAMES = re.compile(r"(?<![a-z])(seg|segmentation|labels?|masks?|truth|gt|seeds?)(?![a-z])")
 _FEW_LABELS = 32
@@ -109,7 +109,7 @@ def _series_layers(file: Path, found: list[Series], number: int, name: str) -> l
     return _layers(_with_z_step(stored, name), name)
 
 
-def _with_z_step(stored: Stored, name: str) -> Stored:
+def _with_z_step(stored: RawImage, name: str) -> RawImage:
     """Ask for the step between slices where the file lacks it. Without an answer the stack is measured in pixels."""
     from napari.utils.notifications import show_warning
     from qtpy.QtWidgets import QApplication, QInputDialog
@@ -127,7 +127,7 @@ def _with_z_step(stored: Stored, name: str) -> Stored:
     return stored
 
 
-def _layers(stored: Stored, name: str) -> list[LayerData]:
+def _layers(stored: RawImage, name: str) -> list[LayerData]:
     is_lazy = not isinstance(stored.data, np.ndarray)
     if not is_lazy and stored.record and "content" in stored.record:
         return result_layers(from_stored(stored), name)

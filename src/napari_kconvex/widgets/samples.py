@@ -3,9 +3,9 @@
 import numpy as np
 
 from napari_kconvex.scan import Scan
-from napari_kconvex.widgets.placement import LayerData, about, noted, placed
-from napari_kconvex.widgets.scans import scan_layers
-from napari_kconvex.widgets.styles import mark_style
+from napari_kconvex.widgets.layers.image_source import scan_layers
+from napari_kconvex.widgets.layers.styles import mark_style
+from napari_kconvex.widgets.layers.transforms import LayerData, about, noted, placed
 from napari_kconvex.workflows.phantom import Phantom, cell_phantom, ct_phantom
 
 

@@ -4,12 +4,12 @@ import napari
 import numpy as np
 
 from napari_kconvex.errors import InputError
+from napari_kconvex.io.geometry import affine_of
 from napari_kconvex.io.results import save
-from napari_kconvex.io.space import affine_of
 from napari_kconvex.scan import Geometry
-from napari_kconvex.widgets.placement import LayerData, about
-from napari_kconvex.widgets.scans import source_of
-from napari_kconvex.widgets.segmentations import result_of
+from napari_kconvex.widgets.layers.image_source import source_of
+from napari_kconvex.widgets.layers.results import result_of
+from napari_kconvex.widgets.layers.transforms import LayerData, about
 
 
 def write_layers(path: str, layers: list[LayerData]) -> list[str]:

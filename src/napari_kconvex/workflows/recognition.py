@@ -8,7 +8,7 @@ import numpy as np
 
 from napari_kconvex.errors import InputError
 from napari_kconvex.io import trees
-from napari_kconvex.io.failures import PathLike
+from napari_kconvex.io.read_errors import PathLike
 from napari_kconvex.models.completion.features import FORM, INTENSITY, form_features, intensity_features
 from napari_kconvex.models.completion.measures import SHAPE, size_names
 from napari_kconvex.models.completion.tree import MAX_DEPTH, Leaf, Tree, grow, leaf_of, nodes_of, rules_of

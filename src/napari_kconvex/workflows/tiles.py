@@ -26,7 +26,7 @@ from napari_kconvex.settings import Settings
 from napari_kconvex.workflows.cells import Calibration, calibrate, segment_cells, warm_up
 from napari_kconvex.workflows.cluster import Cluster
 from napari_kconvex.workflows.inputs import as_cell_labels, as_scan, as_seeds, as_settings, require_finite
-from napari_kconvex.workflows.seams import Sighting, stitch
+from napari_kconvex.workflows.stitching import Sighting, stitch
 
 if TYPE_CHECKING:
     import pandas as pd

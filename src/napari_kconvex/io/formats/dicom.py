@@ -12,12 +12,12 @@ import numpy as np
 import pydicom
 
 from napari_kconvex.errors import InputError
-from napari_kconvex.io.failures import reading
 from napari_kconvex.io.formats.dicom_frames import Frame, frames_of, number, quietly, read_dataset, unsupported
 from napari_kconvex.io.formats.dicom_pixels import displayed, stored_values
-from napari_kconvex.io.formats.stored import Series, Stored, require_room, size_text
+from napari_kconvex.io.formats.raw_image import RawImage, Series, require_room, size_text
+from napari_kconvex.io.geometry import geometry_from, untilted
 from napari_kconvex.io.images import is_dicom
-from napari_kconvex.io.space import geometry_from, untilted
+from napari_kconvex.io.read_errors import reading
 from napari_kconvex.scan import Geometry
 
 SEGMENTATIONS = ("SEG", "RTSTRUCT")
@@ -189,7 +189,7 @@ def stacked(affine: np.ndarray, last: np.ndarray, steps: int) -> np.ndarray:
     return untilted(affine) if drift < min(0.05, 0.25 * np.linalg.norm(affine[:3, 0])) else affine
 
 
-def _read(path: Path, stack: list[Frame]) -> Stored:
+def _read(path: Path, stack: list[Frame]) -> RawImage:
     with quietly():
         volumes, geometry = arranged(path, stack)
         frames = [frame for volume in volumes for frame in volume]
@@ -204,7 +204,7 @@ def _read(path: Path, stack: list[Frame]) -> Stored:
                     data = data.astype(np.result_type(data.dtype, values.dtype), copy=False)
                     data[at] = values
     assert data is not None
-    stored = Stored(data, "TYXS"[: data.ndim], geometry, tuple(dict.fromkeys(frame.path for frame in frames)))
+    stored = RawImage(data, "TYXS"[: data.ndim], geometry, tuple(dict.fromkeys(frame.path for frame in frames)))
     if len(volumes[0]) == 1:
         return stored
     return replace(stored, data=data.reshape(len(volumes), -1, *data.shape[1:]), axes="TZYXS"[: data.ndim + 1])

@@ -9,7 +9,7 @@ from pydicom.pixels import apply_color_lut, apply_modality_lut, get_decoder
 
 from napari_kconvex.io.formats.dicom_frames import Frame
 from napari_kconvex.io.formats.display import inverted, with_palette
-from napari_kconvex.io.formats.stored import rescaled
+from napari_kconvex.io.formats.raw_image import rescaled
 
 _JPEG = (uid.JPEGLossless, uid.JPEGLosslessSV1, uid.JPEGExtended12Bit)
 _JPEG_2000 = (uid.JPEG2000Lossless, uid.JPEG2000, uid.HTJ2KLossless, uid.HTJ2KLosslessRPCL, uid.HTJ2K)

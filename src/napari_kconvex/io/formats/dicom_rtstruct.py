@@ -11,8 +11,8 @@ from napari_kconvex.imageops import boxes, patches
 from napari_kconvex.imageops.rasterise import line, within
 from napari_kconvex.io import records
 from napari_kconvex.io.formats.dicom import referenced_grid
+from napari_kconvex.io.geometry import require_same_space
 from napari_kconvex.io.seeds.marks import lps_positions
-from napari_kconvex.io.space import require_same_space
 from napari_kconvex.results.segmentation import Segmentation
 from napari_kconvex.scan import Geometry
 

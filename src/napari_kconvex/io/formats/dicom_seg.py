@@ -16,12 +16,12 @@ from napari_kconvex.io import records
 from napari_kconvex.io.formats import dicom, dicom_rtstruct
 from napari_kconvex.io.formats.dicom_frames import Frame, quietly, read_dataset
 from napari_kconvex.io.formats.dicom_pixels import stored_values
-from napari_kconvex.io.formats.stored import require_room
+from napari_kconvex.io.formats.raw_image import require_room
+from napari_kconvex.io.geometry import affine_of, geometry_from, require_same_space, transformed, versions
 from napari_kconvex.io.labels import Grid
-from napari_kconvex.io.layering import masks_of
 from napari_kconvex.io.seeds.marks import lps_positions
-from napari_kconvex.io.space import affine_of, geometry_from, require_same_space, transformed, versions
 from napari_kconvex.results.colours import colour_bytes
+from napari_kconvex.results.layers import masks_of
 from napari_kconvex.results.segmentation import Part, Segmentation
 from napari_kconvex.scan import Geometry, Scan
 

@@ -12,8 +12,8 @@ import numpy as np
 
 from napari_kconvex.io import records
 from napari_kconvex.io.formats.nrrd import RECORD_KEY, data_files
-from napari_kconvex.io.formats.stored import Series, Stored, require_room
-from napari_kconvex.io.space import affine_of, geometry_from, is_length, unit_name
+from napari_kconvex.io.formats.raw_image import RawImage, Series, require_room
+from napari_kconvex.io.geometry import affine_of, geometry_from, is_length, unit_name
 from napari_kconvex.scan import Geometry
 
 _SIGNED = {"CHAR": "i1", "SHORT": "i2", "INT": "i4", "LONG_LONG": "i8", "LONG": "i4"}
@@ -35,7 +35,7 @@ def series(path: Path) -> list[Series]:
     return [Series((), path.name, lambda: _read(path))]
 
 
-def _read(path: Path) -> Stored:
+def _read(path: Path) -> RawImage:
     with path.open("rb") as file:
         header = _read_header(file)
         sizes, channels = [int(n) for n in header["DimSize"].split()], int(header.get("ElementNumberOfChannels", 1))
@@ -54,7 +54,7 @@ def _read(path: Path) -> Stored:
                 with name.open("rb") as detached:
                     piece[:] = _read_pixels(detached, header, dtype, piece.size)
     axes, record = "TZYX"[-len(sizes) :] + "S" * (channels > 1), records.from_text(header.get(RECORD_KEY))
-    return Stored(data, axes, _geometry(header, len(sizes)), (path, *files), record)
+    return RawImage(data, axes, _geometry(header, len(sizes)), (path, *files), record)
 
 
 def _read_header(file: BinaryIO) -> dict[str, str]:

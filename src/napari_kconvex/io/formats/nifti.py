@@ -13,8 +13,8 @@ from nibabel.openers import ImageOpener
 from numpy.lib.recfunctions import structured_to_unstructured
 
 from napari_kconvex.io import records
-from napari_kconvex.io.formats.stored import Series, Stored, require_room, rescaled
-from napari_kconvex.io.space import affine_of, factor, geometry_from, is_length, unit_name, untilted
+from napari_kconvex.io.formats.raw_image import RawImage, Series, require_room, rescaled
+from napari_kconvex.io.geometry import affine_of, factor, geometry_from, is_length, unit_name, untilted
 from napari_kconvex.scan import Geometry
 
 _RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
@@ -30,7 +30,7 @@ def series(path: Path) -> list[Series]:
     return [Series((), path.name, lambda: _read(path))]
 
 
-def _read(path: Path) -> Stored:
+def _read(path: Path) -> RawImage:
     """The stream is opened here, as `nib.load` unpacks half as fast and stops short of gzip's checksum."""
     with igzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
         kind = nib.Nifti2Header if nib.Nifti2Header.may_contain_header(file.read(540)) else nib.Nifti1Header
@@ -49,7 +49,7 @@ def _read(path: Path) -> Stored:
         data = rescaled(data.astype(data.dtype.newbyteorder("="), copy=False), proxy.slope, proxy.inter)
     comments = (one.content.decode(errors="replace") for one in header.extensions if one.get_code() == _COMMENT)
     record = next(filter(None, map(records.from_text, comments)), None)
-    return Stored(data, axes, _geometry(header, min(proxy.ndim, 3)), (path,), record)
+    return RawImage(data, axes, _geometry(header, min(proxy.ndim, 3)), (path,), record)
 
 
 def _geometry(header: Any, ndim: int) -> Geometry:

@@ -13,9 +13,9 @@ import nrrd
 import numpy as np
 
 from napari_kconvex.io import records
-from napari_kconvex.io.formats.stored import Series, Stored, require_room
+from napari_kconvex.io.formats.raw_image import RawImage, Series, require_room
+from napari_kconvex.io.geometry import affine_of, factor, geometry_from, is_length, unit_name
 from napari_kconvex.io.names import ending
-from napari_kconvex.io.space import affine_of, factor, geometry_from, is_length, unit_name
 from napari_kconvex.scan import Geometry
 
 RECORD_KEY = "kconvex"
@@ -32,7 +32,7 @@ def series(path: Path) -> list[Series]:
     return [Series((), path.name, lambda: _read(path))]
 
 
-def _read(path: Path) -> Stored:
+def _read(path: Path) -> RawImage:
     with path.open("rb") as file:
         header = read_header(file)
         sizes, axes = header["sizes"], _axes(header, is_sequence=bool(ending(path, [".seq.nrrd", ".seq.nhdr"])))
@@ -49,7 +49,7 @@ def _read(path: Path) -> Stored:
     order = sorted(range(len(axes)), key=lambda at: "TZYXS".index(axes[::-1][at]))
     data = np.ascontiguousarray(data.transpose(order), dtype.newbyteorder("="))
     record = records.from_text(unescaped(header.get(RECORD_KEY, "")))
-    return Stored(data, "".join(axes[::-1][at] for at in order), geometry_of(header), (path, *files), record)
+    return RawImage(data, "".join(axes[::-1][at] for at in order), geometry_of(header), (path, *files), record)
 
 
 def read_header(file: BinaryIO) -> dict[str, Any]:

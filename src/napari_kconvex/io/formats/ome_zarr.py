@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import zarr
 
-from napari_kconvex.io.formats.stored import Series, Stored, Window, size_text, stated_geometry
-from napari_kconvex.io.space import factor
+from napari_kconvex.io.formats.raw_image import RawImage, Series, Window, size_text, stated_geometry
+from napari_kconvex.io.geometry import factor
 from napari_kconvex.scan import Geometry
 
 
@@ -22,7 +22,9 @@ def series(path: Path) -> list[Series]:
         if root.ndim > 2 and root.shape[-1] in (3, 4) and root.dtype == np.uint8:
             axes = axes[1:] + "S"
         return [
-            Series((), path.name, lambda: Stored(_lazy(path, _array(path, root)), axes, Geometry((1.0, 1.0)), (path,)))
+            Series(
+                (), path.name, lambda: RawImage(_lazy(path, _array(path, root)), axes, Geometry((1.0, 1.0)), (path,))
+            )
         ]
     found = []
     for group, pyramid in _pyramids(root):
@@ -43,7 +45,7 @@ def _pyramids(group: Any) -> Iterator[tuple[Any, dict[str, Any]]]:
             yield from _pyramids(group[name])
 
 
-def _read(path: Path, group: Any, pyramid: dict[str, Any]) -> Stored:
+def _read(path: Path, group: Any, pyramid: dict[str, Any]) -> RawImage:
     data, *coarser = (_lazy(path, _array(path, group[level["path"]])) for level in pyramid["datasets"])
     # Before version 0.4 axes were bare names, and before 0.3 always these five.
     stated = pyramid.get("axes") or pyramid.get("coordinateSystems", [{}])[0].get("axes") or "tczyx"[-data.ndim :]
@@ -65,7 +67,7 @@ def _read(path: Path, group: Any, pyramid: dict[str, Any]) -> Stored:
         geometry = replace(geometry, origin=tuple(map(float, origin)))
     channels = group.attrs.get("ome", group.attrs).get("omero", {}).get("channels", [])
     names = tuple(str(channel.get("label") or "") for channel in channels)
-    return Stored(data, axes, geometry, (path,), None, tuple(coarser), names)
+    return RawImage(data, axes, geometry, (path,), None, tuple(coarser), names)
 
 
 def _placement(pyramid: dict[str, Any], ndim: int) -> tuple[np.ndarray, np.ndarray]:

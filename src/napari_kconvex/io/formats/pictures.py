@@ -8,7 +8,7 @@ from PIL import Image, JpegImagePlugin, PngImagePlugin
 from napari_kconvex.errors import InputError
 from napari_kconvex.io import records
 from napari_kconvex.io.formats.display import with_palette
-from napari_kconvex.io.formats.stored import Series, Stored, require_room
+from napari_kconvex.io.formats.raw_image import RawImage, Series, require_room
 from napari_kconvex.io.strokes import smoothed_strokes
 from napari_kconvex.scan import Geometry
 
@@ -21,7 +21,7 @@ def series(path: Path, *, as_labels: bool = False) -> list[Series]:
     return [Series((), path.name, lambda: _read(path, as_labels))]
 
 
-def _read(path: Path, as_labels: bool) -> Stored:
+def _read(path: Path, as_labels: bool) -> RawImage:
     """A palette's indices are labels, and its colours are the image. Transparent pixels have no label."""
     with path.open("rb") as file:
         is_png = file.read(4) == b"\x89PNG"
@@ -48,7 +48,7 @@ def _read(path: Path, as_labels: bool) -> Stored:
         data = _painted(data[..., :-1], data[..., -1:]) if as_labels else data[..., :-1]
     is_as_written = record is not None and set(data.shape) <= set(record.get("sizes", ()))
     geometry = records.recorded_geometry(record) if record and is_as_written else Geometry((1.0, 1.0))
-    return Stored(data, "YXS"[: data.ndim], geometry, (path,), record)
+    return RawImage(data, "YXS"[: data.ndim], geometry, (path,), record)
 
 
 def _painted(colours: np.ndarray, opacity: np.ndarray) -> np.ndarray:

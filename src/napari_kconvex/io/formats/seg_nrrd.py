@@ -15,9 +15,9 @@ import numpy as np
 from napari_kconvex.imageops import boxes, patches
 from napari_kconvex.io import records
 from napari_kconvex.io.formats.nrrd import RECORD_KEY, geometry_of, read_header, stored_type, unescaped, write_slabs
-from napari_kconvex.io.formats.stored import require_room
-from napari_kconvex.io.layering import Masks, masks_of, pack
+from napari_kconvex.io.formats.raw_image import require_room
 from napari_kconvex.results.colours import colour_of
+from napari_kconvex.results.layers import Masks, masks_of, pack
 from napari_kconvex.results.segmentation import Part, Segmentation
 
 PIECE = 1 << 22

@@ -16,11 +16,11 @@ import tifffile
 
 from napari_kconvex.errors import InputError
 from napari_kconvex.io import records
-from napari_kconvex.io.failures import reading
 from napari_kconvex.io.formats import tiff_metadata
-from napari_kconvex.io.formats.stored import Series, Stored, Window, require_room, size_text
+from napari_kconvex.io.formats.raw_image import RawImage, Series, Window, require_room, size_text
+from napari_kconvex.io.geometry import is_length, unit_name
 from napari_kconvex.io.names import ending
-from napari_kconvex.io.space import is_length, unit_name
+from napari_kconvex.io.read_errors import reading
 from napari_kconvex.scan import Geometry
 
 LAZY_IF_TILED, LAZY = 2**28, 2**30
@@ -125,17 +125,17 @@ def from_imagej_origin(path: Path, positions: np.ndarray) -> np.ndarray:
     return np.column_stack([(top or height - 1) - y if imagej.get("inverty") else y + top, x + left])
 
 
-def _read_pages(path: Path, as_labels: bool) -> Stored:
+def _read_pages(path: Path, as_labels: bool) -> RawImage:
     """Read a stack that was saved slice by slice, each as a series of its own."""
     with _opened(path) as file:
         first = file.series[0]
         require_room(path, (len(file.series), *first.shape), 2 * first.dtype.itemsize)
         data = np.stack([one.asarray() for one in file.series])
         (data,), axes = _interpreted(file, first.keyframe, [data], "Q" + first.axes, as_labels)
-        return Stored(data, axes, tiff_metadata.header(file, 0).geometry, (path,))
+        return RawImage(data, axes, tiff_metadata.header(file, 0).geometry, (path,))
 
 
-def _read(path: Path, at: int, as_labels: bool) -> Stored:
+def _read(path: Path, at: int, as_labels: bool) -> RawImage:
     with _opened(path) as file:
         one, header = file.series[at], tiff_metadata.header(file, at)
         is_large = one.nbytes > (LAZY_IF_TILED if one.keyframe.is_tiled else LAZY)
@@ -151,7 +151,7 @@ def _read(path: Path, at: int, as_labels: bool) -> Stored:
         axes = re.sub("[^TZCSYX]", "Q", one.axes)
         (data, *coarser), axes = _interpreted(file, one.keyframe, levels, axes, as_labels)
         files = (path, *sorted(sources - {path.resolve()}))
-        return Stored(data, axes, header.geometry, files, header.record, tuple(coarser), header.channel_names)
+        return RawImage(data, axes, header.geometry, files, header.record, tuple(coarser), header.channel_names)
 
 
 def _interpreted(

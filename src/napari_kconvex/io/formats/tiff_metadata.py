@@ -13,7 +13,7 @@ from numpy.polynomial.polynomial import polyval
 from napari_kconvex.errors import InputError
 from napari_kconvex.io import records
 from napari_kconvex.io.formats.display import inverted, looked_up, with_palette
-from napari_kconvex.io.formats.stored import rescaled, stated_geometry
+from napari_kconvex.io.formats.raw_image import rescaled, stated_geometry
 from napari_kconvex.scan import Geometry
 
 _COARSEST_MICROSCOPE = 20.0

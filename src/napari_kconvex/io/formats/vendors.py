@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from napari_kconvex.errors import InputError
-from napari_kconvex.io.formats.stored import Series, Stored, Window, require_room, size_text, stated_geometry
+from napari_kconvex.io.formats.raw_image import RawImage, Series, Window, require_room, size_text, stated_geometry
 
 LAZY = 2**28
 """The size in bytes above which pixels are read only when they are used."""
@@ -38,7 +38,7 @@ def _opened(path: Path) -> Any:
     return bioio.BioImage(path.resolve(), reader=plugin.Reader)
 
 
-def _read(path: Path, at: int) -> Stored:
+def _read(path: Path, at: int) -> RawImage:
     image = _opened(path)
     image.set_scene(at)
     # BioImage keeps only the first index of an axis that it does not know, such as a light sheet's views.
@@ -58,7 +58,7 @@ def _read(path: Path, at: int) -> Stored:
         axes = axes.replace("Z", "Q")
     geometry = stated_geometry([(size and abs(float(size)), "um") for size in _pixel_sizes(path, image)])
     names = tuple("" if _MADE_UP_NAME.fullmatch(name) else name for name in map(str, image.channel_names))
-    return Stored(data, axes, geometry, (path,), channel_names=names)
+    return RawImage(data, axes, geometry, (path,), channel_names=names)
 
 
 def _pixel_sizes(path: Path, image: Any) -> list[float | None]:

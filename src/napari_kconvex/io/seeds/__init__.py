@@ -9,9 +9,9 @@ import numpy as np
 
 from napari_kconvex.errors import InputError
 from napari_kconvex.io import images
-from napari_kconvex.io.failures import PathLike, as_path, reading
 from napari_kconvex.io.masks import Mask
 from napari_kconvex.io.names import ending
+from napari_kconvex.io.read_errors import PathLike, as_path, reading
 from napari_kconvex.io.seeds.marks import Marks, Target
 from napari_kconvex.scan import Scan
 

@@ -6,9 +6,9 @@ import numpy as np
 
 from napari_kconvex.errors import InputError
 from napari_kconvex.imageops.rasterise import napari_shape
+from napari_kconvex.io.geometry import factor, is_length, unit_name, versions
 from napari_kconvex.io.images import format_of
 from napari_kconvex.io.seeds.marks import Marks, Target, grouped, lps_positions
-from napari_kconvex.io.space import factor, is_length, unit_name, versions
 from napari_kconvex.io.tables import Table, read_table
 from napari_kconvex.scan import Geometry
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from napari_kconvex.errors import InputError
 from napari_kconvex.imageops import rasterise
-from napari_kconvex.io.formats.stored import size_text
-from napari_kconvex.io.space import affine_of, factor, is_length, transformed, versions
+from napari_kconvex.io.formats.raw_image import size_text
+from napari_kconvex.io.geometry import affine_of, factor, is_length, transformed, versions
 from napari_kconvex.scan import Geometry, Scan
 
 Marks = dict[int, np.ndarray]

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from napari_kconvex.errors import InputError
+from napari_kconvex.io.geometry import factor, is_length, versions
 from napari_kconvex.io.seeds.marks import Marks, Target, lps_positions, shape_pixels
-from napari_kconvex.io.space import factor, is_length, versions
 
 _SIGNS = {"LPS": (1, 1, 1), "RAS": (-1, -1, 1)}
 

@@ -5,10 +5,10 @@ import numpy as np
 from napari_kconvex.errors import InputError
 from napari_kconvex.imageops import boxes
 from napari_kconvex.io import images
+from napari_kconvex.io.geometry import transformed
 from napari_kconvex.io.labels import Grid, grid_mapping, label_scan, resampled
 from napari_kconvex.io.masks import Mask, is_binary
 from napari_kconvex.io.seeds.marks import Marks, Target, grouped
-from napari_kconvex.io.space import transformed
 
 
 def read(target: Target) -> Marks:

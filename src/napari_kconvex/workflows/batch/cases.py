@@ -11,8 +11,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from napari_kconvex.errors import InputError
-from napari_kconvex.io.failures import reading
 from napari_kconvex.io.images import format_of, is_dicom, is_image, is_segmentation, stem
+from napari_kconvex.io.read_errors import reading
 from napari_kconvex.io.tables import read_table
 
 FILE_COLUMNS = ("image", "seeds", "background", "settings")

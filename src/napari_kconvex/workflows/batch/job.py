@@ -25,7 +25,7 @@ from napari_kconvex.workflows.batch.checkpoint import Checkpoint, Record, Table,
 from napari_kconvex.workflows.batch.edits import edited_result
 from napari_kconvex.workflows.cluster import Cluster
 from napari_kconvex.workflows.inputs import as_scan
-from napari_kconvex.workflows.one_object import segment
+from napari_kconvex.workflows.objects import segment
 
 NATIVE = ".seg.nrrd"
 PREVIEW_SIZE = 1000

@@ -11,7 +11,7 @@ from pathlib import Path
 from napari_kconvex.errors import Cancelled, InputError
 from napari_kconvex.io.settings import read_settings
 from napari_kconvex.progress import Progress, silent
-from napari_kconvex.workflows import cells, one_object
+from napari_kconvex.workflows import cells, objects
 from napari_kconvex.workflows.batch import report
 from napari_kconvex.workflows.batch.cases import Case
 from napari_kconvex.workflows.batch.checkpoint import Checkpoint, Location, Record, stamp
@@ -88,7 +88,7 @@ class _Study:
     def run(self, cases: list[Case]) -> None:
         """Run the cases, and then the time points of those that turn out to be series."""
         self.waiting, self.total = list(cases), len(cases)
-        warm_up = cells.warm_up if self.recipe.kind == "cells" else one_object.warm_up
+        warm_up = cells.warm_up if self.recipe.kind == "cells" else objects.warm_up
         while self.waiting:
             cases, self.waiting = self.waiting, []
             jobs = [job for case in cases if (job := self._plan(case))]

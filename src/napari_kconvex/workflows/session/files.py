@@ -11,9 +11,9 @@ import numpy as np
 from napari_kconvex.errors import InputError
 from napari_kconvex.imageops import boxes
 from napari_kconvex.io import records
-from napari_kconvex.io.failures import PathLike, reading
 from napari_kconvex.io.outputs import atomic
 from napari_kconvex.io.prompts import describe_patch, describe_prompts, restore_patch, restore_prompts
+from napari_kconvex.io.read_errors import PathLike, reading
 from napari_kconvex.io.records import Record
 from napari_kconvex.scan import Geometry, Scan
 from napari_kconvex.settings import Settings

@@ -1,0 +1,1 @@
+"""Building blocks of the widgets, which know nothing of segmentation."""

@@ -1,0 +1,112 @@
+"""How the result is drawn: outlines, the overlap count, and a smooth surface in 3D view."""
+
+import warnings
+from collections.abc import Hashable
+
+from magicgui.widgets import CheckBox
+from napari.layers import Labels, Layer, Surface
+from qtpy.QtCore import QTimer
+
+from napari_kconvex.progress import Progress
+from napari_kconvex.results.meshes import merged, surfaces
+from napari_kconvex.widgets.controls.jobs import JobBar
+from napari_kconvex.widgets.editing.controller import Controller
+from napari_kconvex.widgets.layers.lighting import light, surface_layer
+from napari_kconvex.widgets.layers.outputs import OutputLayers
+from napari_kconvex.widgets.layers.styles import direct_colours, object_colour
+from napari_kconvex.widgets.layers.transforms import LayerData, about, noted
+
+_RELIGHT_MS = 120
+_THIN_OUTLINES = 800
+"""On an image with more pixels a side, an outline of one pixel breaks up when the whole is on the screen."""
+
+
+class Display:
+    def __init__(self, live: Controller) -> None:
+        self._live, self._viewer = live, live.viewer
+        self._hidden: list[Layer] = []
+        self._outlined: set[Hashable] = set()
+        self.bar, self.outputs = JobBar(), OutputLayers(live.viewer)
+        self.outlines = CheckBox(text="Outlines", value=True, tooltip="Draw each part as an outline, not filled.")
+        self.overlap = CheckBox(text="Overlap count", tooltip="Add a layer with the number of parts over each pixel.")
+        self.surface = CheckBox(
+            text="Smooth surface in 3D", value=True, tooltip="In 3D view, show a smooth surface in place of the voxels."
+        )
+        self.outlines.changed.connect(self._on_outlines)
+        live.added.connect(self._outline)
+        for signal in (self.overlap.changed, self.surface.changed, live.shown):
+            signal.connect(self._draw)
+        self._resting = QTimer(self.bar.native)
+        self._resting.setSingleShot(True)
+        self._resting.timeout.connect(self.relight)
+        live.connections.connect(live.viewer.scene.camera.events.angles, lambda _: self._resting.start(_RELIGHT_MS))
+        live.connections.connect(live.viewer.dims.events.order, lambda _: self._resting.start(_RELIGHT_MS))
+        live.connections.connect(live.viewer.dims.events.ndisplay, self._draw)
+        live.undocked.connect(self._uncover)
+        live.connections.callback(self.bar.cancel)
+        # The outlines are this widget's choice, not the user's, and napari would warn of them at each turn to 3D.
+        warnings.filterwarnings("ignore", "Contours are not displayed during 3D rendering")
+
+    def relight(self) -> None:
+        for layer in self.outputs.layers.values():
+            if isinstance(layer, Surface) and self._viewer.dims.ndisplay == 3:
+                light(layer, self._viewer)
+
+    def _on_outlines(self) -> None:
+        self._outlined = set()
+        self._outline()
+
+    def _outline(self) -> None:
+        """Style each layer once, so that what the user then sets in its own controls stays."""
+        layers = [layer for work in self._live.works for layer in work.outputs.layers.values()]
+        for layer in layers:
+            if about(layer)["role"] == "parts" and layer.unique_id not in self._outlined:
+                width = self.outlines.value * (1 + (max(layer.data.shape) > _THIN_OUTLINES))
+                layer.contour, layer.opacity = width, 1 if width else 0.5
+        self._outlined = {layer.unique_id for layer in layers}
+
+    def _draw(self) -> None:
+        work, overlap = self._live.work, self.overlap.value
+        solid = self.surface.value and self._viewer.dims.ndisplay == 3
+        if work is None or not work.result.parts or not (overlap or solid):
+            self.bar.cancel()
+            self._show([])
+            return
+        result, source = work.result, work.source
+
+        def job(progress: Progress) -> list[LayerData]:
+            meshes = surfaces(result, progress) if solid and len(result.shape) == 3 else {}
+            if result.kind == "cells" and meshes:
+                meshes = {"cells": merged(meshes.values())}
+            layers = [
+                surface_layer(mesh, source, f"{name} surface", object_colour(number))
+                for number, (name, mesh) in enumerate(meshes.items())
+            ]
+            if overlap:
+                colours = direct_colours({1: "#2c5f9e", 2: "#f5d742", 3: "#f5862e"}, "#e03030")
+                layers.append(
+                    source.layer_data(result.overlap, "labels", "overlap count", opacity=0.5, colormap=colours)
+                )
+            return [(data, noted(meta, role="view"), kind) for data, meta, kind in layers]
+
+        self.bar.run(job, self._show)
+
+    def _show(self, layers: list[LayerData]) -> None:
+        if any(kind == "surface" for _, _, kind in layers):
+            self._cover()
+        else:
+            self._uncover()
+        self.outputs.show(layers)
+        self.relight()
+
+    def _cover(self) -> None:
+        """Hide the image and this plugin's labels, which would wrap a surface in fog."""
+        ours = [layer for layer in self._viewer.layers if isinstance(layer, Labels) and about(layer).get("role")]
+        for layer in (self._live.require().source.layer, *ours):
+            if layer.visible and layer not in self._hidden and layer not in self.outputs.layers.values():
+                layer.visible = False
+                self._hidden.append(layer)
+
+    def _uncover(self) -> None:
+        while self._hidden:
+            self._hidden.pop().visible = True

@@ -1,0 +1,1 @@
+"""From scans, prompts and results to napari layers, and back."""
