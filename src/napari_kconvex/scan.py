@@ -64,6 +64,9 @@ class Scan:
         The files it was read from. They are never stored in a result.
     channel_names
         The name that the file gives each channel, "" for one without. Empty if it names none.
+    is_z_assumed
+        Whether the file does not name the first axis, which is short enough to hold channels. Workflows then treat
+        the scan as they treat a bare array.
     """
 
     data: np.ndarray
@@ -72,6 +75,7 @@ class Scan:
     time_axis: int | None = None
     sources: tuple[Path, ...] = field(default=(), repr=False)
     channel_names: tuple[str, ...] = ()
+    is_z_assumed: bool = field(default=False, repr=False)
 
     @property
     def spacing(self) -> tuple[float, ...]:

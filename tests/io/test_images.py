@@ -140,7 +140,7 @@ def test_a_stack_saved_slice_by_slice_is_one_volume(tmp_path):
 def test_a_huge_tiff_is_lazy_and_can_go_to_a_worker(tmp_path, monkeypatch, options):
     monkeypatch.setattr(tiff, "LAZY", 100)
     monkeypatch.setattr(tiff, "LAZY_IF_TILED", 100)
-    tifffile.imwrite(tmp_path / "a.tif", pixels := noise(5, 40, 1500), **options)
+    tifffile.imwrite(tmp_path / "a.tif", pixels := noise(2, 40, 1500), **options)
     scan = pickle.loads(pickle.dumps(kc.read(tmp_path / "a.tif")))
     assert isinstance(scan.data, da.Array)
     np.testing.assert_array_equal(scan.channels(box := np.s_[1:2, 5:30, 900:1200])[0], pixels[box])

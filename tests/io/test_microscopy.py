@@ -18,6 +18,7 @@ from napari_kconvex.cli import main
 from napari_kconvex.io.formats import tiff
 from napari_kconvex.io.labels import read_labels
 from napari_kconvex.io.seeds import read_seeds
+from napari_kconvex.workflows.inputs import as_scan
 
 SIZES = {"PhysicalSizeX": 0.5, "PhysicalSizeY": 0.5}
 NAMES = ("DAPI", "GFP")
@@ -98,8 +99,10 @@ def test_true_opacity_is_dropped(tmp_path):
 def test_two_unnamed_planes_are_asked_about(tmp_path):
     tifffile.imwrite(path := tmp_path / "a.tif", noise(2, 40, 50))
     with pytest.raises(kc.InputError, match="channels or slices"):
-        kc.read(path)
-    assert (kc.read(path, channel_axis=0).shape, kc.read(path, spacing=(1, 1, 1)).shape) == ((40, 50), (2, 40, 50))
+        kc.segment_cells(kc.read(path))
+    assert main(["cells", str(path), "--out", str(tmp_path / "out.csv")]) == 2
+    assert as_scan(kc.read(path, channel_axis=0)).shape == as_scan(kc.read(path), like=[(3, 4)]).shape == (40, 50)
+    assert as_scan(kc.read(path, spacing=(1, 1, 1))).shape == kc.read(path).shape == (2, 40, 50)
 
 
 def test_a_ct_saved_by_imagej_is_in_hounsfield_units(tmp_path, either_way):

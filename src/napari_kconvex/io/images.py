@@ -74,11 +74,6 @@ def read(
     """
     stored = open_stored(path, series)
     scan = as_scan(stored, channel_axis)
-    if channel_axis is None and np.size(spacing) != 3 and _may_be_channels(stored):
-        raise InputError(
-            f"{path} has {scan.shape[0]} planes and does not say whether they are channels or slices; for channels "
-            "pass --channel-axis 0 (channel_axis= in Python), and for slices three steps as --spacing (spacing=)."
-        )
     if lacks_z_step(stored, scan):
         in_plane = stored.geometry
         if spacing is None:
@@ -90,7 +85,8 @@ def read(
             )
         step = with_scale(scan, spacing, units).spacing[0] * factor(units or "", in_plane.units)
         scan = as_scan(with_z_step(stored, step), channel_axis)
-    return with_scale(scan, spacing, units)
+    is_assumed = stored.axes == "QYX" and len(stored.geometry.spacing) == 2 and channel_axis is None and spacing is None
+    return replace(with_scale(scan, spacing, units), is_z_assumed=is_assumed and is_channel_like(scan.data.shape, 0))
 
 
 def lacks_z_step(stored: RawImage, scan: Scan) -> bool:
@@ -101,11 +97,6 @@ def lacks_z_step(stored: RawImage, scan: Scan) -> bool:
 def with_z_step(stored: RawImage, step: float) -> RawImage:
     """Return `stored` with the step between slices that its file lacks, in the file's units."""
     return replace(stored, geometry=replace(stored.geometry, spacing=(step, *stored.geometry.spacing)))
-
-
-def _may_be_channels(stored: RawImage) -> bool:
-    """Whether the file has a few planes along an axis that it neither names nor gives a step."""
-    return stored.axes == "QYX" and len(stored.geometry.spacing) == 2 and is_channel_like(stored.data.shape, 0)
 
 
 def list_series(path: PathLike) -> list[str]:

@@ -150,7 +150,7 @@ def _are_labels(data: np.ndarray, name: str) -> bool:
         return False
     if data.dtype.kind == "f" and (data != np.floor(data)).any():
         return False
-    is_clicks = is_named and np.count_nonzero(data) < _SPARSE * data.size
+    is_clicks = is_named and int(np.count_nonzero(data)) < _SPARSE * data.size
     return is_binary(data) or is_clicks or _is_piecewise_flat(data, may_be_nested=is_named)
 
 
@@ -165,6 +165,6 @@ def _is_piecewise_flat(data: np.ndarray, *, may_be_nested: bool) -> bool:
         if (y, x) != (1, 1):
             beside = padded[:, y : y + height, x : x + width]
             is_lone &= beside != planes
-            steps += np.count_nonzero((planes == beside + 1) & (beside > 0))
-            borders += np.count_nonzero((planes > 0) & (beside == 0))
-    return np.count_nonzero(is_lone) <= _LONE * np.count_nonzero(planes) and (may_be_nested or steps <= 2 * borders)
+            steps += int(((planes == beside + 1) & (beside > 0)).sum())
+            borders += int(((planes > 0) & (beside == 0)).sum())
+    return bool(is_lone.sum() <= _LONE * np.count_nonzero(planes)) and (may_be_nested or steps <= 2 * borders)

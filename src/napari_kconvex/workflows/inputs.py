@@ -55,7 +55,8 @@ def as_scan(
         channel_axis = image.channel_axis if channel_axis is None else channel_axis
     else:
         data, known = image if hasattr(image, "chunks") else _as_array(image, "The image"), None
-        channel_axis = _channel_axis(data, spacing, like) if channel_axis is None else channel_axis
+    if channel_axis is None and (not isinstance(image, Scan) or image.is_z_assumed):
+        channel_axis = _channel_axis(data, spacing, like)
     if np.dtype(data.dtype).kind not in "buif":
         raise InputError(f"The image holds {data.dtype} values; pass real numbers, or open a file with `read` first.")
     if channel_axis is not None:
@@ -75,7 +76,7 @@ def as_scan(
     if not isinstance(image, Scan):
         return Scan(data, geometry, channel_axis)
     names = image.channel_names if channel_axis == image.channel_axis else ()
-    return replace(image, geometry=geometry, channel_axis=channel_axis, channel_names=names)
+    return replace(image, geometry=geometry, channel_axis=channel_axis, channel_names=names, is_z_assumed=False)
 
 
 def as_spacing(spacing: Sequence[float] | float | None, ndim: int) -> tuple[float, ...]:
@@ -102,13 +103,13 @@ def as_seeds(seeds: Any, background: Any, shape: tuple[int, ...], *, cells: bool
         given = {as_id(i): as_points(points, shape, f"Seed {i}") for i, points in seeds.items()}
         parts = {i: given[i] for i in sorted(given) if len(given[i])}
         if cells and isinstance(seeds, masks.Mask) and len(parts) == 1:
-            parts = _pieces(*parts.values(), shape)
+            parts = _pieces(parts[min(parts)], shape)
     elif seeds is None:
         parts = {}
     elif _is_picture(seeds := _as_array(seeds, "The seeds"), shape):
         parts = _labelled(seeds)
-        if cells and len(parts) == 1 and next(iter(parts)) in masks.ON:
-            parts = _pieces(*parts.values(), shape)
+        if cells and len(parts) == 1 and min(parts) in masks.ON:
+            parts = _pieces(parts[min(parts)], shape)
     else:
         parts = {row: point[None] for row, point in enumerate(as_points(seeds, shape, "A seed"), 1)}
     outside = _as_array([] if background is None else background, "The background")
@@ -135,7 +136,7 @@ def as_cell_labels(labels: Any, shape: tuple[int, ...]) -> np.ndarray:
         raise InputError(f"The label image has shape {labels.shape}; it needs numbers in the image's shape {shape}.")
     if not masks.is_binary(labels):
         return labels
-    masks.require_sparse(np.count_nonzero(labels), labels.size)
+    masks.require_sparse(int(np.count_nonzero(labels)), labels.size)
     return masks.numbered(labels)
 
 
@@ -218,7 +219,7 @@ def _channel_axis(data: np.ndarray, spacing: Any, like: Any) -> int | None:
             return 0
         raise InputError(
             f"The image has shape {data.shape}, so its first axis may hold channels or slices; "
-            "pass channel_axis=0 for channels, or three steps as spacing for slices."
+            "pass channel_axis=0 for channels, or three steps as spacing for slices (--channel-axis, --spacing)."
         )
     return None
 

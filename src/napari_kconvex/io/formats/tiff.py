@@ -221,7 +221,7 @@ def _decoded(path: Path, at: int, level: int, index: Any) -> np.ndarray:
     import zarr
 
     with _opened(path) as file, file.series[at].aszarr(level=level) as store:
-        return zarr.open_array(store, mode="r")[index]
+        return np.asarray(zarr.open_array(store, mode="r")[index])
 
 
 def write(path: Path, pixels: np.ndarray, axes: str, geometry: Geometry, record: records.Record) -> None:
