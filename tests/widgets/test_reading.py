@@ -95,4 +95,5 @@ def test_an_imported_mask_has_a_seed_a_piece(viewer, dock, finish, tmp_path, spl
     widget.file.value, widget.split.value = tmp_path / "a.png", split
     widget.start.native.click()
     finish(widget.bar)
+    assert "Imported" in widget.bar.text
     assert np.unique(viewer.layers[1].data).tolist() == ids
