@@ -64,7 +64,7 @@ class ImportSeedsWidget(Container):
                 time = next(iter(source.time.values()), None)
                 marks = read_seeds(path, scan, time=time, units=units, note=notes.append)
                 if isinstance(marks, Mask):
-                    marks = as_seeds(marks, None, scan.shape, cells=split).parts
+                    marks = as_seeds(marks, None, scan.shape, cells=split).strokes
                 if not marks:
                     raise InputError(f"{path} holds no seeds for this image and time point.")
                 return _layer(marks, source, path.name), " ".join([f"Imported {len(marks)} seeds.", *notes])

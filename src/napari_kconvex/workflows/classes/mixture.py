@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from numbers import Real
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Literal, get_args
@@ -14,7 +14,7 @@ from napari_kconvex.imageops import boxes
 from napari_kconvex.models.mixture.model import MAX_SMOOTHNESS, ClassModel, features, require_whole
 from napari_kconvex.models.mixture.potts import cheapest
 from napari_kconvex.progress import Progress, silent
-from napari_kconvex.scan import Geometry, Scan
+from napari_kconvex.scan import Geometry, Scan, is_channel_like
 from napari_kconvex.workflows.classes.predict import judged, smoothed
 from napari_kconvex.workflows.classes.reader import Pixels
 from napari_kconvex.workflows.inputs import as_scan
@@ -189,11 +189,13 @@ class ImageMixture(ClassModel):
     def _pixels(self, image: Any, mask: Any, spacing: Any = None, units: str | None = None) -> Pixels:
         """Return the pixels of an image that has this mixture's channels."""
         if isinstance(image, Scan) and (image.channel_axis is not None or self.channel_axis is None):
-            scan = as_scan(image, spacing, None, units)
+            scan = as_scan(replace(image, is_z_assumed=False), spacing, None, units)
         else:
             volume = self.channel_axis is None and self.ndim == 3 and spacing is None
             axis = self.channel_axis if np.ndim(image.data if isinstance(image, Scan) else image) > 2 else None
-            scan = as_scan(image, 1.0, axis, units, like=image) if volume else as_scan(image, spacing, axis, units)
+            # To a mixture of one channel, a few planes are slices.
+            volume |= axis is None and np.ndim(image) == 3 and is_channel_like(np.shape(image), 0)
+            scan = as_scan(image, spacing, axis, units, like=image if volume else None)
         pixels, needed = Pixels.of(scan, mask), len(self.density.low)
         if pixels.n_channels not in {"channels": (needed,), "lab": (3, 4), "grey": (1, 3, 4)}[self.space]:
             fitted = f"{needed} channel{'s' * (needed > 1)}" if self.space == "channels" else "RGB colour"
