@@ -65,6 +65,7 @@ def describe(result: "Segmentation") -> Record:
             {
                 "name": each.name,
                 "parent": each.parent,
+                "colour": each.colour,
                 "settings": each.settings.model_dump(mode="json"),
                 "prompts": each.prompts and describe_prompts(each.prompts, result.shape),
             }
@@ -107,6 +108,7 @@ def restore(record: Record, masks: "Masks") -> "Segmentation":
                 Settings(**each["settings"]),
                 each["prompts"] and restore_prompts(each["prompts"], shape),
                 each["parent"],
+                each.get("colour") and tuple(each["colour"]),
             )
             for each in record.get("objects") or _objects_of_format_1(record)
         ),

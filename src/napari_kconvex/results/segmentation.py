@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from napari_kconvex.results.check import Check
     from napari_kconvex.solver.priors.relaxed import PartPrior
 
+Colour = tuple[float, float, float]
+
 
 @dataclass(frozen=True, eq=False)
 class Part:
@@ -51,7 +53,7 @@ class Part:
     seeds: np.ndarray
     object: str
     name: str = ""
-    colour: tuple[float, float, float] | None = None
+    colour: Colour | None = None
     prior: "PartPrior | None" = None
     confidence: float | None = None
 
@@ -78,12 +80,15 @@ class Object:
         What made it. The prompts are None where the parts' seeds and the result's background say all.
     parent
         The name of the object that includes it, as a liver does its lesions.
+    colour
+        Red, green and blue from 0 to 1. `results.colours.object_colours` gives one to those that have none.
     """
 
     name: str
     settings: Settings
     prompts: Prompts | None = None
     parent: str | None = None
+    colour: Colour | None = None
 
 
 def solid_patch(part: Part, ndim: int = 3) -> Patch:

@@ -95,6 +95,7 @@ def _describe_frame(state: State, scan: Scan) -> Record:
                 "name": each.name,
                 "parent": keys.index(each.parent) if each.parent in keys else None,
                 "parent_chosen": each.parent_chosen,
+                "colour": each.colour,
                 "settings": each.settings.model_dump(mode="json"),
                 "settings_solved": alike(each.settings, each.solved_settings) and each.held <= state.locked,
                 "labels": list(each.labels.items()),
@@ -130,10 +131,11 @@ def _restore_frame(file: Path, frame: Record, shape: tuple[int, ...], geometry: 
                 locked & set(result.ids),
                 saved["parent"],
                 saved["parent_chosen"],
+                saved.get("colour") and tuple(saved["colour"]),
             )
         )
     names = {int(part_id): str(name) for part_id, name in frame["names"]}
-    state = State(tuple(objects), range(len(objects))[frame["current"]], names, locked)
+    state = State(tuple(objects), range(len(objects))[frame["current"]], names, locked).coloured()
     return SavedFrame(
         file, state, geometry, frame["channel_axis"], np.array(frame["sample"]["at"]), frame["sample"]["ranks"]
     )

@@ -14,6 +14,7 @@ from napari_kconvex.errors import InputError
 from napari_kconvex.imageops import patches
 from napari_kconvex.progress import Progress, silent
 from napari_kconvex.prompts import ANY_PART, Correction, Prompts
+from napari_kconvex.results.colours import as_colour
 from napari_kconvex.results.patching import nearest_part
 from napari_kconvex.results.segmentation import Segmentation
 from napari_kconvex.scan import Scan
@@ -69,7 +70,9 @@ class Session:
     ) -> None:
         self.cells, self.progress, self.live = cells, progress or silent, live
         self._use(as_scan(image, spacing, channel_axis, units, like=background if seeds is None else seeds))
-        self._history = History((State((self._blank(0, "cells" if cells else _checked(name), Settings()),)),))
+        self._history = History(
+            (State((self._blank(0, "cells" if cells else _checked(name), Settings()),)).coloured(),)
+        )
         self._keys, self._edits = count(1), 0
         self._combined: tuple[State, Segmentation] | None = None
         self.update(seeds, background, as_settings(settings))
@@ -220,7 +223,7 @@ class Session:
             raise InputError("Each cell is an object of its own; use `add` for another.")
         objects = self.state.objects
         each = self._blank(next(self._keys), self._free(name), self.settings.replace(parts={}))
-        state = replace(self.state, objects=(*objects, each), index=len(objects))
+        state = replace(self.state, objects=(*objects, each), index=len(objects)).coloured()
         return self._commit(self._updated(state, seeds, background, settings))
 
     def open_object(self, name: str) -> None:
@@ -246,6 +249,10 @@ class Session:
         name = name if name == self.object else self._free(name)
         return self._commit(self.state.with_object(replace(self.state.current, name=name)))
 
+    def recolour(self, colour: Any) -> Segmentation:
+        """Give the current object a colour: a name, "#rrggbb", or red, green and blue from 0 to 1."""
+        return self._commit(self.state.with_object(replace(self.state.current, colour=as_colour(colour))))
+
     def remove_object(self, name: str) -> Segmentation:
         """Delete an object. Its children pass to its parent."""
         state = self.state
@@ -258,7 +265,7 @@ class Session:
             if each is not gone
         ) or (self._blank(next(self._keys), name, gone.settings.replace(parts={})),)
         index = next((at for at, each in enumerate(rest) if each.key == state.current.key), len(rest) - 1)
-        return self._commit(replace(state, objects=rest, index=index).tidied())
+        return self._commit(replace(state, objects=rest, index=index).coloured().tidied())
 
     # History and files
 

@@ -8,6 +8,7 @@ import numpy as np
 from napari_kconvex.errors import InputError
 from napari_kconvex.progress import Progress
 from napari_kconvex.prompts import Prompts
+from napari_kconvex.results.colours import free_colours, object_colours
 from napari_kconvex.results.nesting import with_children
 from napari_kconvex.results.segmentation import Object, Part, Segmentation, under
 from napari_kconvex.scan import Scan
@@ -31,6 +32,7 @@ class State:
         """Return the state that gives a result. If that keeps no prompts, its seeds and seedless parts are those."""
         records = result.objects or (Object(result.kind, result.settings),)
         keys, objects = {record.name: key for key, record in enumerate(records)}, []
+        colours = object_colours(result)
         for key, record in enumerate(records):
             parts = result.parts_of(record.name)
             prompts = record.prompts or _prompts_of(result, parts)
@@ -40,8 +42,9 @@ class State:
                 own = replace(own, energy=None, background=background[~under(parts, background)])
             parent = keys.get(record.parent or "")
             settings = record.settings
-            objects.append(ObjectState(key, record.name, prompts, settings, own, prompts, settings, parent=parent))
-        return cls(tuple(objects), names={part.id: part.name for part in result.parts if part.name})
+            each = ObjectState(key, record.name, prompts, settings, own, prompts, settings, parent=parent)
+            objects.append(replace(each, colour=colours.get(record.name)))
+        return cls(tuple(objects), names={part.id: part.name for part in result.parts if part.name}).coloured()
 
     @property
     def current(self) -> ObjectState:
@@ -97,6 +100,11 @@ class State:
         prompts = replace(current.prompts.with_strokes(strokes), around=around)
         return self.with_object(replace(current, prompts=prompts, labels=labels)).tidied()
 
+    def coloured(self) -> "State":
+        """Return the state with a colour of its own for each object that has none."""
+        free = free_colours(each.colour for each in self.objects)
+        return replace(self, objects=tuple(e if e.colour else replace(e, colour=next(free)) for e in self.objects))
+
     def tidied(self) -> "State":
         """Return the state without the names and locks of parts that are gone, which a new part must not inherit."""
         ids = self.ids
@@ -139,6 +147,7 @@ class State:
                 each.result.settings,
                 each.solved_prompts,
                 next((above.name for above in nesting.ancestors(each, self.objects) if above in shown), None),
+                each.colour,
             )
             for each in shown
         )
