@@ -45,6 +45,7 @@ def add_reading(parser: ArgumentParser, *, time: bool = True) -> None:
     )
     group.add_argument("--units", help="the unit of the spacing, such as mm or um")
     group.add_argument("--channel-axis", type=int, metavar="AXIS", help="the axis of the channels, from 0")
+    group.add_argument("--time-axis", type=int, metavar="AXIS", help="the axis of time, where the file names none")
     group.add_argument("--series", help="which series of a file or folder that holds several: its number or name")
     if time:
         group.add_argument("--time", type=int, metavar="T", help="which time point, from 0")
@@ -53,7 +54,9 @@ def add_reading(parser: ArgumentParser, *, time: bool = True) -> None:
 def reading_options(args: Namespace) -> dict[str, Any]:
     """Return the keywords of `kc.read`."""
     spacing = args.spacing[0] if args.spacing and len(args.spacing) == 1 else args.spacing
-    return {"series": args.series, "spacing": spacing, "units": args.units, "channel_axis": args.channel_axis}
+    options = {"series": args.series, "spacing": spacing, "units": args.units, "channel_axis": args.channel_axis}
+    # Left out unless given: a batch runs its cases again if these keywords differ from those that it recorded.
+    return options if args.time_axis is None else options | {"time_axis": args.time_axis}
 
 
 def read_image(args: Namespace, path: Path | None = None) -> "Scan":

@@ -50,6 +50,7 @@ def read(
     spacing: Sequence[float] | float | None = None,
     units: str | None = None,
     channel_axis: int | None = None,
+    time_axis: int | None = None,
 ) -> Scan:
     """Read an image with its spacing, units and position.
 
@@ -63,17 +64,17 @@ def read(
     spacing, units
         Replace what the file states. `units` alone converts the file's spacing, if both are lengths. A stack whose
         file has a pixel size but no step between its slices needs `spacing`.
-    channel_axis
-        Which axis of the array, as it is read without this, holds channels.
+    channel_axis, time_axis
+        Which axis of the array, as it is read without these, holds channels, and which is time.
 
     Returns
     -------
     Scan
         Its axes are (time, channel, z, y, x), or (time, z, y, x, colour), less those that it lacks.
-        The pixels of OME-Zarr and of a huge TIFF are a dask array.
+        The pixels of OME-Zarr, of a huge TIFF and of a long TIFF movie are a dask array.
     """
-    stored = open_stored(path, series)
-    scan = as_scan(stored, channel_axis)
+    stored = open_stored(path, series, as_movie=time_axis is not None)
+    scan = as_scan(stored, channel_axis, time_axis)
     if lacks_z_step(stored, scan):
         in_plane = stored.geometry
         if spacing is None:
@@ -81,11 +82,11 @@ def read(
             raise InputError(
                 f"{path} states a pixel size but no step between its slices, so volumes would be wrong; give it with "
                 f"--spacing Z {height:.9g} {width:.9g} (spacing= in Python), in {units or in_plane.units}. "
-                "ImageJ leaves out a step of 1."
+                "ImageJ leaves out a step of 1. If they are the frames of a movie, pass --time-axis (time_axis=)."
             )
         step = with_scale(scan, spacing, units).spacing[0] * factor(units or "", in_plane.units)
-        scan = as_scan(with_z_step(stored, step), channel_axis)
-    is_assumed = stored.axes == "QYX" and len(stored.geometry.spacing) == 2 and channel_axis is None and spacing is None
+        scan = as_scan(with_z_step(stored, step), channel_axis, time_axis)
+    is_assumed = stored.axes == "QYX" and len(stored.geometry.spacing) == 2 and len(scan.shape) == 3 and spacing is None
     return replace(with_scale(scan, spacing, units), is_z_assumed=is_assumed and is_channel_like(scan.data.shape, 0))
 
 
@@ -156,7 +157,7 @@ def is_segmentation(path: Path) -> bool:
     return bool(ending(path, [".seg.nrrd"]))
 
 
-def find_series(path: PathLike, *, as_labels: bool = False) -> list[Series]:
+def find_series(path: PathLike, *, as_labels: bool = False, as_movie: bool = False) -> list[Series]:
     with reading(path, "an image") as path:
         name = format_of(path)
     if name is None and path.is_dir():
@@ -165,12 +166,15 @@ def find_series(path: PathLike, *, as_labels: bool = False) -> list[Series]:
         raise InputError(f"{path} is of no known image format; those are DICOM and {', '.join(IMAGE_SUFFIXES)}.")
     with reading(path, _CALLED[name]):
         options = {"as_labels": as_labels} if name in ("pictures", "tiff") else {}
+        options |= {"as_movie": as_movie} if name == "tiff" else {}
         return import_module(f"{__package__}.formats.{name}").series(path, **options)
 
 
-def open_stored(path: PathLike, series: int | str | None = None, *, as_labels: bool = False) -> RawImage:
+def open_stored(
+    path: PathLike, series: int | str | None = None, *, as_labels: bool = False, as_movie: bool = False
+) -> RawImage:
     """Return the chosen image of a file, with the axes that the file gives it."""
-    found = find_series(path, as_labels=as_labels)
+    found = find_series(path, as_labels=as_labels, as_movie=as_movie)
     if series is None:
         chosen = found
     elif str(series).isdecimal() and 1 <= int(series) <= len(found):
@@ -218,7 +222,7 @@ def _as_written(stored: RawImage) -> RawImage:
     return replace(stored, data=arranged(stored.data), axes=record["axes"], geometry=geometry, coarser=coarser)
 
 
-def as_scan(stored: RawImage, channel_axis: int | None = None) -> Scan:
+def as_scan(stored: RawImage, channel_axis: int | None = None, time_axis: int | None = None) -> Scan:
     """Put the axes into the standard order. One axis that the file does not name is z.
 
     A volume whose file lacks the step between slices is measured in pixels.
@@ -233,17 +237,13 @@ def as_scan(stored: RawImage, channel_axis: int | None = None) -> Scan:
         axes[axes.index("S")] = "C"
     if "Q" not in axes or (axes.count("Q") == 1 and "Z" not in axes):
         data, axes = _ordered(data, ["Z" if axis == "Q" else axis for axis in axes])
-    if channel_axis is not None:
-        if not isinstance(channel_axis, int | np.integer) or not -len(axes) <= channel_axis < len(axes):
-            raise InputError(f"channel_axis is {channel_axis}, but {stored.sources[0]} has {len(axes)} axes.")
-        others = [axis for at, axis in enumerate(axes) if at != channel_axis % len(axes)]
-        spatial = iter("ZYX"[max(0, 3 - len(others) + others.count("T")) :])
-        axes = [axis if axis == "T" else next(spatial, "Q") for axis in others]
-        axes.insert(channel_axis % data.ndim, "C")
+    if channel_axis is not None or time_axis is not None:
+        axes = _renamed(axes, channel_axis, time_axis, stored.sources[0])
     if "Q" in axes or "Y" not in axes or len(set(axes)) < len(axes) or {"C", "S"} <= set(axes):
         raise InputError(
             f"{stored.sources[0]} has the shape {size_text(data.shape)} and does not say which axes are z, time and "
-            "channel; name the channels with --channel-axis (channel_axis= in Python), or save it as OME-TIFF."
+            "channel; name them with --channel-axis and --time-axis (channel_axis= and time_axis= in Python), or save "
+            "it as OME-TIFF."
         )
     steps = stored.geometry.spacing
     geometry = replace(stored.geometry, spacing=(steps[-1], *steps)[-2 - ("Z" in axes) :])
@@ -252,6 +252,24 @@ def as_scan(stored: RawImage, channel_axis: int | None = None) -> Scan:
         geometry = Geometry((1.0,) * 3)
     is_named = channel is not None and len(stored.channel_names) == data.shape[channel] and any(stored.channel_names)
     return Scan(data, geometry, channel, time, stored.sources, stored.channel_names if is_named else ())
+
+
+def _renamed(axes: list[str], channel_axis: int | None, time_axis: int | None, path: Path) -> list[str]:
+    """Return the letters of axes of which the user has named some. The rest are space, unless the file names them."""
+    named: dict[int, str] = {}
+    for name, letter, axis in (("channel_axis", "C", channel_axis), ("time_axis", "T", time_axis)):
+        if axis is not None:
+            if not isinstance(axis, int | np.integer) or not -len(axes) <= axis < len(axes):
+                raise InputError(f"{name} is {axis}, but {path} has {len(axes)} axes.")
+            if named.setdefault(axis % len(axes), letter) != letter:
+                raise InputError(f"Axis {axis} of {path} is named as both channels and time; choose one.")
+    stays = "T" * (time_axis is None) + "CS" * (channel_axis is None)
+    named = {at: axis for at, axis in enumerate(axes) if axis in stays} | named
+    spatial = iter("ZYX"[max(0, 3 - len(axes) + len(named)) :])
+    renamed = [named.get(at) or next(spatial, "Q") for at in range(len(axes))]
+    if "X" not in renamed or "Y" not in renamed:
+        raise InputError(f"{path} has {len(axes)} axes, and two of them must be y and x; name fewer of them.")
+    return renamed
 
 
 def pyramid(stored: RawImage) -> list[Scan]:

@@ -23,7 +23,7 @@ from napari_kconvex.io.names import ending
 from napari_kconvex.io.read_errors import reading
 from napari_kconvex.scan import Geometry
 
-LAZY_IF_TILED, LAZY = 2**28, 2**30
+LAZY_IF_MOVIE, LAZY_IF_TILED, LAZY = 2**25, 2**28, 2**30
 """The sizes in bytes above which pixels are read only when they are used."""
 
 TILE = 1024
@@ -81,7 +81,7 @@ def _require_whole(file: tifffile.TiffFile) -> None:
             raise ValueError(f"its list of pages breaks off after page {len(file.pages)}")
 
 
-def series(path: Path, *, as_labels: bool = False) -> list[Series]:
+def series(path: Path, *, as_labels: bool = False, as_movie: bool = False) -> list[Series]:
     """List the images in a file. With `as_labels` they are read as the stored numbers, not as they are displayed."""
     with _opened(path) as file:
         _require_whole(file)
@@ -93,7 +93,7 @@ def series(path: Path, *, as_labels: bool = False) -> list[Series]:
             Series(
                 (one.name,),
                 f"{one.name} {size_text(one.shape)} ({one.axes})".strip(),
-                partial(_read, path, at, as_labels),
+                partial(_read, path, at, as_labels, as_movie or "T" in one.axes),
             )
             for at, one in enumerate(file.series)
             if not (at and (one.keyframe.is_reduced or one.name.lower() in ("thumbnail", "label", "macro")))
@@ -135,10 +135,10 @@ def _read_pages(path: Path, as_labels: bool) -> RawImage:
         return RawImage(data, axes, tiff_metadata.header(file, 0).geometry, (path,))
 
 
-def _read(path: Path, at: int, as_labels: bool) -> RawImage:
+def _read(path: Path, at: int, as_labels: bool, is_movie: bool) -> RawImage:
     with _opened(path) as file:
         one, header = file.series[at], tiff_metadata.header(file, at)
-        is_large = one.nbytes > (LAZY_IF_TILED if one.keyframe.is_tiled else LAZY)
+        is_large = one.nbytes > (LAZY_IF_MOVIE if is_movie else LAZY_IF_TILED if one.keyframe.is_tiled else LAZY)
         if not is_large:
             require_room(path, one.shape, one.dtype.itemsize)
         sources = _whole_files(one)
