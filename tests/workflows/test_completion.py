@@ -207,9 +207,22 @@ def test_whole_objects_tell_the_size_of_a_cut_one():
     assert abs(kc.complete_labels(labels)[6].measures["area"] - area) < abs(alone - area) / 2
 
 
-def test_whole_objects_expose_a_sliver_that_looks_like_a_small_object():
+@pytest.mark.parametrize("radius", [12, 22, 45])
+def test_rough_objects_are_flagged_when_a_tenth_is_visible_but_not_when_half_is(radius):
+    rng, turn, flagged = np.random.default_rng(0), np.arctan2(Y - 70, X - 80), []
+    for _ in range(20):
+        waves = sum(0.3 / k**2 * np.cos(k * turn + rng.uniform(0, 7)) for k in range(2, 9))
+        truth = np.hypot(Y - 70, X - 80) < radius * (1 + waves)
+        covers = (np.quantile(X[truth], share) < X for share in (0.1, 0.5))
+        flagged.append([kc.complete(truth & ~cover, cover).flagged for cover in covers])
+    tenth, half = np.mean(flagged, axis=0)
+    assert tenth >= 0.75
+    assert half == 0
+
+
+def test_a_sliver_is_flagged_alone_and_among_whole_objects():
     labels = tray(22, 7)[0]
-    assert (kc.complete(labels == 6).status, kc.complete_labels(labels)[6].status) == ("completed", "too hidden")
+    assert kc.complete(labels == 6).status == kc.complete_labels(labels)[6].status == "too hidden"
 
 
 def test_whole_objects_of_another_kind_do_no_harm():

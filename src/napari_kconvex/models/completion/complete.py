@@ -8,7 +8,7 @@ import numpy as np
 
 from napari_kconvex.imageops.boxes import Box
 from napari_kconvex.models.completion.ellipse import Ellipse
-from napari_kconvex.models.completion.extrapolation import Course
+from napari_kconvex.models.completion.extrapolation import FIRM, Course
 from napari_kconvex.models.completion.growth import grown
 from napari_kconvex.models.completion.measures import radius_of, shape_measures
 from napari_kconvex.models.completion.model import Model, model_of
@@ -26,8 +26,21 @@ MIN_VISIBLE = 0.16
 # Where the own outline leaves the ellipse this open, the whole is taken too small, so more of it must seem visible.
 DOUBTFUL, MIN_VISIBLE_IN_DOUBT = 0.25, 0.24
 MIN_OWN_OUTLINE = 0.25
+# Above this share of own outline, an object may be whole; below the second, it may be a sliver.
+WHOLE_OWN_OUTLINE, SLIVER_OWN_OUTLINE = 0.85, 0.62
 # The chord over the length of the own outline; this is an arc of about 75 degrees.
 MAX_FLATNESS = 0.93
+# An arc under about 125 degrees cannot tell the size, unless it fixes its ellipse to within this doubt.
+MAX_FLATNESS_IN_DOUBT, MAX_ARC_DOUBT = 0.82, 0.15
+# An arc of so many points, and within so many pixels of its ellipse, is taken to be exact.
+EXACT_POINTS, EXACT_PIXELS = 60, 0.15
+# Most completions of a lower confidence, of which less than this share seems visible, are slivers and far too small.
+MIN_CONFIDENCE, SLIVER_VISIBLE = 0.6, 0.5
+# The expected error from coarse pixels and from the ellipse's doubt, which counts fully from this share filled in.
+PIXEL_ERROR, DOUBT_ERROR, FULL_DOUBT_SHARE = 1.4, 0.65, 0.2
+# The expected error of mirrored pixels: always, for outline that the mirror does not match, and for conflict.
+MIRROR_ERROR, MISMATCH_ERROR, CONFLICT_ERROR = 0.05, 0.2, 2.0
+LEAST_CONFIDENCE = 0.05
 _STEP = "Completing the objects"
 
 
@@ -141,6 +154,9 @@ def _completed(sight: _Sight, occlusion: Occlusion, mirrors: bool) -> Whole:
             hiders, confidence = [], 1.0
         elif status == "completed":
             confidence = _confidence(model, course, fraction, growth.known / total)
+            if confidence < MIN_CONFIDENCE and fraction < SLIVER_VISIBLE:
+                status, confidence = "too hidden", 0.0
+        if status == "completed":
             frame, seen, mask = growth.view.box, growth.seen, growth.mask
             after = shape_measures(mask, growth.solid, growth.view)[0]
             if occlusion.seams:
@@ -157,12 +173,12 @@ def _status(seen: int, solid: int, total: int, outline: Outline, occlusion: Occl
     """Judge a completion that took an object from `seen` pixels, or `solid` with its holes, to `total`."""
     own = np.count_nonzero(occlusion.own) / len(occlusion.own)
     cut, ndim = np.count_nonzero(~occlusion.own), outline.points.shape[1]
-    if own > 0.85 and model.trusted and total - seen <= cut / 3:
+    if own > WHOLE_OWN_OUTLINE and model.trusted and total - seen <= cut / 3:
         return "whole"
     if seen < MIN_PIXELS:
         return "too small"
     least = MIN_VISIBLE_IN_DOUBT if occlusion.course.ellipse.doubt > DOUBTFUL else MIN_VISIBLE
-    if own < MIN_OWN_OUTLINE or seen < least * total or (own < 0.62 and _is_sliver(outline, occlusion)):
+    if own < MIN_OWN_OUTLINE or seen < least * total or _is_sliver(outline, occlusion, model):
         return "too hidden"
     # A part that is far larger than the gap that it would hang from, like a second handle, is an invention.
     if occlusion.hiders and (not model.trusted or total - solid > cut ** (ndim / (ndim - 1))):
@@ -170,14 +186,20 @@ def _status(seen: int, solid: int, total: int, outline: Outline, occlusion: Occl
     return "too hidden" if total == seen else "completed"
 
 
-def _is_sliver(outline: Outline, occlusion: Occlusion) -> bool:
+def _is_sliver(outline: Outline, occlusion: Occlusion, model: Model) -> bool:
     """Whether the own outline is too flat to tell the size, or is a clean arc of a far larger ellipse."""
     course, ndim = occlusion.course, outline.normals.shape[1]
     # Faces overstate a smooth outline by 4 / pi in 2D and by 3 / 2 in 3D.
     length = occlusion.own @ outline.sizes / (4 / math.pi if ndim == 2 else 1.5)
-    if math.hypot(*(occlusion.own @ outline.normals)) > MAX_FLATNESS * length:
+    flatness = math.hypot(*(occlusion.own @ outline.normals)) / length
+    size_is_open = course.ellipse.doubt > MAX_ARC_DOUBT and course.prior is FIRM and not model.mirrors
+    if size_is_open and flatness > MAX_FLATNESS_IN_DOUBT:
         return True
-    clean = course.strays < 0.15 and len(course.points) >= 60
+    if occlusion.own.mean() >= SLIVER_OWN_OUTLINE:
+        return False
+    if flatness > MAX_FLATNESS:
+        return True
+    clean = course.strays < EXACT_PIXELS and len(course.points) >= EXACT_POINTS
     return clean and (course.radius / course.ellipse.radius) ** ndim < MIN_VISIBLE
 
 
@@ -187,7 +209,9 @@ def _confidence(model: Model, course: Course, seen: float, known: float) -> floa
     The coefficients are rounded from a regression on real cells and generated shapes, 7% to 90% of them visible.
     """
     filled = 1 - known
-    error = 1.4 * filled * course.pixel / course.radius + 0.65 * model.ellipse.doubt * min(1.0, 5 * filled)
+    error = PIXEL_ERROR * filled * course.pixel / course.radius
+    error += DOUBT_ERROR * model.ellipse.doubt * min(1.0, filled / FULL_DOUBT_SHARE)
     if model.mirrors:
-        error += (known - seen) * (0.05 + 0.2 * (1 - model.mirrors[0].match) + 2 * model.mirrors[0].conflict)
-    return max(1 - error, 0.05)
+        best = model.mirrors[0]
+        error += (known - seen) * (MIRROR_ERROR + MISMATCH_ERROR * (1 - best.match) + CONFLICT_ERROR * best.conflict)
+    return max(1 - error, LEAST_CONFIDENCE)
