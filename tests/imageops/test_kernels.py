@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 
@@ -6,6 +7,7 @@ import numba
 import numpy as np
 import pytest
 
+from napari_kconvex.imageops import kernels
 from napari_kconvex.imageops.kernels import lowest_bit, zeros_above
 
 MODULE = """
@@ -38,6 +40,19 @@ def run(tmp_path):
 def test_code_with_and_without_bounds_checks_is_cached_apart(run):
     printed = [run(NUMBA_BOUNDSCHECK=checks).stdout.strip() for checks in "1010"]
     assert printed == ["out of bounds", "2 0", "out of bounds", "2 1"]
+
+
+def test_cached_code_is_not_reused_once_a_kernel_that_it_calls_has_changed(run, tmp_path):
+    package = tmp_path / "napari_kconvex"
+    (package / "imageops").mkdir(parents=True)
+    (package / "__init__.py").touch()
+    shutil.copy(kernels.__file__, package / "imageops")
+    header = "from napari_kconvex.imageops.kernels import kernel\n"
+    outer = "from napari_kconvex.inner import inner\n@kernel\ndef outer():\n    return inner()\nprint(outer())"
+    (tmp_path / "module.py").write_text(header + outer)
+    for value in ("1", "22"):
+        (package / "inner.py").write_text(f"{header}@kernel\ndef inner():\n    return {value}")
+        assert run().stdout.strip() == value
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="the user's cache folder is not set by a variable")
