@@ -217,7 +217,9 @@ def test_imagej_and_ome_zarr_name_their_channels(tmp_path):
 def test_nested_chunks_are_found_without_a_declared_separator(tmp_path):
     group = zarr.open_group(tmp_path / "a.zarr", mode="w", zarr_format=2)
     pixels, nested = noise(1, 1, 1, 8, 9), {"name": "v2", "separator": "/"}
-    group.create_array("0", data=pixels, chunks=(1, 1, 1, 4, 4), chunk_key_encoding=nested)
+    zarr.create_array(
+        group.store, name="0", data=pixels, chunks=(1, 1, 1, 4, 4), chunk_key_encoding=nested, zarr_format=2
+    )
     group.attrs["multiscales"] = [{"version": "0.2", "datasets": [{"path": "0"}]}]
     header = json.loads((file := tmp_path / "a.zarr/0/.zarray").read_text())
     del header["dimension_separator"]
