@@ -26,6 +26,7 @@ from .workflows.classes.seeds import class_seeds as class_seeds
 from .workflows.cluster import Cluster as Cluster
 from .workflows.completion import complete as complete
 from .workflows.completion import complete_labels as complete_labels
+from .workflows.given import from_labels as from_labels
 from .workflows.objects import segment as segment
 from .workflows.phantom import cell_phantom as cell_phantom
 from .workflows.phantom import ct_phantom as ct_phantom

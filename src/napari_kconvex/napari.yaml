@@ -30,6 +30,9 @@ contributions:
     - id: napari-kconvex.read_plain
       title: Open a plain TIFF or folder as napari does
       python_name: napari_kconvex.widgets.readers:get_plain_reader
+    - id: napari-kconvex.read_session
+      title: Open a session with its image
+      python_name: napari_kconvex.widgets.session_reader:get_reader
     - id: napari-kconvex.write_seg_nrrd
       title: Save labels as a segmentation with overlaps
       python_name: napari_kconvex.widgets.writers:write_layers
@@ -63,6 +66,8 @@ contributions:
     - command: napari-kconvex.read_plain
       accepts_directories: true
       filename_patterns: ["*.tif", "*.tiff", "*.btf"]
+    - command: napari-kconvex.read_session
+      filename_patterns: ["*.kconvex"]
   writers:
     - command: napari-kconvex.write_seg_nrrd
       display_name: segmentation with overlaps

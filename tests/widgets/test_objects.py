@@ -43,6 +43,11 @@ def type_in(box, text):
     QTest.keyClick(box.native, Qt.Key.Key_Return)
 
 
+def rename(widget, name):
+    widget.objects.tree.currentItem().setText(0, name)
+    QTest.qWait(1)
+
+
 def controls(container):
     for widget in container:
         yield from controls(widget) if isinstance(widget, Container) and not widget.tooltip else [widget]
@@ -91,11 +96,11 @@ def test_a_first_run_needs_only_the_hints_the_keys_and_the_mouse(viewer, widget,
     assert "no image" in widget.bar.text
     image = viewer.add_image(IMAGE, scale=(2, 2), translate=(50, -30))
     at = image.data_to_world
-    assert "New part" in widget.hint.value
+    assert "Stroke" in widget.hint.value
     for stroke in ([(30, 24), (30, 32)], [(48, 40), (48, 48)]):
         mouse.key("Shift+N")
         mouse.drag([at(point) for point in stroke])
-    assert "Background" in widget.hint.value
+    assert "Include or Exclude" in widget.hint.value
     mouse.key("Shift+B")
     mouse.drag([at(point) for point in [(4, 72), (75, 72), (75, 4)]])
     finish(widget)
@@ -167,7 +172,6 @@ def test_tools_bring_the_layers_and_solves_neither_add_nor_remove_any(viewer, wi
         finish(widget)
         assert union(widget)[spot]
         assert list(viewer.layers) == layers
-    assert list(widget.live.work.outputs.layers) == ["union", 1, 2, 3]
     for _ in range(3):
         widget.undo()
         finish(widget)
@@ -219,15 +223,16 @@ def test_errors_show_and_hand_edits_survive(viewer, solved, finish):
 
 
 def test_objects_and_their_layers_come_back_from_a_file(viewer, solved, dock, finish, tmp_path, monkeypatch):
-    type_in(solved.objects.name, "liver")
+    rename(solved, "liver")
     solved.objects.new.native.click()
-    type_in(solved.objects.name, "spleen")
+    rename(solved, "spleen")
     assert solved.marks.seeds.value is None
     solved.marks.seeds.value = viewer.add_shapes([[[40, 95], [40, 105]]], shape_type="line")
     finish(solved)
     assert dice(union(solved) == 2, RIGHT) > 0.9
-    assert solved.parts.summary.value.startswith("liver: ")
-    solved.objects.current.value = "liver"
+    assert list(solved.table.frame["object"]) == ["liver", "spleen"]
+    solved.objects.tree.setCurrentItem(solved.objects.item("liver"))
+    finish(solved)
     assert solved.marks.seeds.value is viewer.layers["mine"]
     finish(solved)
     expected = union(solved)
@@ -243,7 +248,7 @@ def test_objects_and_their_layers_come_back_from_a_file(viewer, solved, dock, fi
     solved.files.open_session.native.click()
     finish(solved)
     assert np.array_equal(union(solved), expected)
-    assert solved.objects.current.choices == ("liver", "spleen")
+    assert solved.session.objects == ["liver", "spleen"]
     assert solved.marks.seeds.value.data[48, 44] == 2
 
 
@@ -322,7 +327,7 @@ def test_a_ct_is_shown_radiologically_with_its_volume_and_surface(viewer, dock, 
 
     widget.marks.layer("seeds").paint((8, 30, 20), 1)
     finish(widget)
-    millilitres = float(widget.parts.summary.value.split()[1])
+    millilitres = float(widget.objects.item("object").text(1).split()[0])
     assert millilitres == pytest.approx(4 / 3 * np.pi * 1.4**3, rel=0.05)
     viewer.dims.ndisplay = 3
     finish(widget)

@@ -193,4 +193,6 @@ def from_stored(stored: RawImage) -> Segmentation:
             shape, geometry, masks = labels.shape, labels.geometry, masks_of(labels.data)
         geometry = replace(geometry, spacing=geometry.spacing[-len(shape) :])
         result = records.restore(records.stamped(geometry, {**records.blank(shape, geometry), **record}), masks)
+        if names := {} if record else stored.label_names:
+            result = replace(result, parts=tuple(replace(p, object=names.get(p.id, p.object)) for p in result.parts))
         return with_children(result)  # a label image shows a child in place of its parent

@@ -16,13 +16,13 @@ def summary(result: Segmentation) -> str:
         return things
     if result.kind == "cells":
         median = np.median([np.count_nonzero(part.patch) for part in result.parts])
-        return f"{things}, median {'area' if len(result.shape) == 2 else 'volume'} {_size(result, float(median))}"
+        return f"{things}, median {'area' if len(result.shape) == 2 else 'volume'} {size_text(result, float(median))}"
     frame = boxes.enclosing(part.box for part in result.parts)
     union = union_over(result.parts, frame)
-    return f"{things}, {_size(result, int(np.count_nonzero(union)))}"
+    return f"{things}, {size_text(result, int(np.count_nonzero(union)))}"
 
 
-def _size(result: Segmentation, pixels: float) -> str:
+def size_text(result: Segmentation, pixels: float) -> str:
     size, unit = pixels * math.prod(result.spacing), f"{result.units}{len(result.shape)}"
     if unit == "mm3" and size >= 1000:
         size, unit = size / 1000, "ml"

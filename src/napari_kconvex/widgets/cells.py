@@ -5,7 +5,7 @@ from napari.layers import Image, Labels, Points
 
 from napari_kconvex.errors import InputError
 from napari_kconvex.models.cells.weights import PRESETS
-from napari_kconvex.widgets.controls.forms import Fold, button, layer_choice
+from napari_kconvex.widgets.controls.forms import Fold, button, column, layer_choice, row
 from napari_kconvex.widgets.editing.base import EditingWidget
 from napari_kconvex.widgets.layers.image_source import source_of
 from napari_kconvex.widgets.layers.shapes import drawn_labels
@@ -38,7 +38,23 @@ class CellsWidget(EditingWidget):
             lambda: self.live.edit(self._extend, solve=True, spread=True),
         )
         other = Fold("Another tool's cells", [self.given, self.extend_button])
-        self.assemble(warm_up, tools=[self.find_button], folds=[other], view=[], inputs=[self.nuclei])
+        self.assemble(
+            warm_up,
+            column(self.choice.image, self.marks.seeds, self.marks.background, labels=True),
+            self.hint,
+            row(self.find_button, self.new_button, self.background_button),
+            row(self.include_button, self.exclude_button, self.undo_button, self.redo_button),
+            column(self.form.controls["theta"], labels=True),
+            row(self.run_button, self.automatic),
+            *self.status,
+            self.parts.summary,
+            self.parts.fold,
+            other,
+            self.settings_fold(without=["theta"]),
+            self.view_fold(),
+            self.image_fold(self.nuclei),
+            self.files.fold,
+        )
 
     def advice(self, session: Session) -> str:
         if not session.state.ids:

@@ -16,7 +16,7 @@ from napari_kconvex.io.masks import is_binary
 from napari_kconvex.io.results import from_stored, load
 from napari_kconvex.widgets.layers.image_source import scan_layers
 from napari_kconvex.widgets.layers.results import result_layers
-from napari_kconvex.widgets.layers.transforms import LayerData, about, placed
+from napari_kconvex.widgets.layers.transforms import LayerData, about, noted, placed
 
 _LABEL_NAMES = re.compile(r"(?<![a-z])(seg|segmentation|labels?|masks?|truth|gt|seeds?)(?![a-z])")
 _FEW_LABELS = 32
@@ -76,7 +76,7 @@ def read_layers(path: str | list[str]) -> list[LayerData]:
     return layers or nothing
 
 
-def _is_attended() -> bool:
+def is_attended() -> bool:
     """Whether an event loop runs, so that someone is there to answer a dialog."""
     from qtpy.QtCore import QThread
 
@@ -90,7 +90,7 @@ def _chosen(name: str, series: list[str]) -> list[int]:
     from qtpy.QtWidgets import QApplication, QInputDialog
 
     everything = list(range(len(series)))
-    if not _is_attended():
+    if not is_attended():
         show_info(f"{len(series)} series were opened, each as a layer; only the first is visible.")
         return everything
     choices = [*series, "All"]
@@ -118,7 +118,7 @@ def _with_z_step(stored: RawImage, name: str) -> RawImage:
         return stored
     (height, width), units = stored.geometry.spacing, stored.geometry.units
     fact = f"'{name}' has pixels of {height:g} x {width:g} {units}, but states no step between its slices."
-    if _is_attended():
+    if is_attended():
         question = f"{fact}\nStep in {units}:"
         step, accepted = QInputDialog.getDouble(QApplication.activeWindow(), name, question, 0, 0, 1e9, 6)
         if accepted and step > 0:
@@ -132,8 +132,8 @@ def _layers(stored: RawImage, name: str) -> list[LayerData]:
     if not is_lazy and stored.record and "content" in stored.record:
         return result_layers(from_stored(stored), name)
     scan = images.as_scan(stored)
-    if not is_lazy and scan.data.ndim == len(scan.shape) and _are_labels(scan.data, name):
-        return [(label_scan(stored).data, placed(scan.geometry, name), "labels")]
+    if not is_lazy and scan.data.ndim == len(scan.shape) and (stored.label_names or _are_labels(scan.data, name)):
+        return [(label_scan(stored).data, noted(placed(scan.geometry, name), names=stored.label_names), "labels")]
     if not stored.coarser:
         return scan_layers(scan, name)
     levels = [scan_layers(level, name) for level in images.pyramid(stored)]

@@ -112,8 +112,7 @@ def as_seeds(seeds: Any, background: Any, shape: tuple[int, ...], *, cells: bool
             parts = _pieces(parts[min(parts)], shape)
     else:
         parts = {row: point[None] for row, point in enumerate(as_points(seeds, shape, "A seed"), 1)}
-    outside = _as_array([] if background is None else background, "The background")
-    outside = _set_pixels(outside) if _is_picture(outside, shape) else as_points(outside, shape, "A background seed")
+    outside = as_pixels([] if background is None else background, shape, "A background seed")
     return with_seeds(Prompts.none(len(shape)), parts, outside)
 
 
@@ -273,3 +272,9 @@ def require_parts(settings: Settings, ids: Iterable[int]) -> None:
     """Refuse settings for a part that does not exist."""
     if unknown := sorted(settings.parts.keys() - set(ids)):
         raise InputError(f"The settings name part {unknown[0]}, which has no seed; remove it from `parts`, or seed it.")
+
+
+def as_pixels(pixels: Any, shape: tuple[int, ...], what: str) -> np.ndarray:
+    """Return a mask of the image's shape, or points, as the (n, ndim) indices of pixels."""
+    pixels = _as_array(pixels, what)
+    return _set_pixels(pixels) if _is_picture(pixels, shape) else as_points(pixels, shape, what)

@@ -4,6 +4,7 @@ import logging
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 import nibabel as nib
 import numpy as np
@@ -49,7 +50,16 @@ def _read(path: Path) -> RawImage:
         data = rescaled(data.astype(data.dtype.newbyteorder("="), copy=False), proxy.slope, proxy.inter)
     comments = (one.content.decode(errors="replace") for one in header.extensions if one.get_code() == _COMMENT)
     record = next(filter(None, map(records.from_text, comments)), None)
-    return RawImage(data, axes, _geometry(header, min(proxy.ndim, 3)), (path,), record)
+    return RawImage(
+        data, axes, _geometry(header, min(proxy.ndim, 3)), (path,), record, label_names=_label_names(header)
+    )
+
+
+def _label_names(header: Any) -> dict[int, str]:
+    """Read Caret's table of labels, which TotalSegmentator and MITK put in an extension."""
+    tables = (one.content.rstrip(b"\0") for one in header.extensions if b"<CaretExtension>" in one.content[:200])
+    labels = (label for table in tables for label in ElementTree.fromstring(table).iter("Label"))
+    return {int(label.attrib["Key"]): name for label in labels if (name := (label.text or "").strip())}
 
 
 def _geometry(header: Any, ndim: int) -> Geometry:

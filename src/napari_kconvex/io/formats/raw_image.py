@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +31,8 @@ class RawImage:
         The further levels of a pyramid.
     channel_names
         The names along the C axis, or along S if there is none.
+    label_names
+        The name of each value, if the file is a label image that states them.
     """
 
     data: Any
@@ -40,6 +42,7 @@ class RawImage:
     record: Record | None = None
     coarser: tuple[Any, ...] = ()
     channel_names: tuple[str, ...] = ()
+    label_names: dict[int, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -10,15 +10,22 @@ _SLACK = 4
 """How many screen pixels the mouse may slip during a click."""
 
 
-def on_click(clicked: Callable[[tuple[float, ...]], None]) -> Callable[[ViewerModel, Any], Iterator[None]]:
-    """Return a drag callback that passes on the world position of each click in 2D view."""
+def on_click(
+    clicked: Callable[[tuple[float, ...]], None], *, drawing: bool = False
+) -> Callable[[ViewerModel, Any], Iterator[None]]:
+    """Return a drag callback that passes on the world position of each click in 2D view.
+
+    With `drawing`, also that of the end of each stroke with a tool.
+    """
 
     def callback(viewer: ViewerModel, event: Any) -> Iterator[None]:
         start = np.array(event.pos)
         yield
         while event.type == "mouse_move":
             yield
-        if viewer.dims.ndisplay == 2 and np.abs(event.pos - start).max() <= _SLACK:
+        if viewer.dims.ndisplay == 2 and (
+            np.abs(event.pos - start).max() <= _SLACK or (drawing and not only_looking(viewer))
+        ):
             clicked(event.position)
 
     return callback

@@ -5,7 +5,7 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from time import monotonic
+from time import monotonic, sleep
 from typing import Any
 
 from magicgui.widgets import Container, ProgressBar
@@ -21,6 +21,7 @@ from napari_kconvex.widgets.controls.connections import Connections
 from napari_kconvex.widgets.controls.forms import Text, button, row
 
 POLL_MS = 4
+REDRAW_SECONDS = 0.1
 QUIET_SECONDS = 0.5
 """A job that is over sooner shows no progress bar, which would only flicker."""
 PROGRESS_SECONDS = 0.3
@@ -110,6 +111,12 @@ class JobBar(Container):
         self._run = run = _Run(done, layers)
         run.future = self._thread.submit(job, run.progress)
         self._timer.start(POLL_MS)
+
+    @staticmethod
+    def rest(progress: Progress) -> None:
+        """Let a job wait for the redraw, in which each call to OpenGL would have to win the GIL back from it."""
+        sleep(REDRAW_SECONDS)
+        progress(0, "Measuring")
 
     def cancel(self) -> None:
         """Drop the running job at once. Its thread stops at its next report of progress."""

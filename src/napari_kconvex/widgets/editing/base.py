@@ -1,11 +1,11 @@
 """What the object widget and the cells widget have in common: tools, shortcuts and the layout."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection
 from typing import Any
 
 from magicgui.widgets import CheckBox, Container, Widget
 from napari.components import ViewerModel
-from napari.layers import Labels, Points
+from napari.layers import Labels, Layer, Points
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QApplication
 
@@ -41,9 +41,8 @@ class EditingWidget(Container):
         self.bar, self.hint, self._warming = live.bar, Text(), JobBar()
         self.hint.keep_room(lines=3)
         self.bar.keep_room()
-        thing = "cell" if cells else "part"
-        self._history_keys = history = {"Control-Z": self.undo, "Control-Shift-Z": self.redo}
-        self._keys: dict[str, Callable[[], Any]] = dict(history)
+        self.history_keys = history = {"Control-Z": self.undo, "Control-Shift-Z": self.redo}
+        self.keys: dict[str, Callable[[], Any]] = dict(history)
         self.choice = ImageChoice(live)
         self.marks = PromptLayers(live, history)
         self.selection = Selection(live)
@@ -51,8 +50,8 @@ class EditingWidget(Container):
         self.display = Display(live)
         self.files = FilesPanel(live, self.choice)
         self.form = SettingsForm(Settings, "cells" if cells else "object", self._on_setting, "auto")
-        how = "Click once in each cell." if cells else "Draw a stroke through one lobe of the object."
-        self.new_button = self.tool(f"New {thing}", "Shift-N", how, self.new_part)
+        how = "Click once in each cell." if cells else "Draw through the object, or through one more lobe of it."
+        self.new_button = self.tool("New cell" if cells else "Stroke", "Shift-N", how, self.new_part)
         self.background_button = self.tool("Background", "Shift-B", "Draw on what lies outside.", self.draw_background)
         self.include_button = self.tool("Include", "Shift-I", "Dab on a spot that the result has missed.", self.include)
         self.exclude_button = self.tool(
@@ -62,6 +61,9 @@ class EditingWidget(Container):
         self.undo_button = button("Undo", "Take back the last edit. (Ctrl+Z)", self.undo)
         self.redo_button = button("Redo", "Make the edit again. (Ctrl+Shift+Z)", self.redo)
         self.automatic = CheckBox(text="Live", value=True, tooltip="Update the result after each edit, without Run.")
+        self.status = self.bar, self._warming, self.files.closed
+        self.bars: list[Any] = [self.bar, self._warming, self.files.bar]
+        self.bars += [self.parts.bar, self.parts.prior.bar, self.display.bar]
         self.automatic.changed.connect(self._on_automatic)
         live.changed.connect(self._display)
         live.shown.connect(self._display)
@@ -77,8 +79,7 @@ class EditingWidget(Container):
     @property
     def busy(self) -> bool:
         """Whether anything is still being solved, measured, drawn or written."""
-        bars = (self.bar, self._warming, self.parts.bar, self.parts.prior.bar, self.display.bar, self.files.bar)
-        return any(bar.busy for bar in bars)
+        return any(bar.busy for bar in self.bars)
 
     def advice(self, session: Session) -> str:
         raise NotImplementedError
@@ -94,56 +95,49 @@ class EditingWidget(Container):
                 action()
             QApplication.restoreOverrideCursor()
 
-        self._keys[key] = use
+        self.keys[key] = use
         return button(text, f"{tooltip} ({key.replace('-', '+')})", use)
 
-    def assemble(
-        self,
-        warm_up: Callable[[], None],
-        *,
-        tools: Sequence[Widget],
-        folds: Sequence[Widget],
-        view: Sequence[Widget],
-        inputs: Sequence[Widget] = (),
-    ) -> None:
-        """Lay the controls out, take up the viewer's image and compile in the background."""
-        theta, rest = self.form.controls["theta"], [c for name, c in self.form.controls.items() if name != "theta"]
-        self.settings_fold = Fold("Settings", rest)
-        self.view_fold = Fold(
-            "View", [*view, row(self.display.outlines, self.display.overlap), self.display.surface], labels=False
-        )
-        self.image_fold = Fold("Channels and axes", [*inputs, *self.choice.details])
-        body = column(
-            column(self.choice.image, self.marks.seeds, self.marks.background, labels=True),
-            self.hint,
-            row(*tools, self.new_button, self.background_button),
-            row(self.include_button, self.exclude_button, self.undo_button, self.redo_button),
-            column(theta, labels=True),
-            row(self.run_button, self.automatic),
-            self.bar,
-            self._warming,
-            self.parts.summary,
-            self.parts.fold,
-            *folds,
-            self.settings_fold,
-            self.view_fold,
-            self.image_fold,
-            self.files.fold,
-        )
+    def settings_fold(self, *first: Widget, without: Collection[str] = ()) -> Fold:
+        """Return a fold with some controls, and then those of the settings but the ones that are shown elsewhere."""
+        return Fold("Settings", [*first, *(c for name, c in self.form.controls.items() if name not in without)])
+
+    def view_fold(self, *first: Widget) -> Fold:
+        display = self.display
+        return Fold("View", [*first, row(display.outlines, display.overlap), display.surface], labels=False)
+
+    def image_fold(self, *first: Widget) -> Fold:
+        return Fold("Channels and axes", [*first, *self.choice.details])
+
+    def assemble(self, warm_up: Callable[[], None], *controls: Widget) -> None:
+        """Lay the controls out from top to bottom, take up the viewer's image and compile in the background."""
+        body = column(*controls)
         body.native.layout().addStretch(1)
         add_scrolling(self, body)
 
         for bar in (self.parts.bar, self.parts.prior.bar, self.display.bar):
             bar.errored.connect(lambda text: self.bar.say(text, failed=True))
         connections = self.live.connections
-        connections.bind(self.viewer, self._keys)
+        connections.bind(self.viewer, self.keys)
         self.native.destroyed.connect(lambda: connections.close())
         self.native_parent_changed.connect(self._on_parent)
         self.choice.start()
         self._warming.run(lambda progress: warm_up(), lambda _: self._warming.hide())
         self._warming.say(_PREPARING)
 
+    def require_unlocked(self) -> None:
+        ids = set(self.session.state.current.result.ids)
+        if ids and not self.live.cells and ids <= self.session.locked:
+            raise InputError(f"'{self.session.object}' is locked; unlock it in the list, or press New object.")
+
+    def take_up(self, layer: Layer, mode: str) -> None:
+        """Put one of a layer's tools in the user's hand."""
+        self.viewer.dims.ndisplay = 2
+        layer.visible = True
+        self.viewer.layers.selection.active, layer.mode = layer, mode
+
     def new_part(self) -> None:
+        self.require_unlocked()
         self.live.reserve(1)
         self._draw_on("seeds", self.marks.free_label)
 
@@ -152,7 +146,7 @@ class EditingWidget(Container):
 
     def include(self) -> None:
         """A dab goes to the selected cell, which lets that grow under a neighbour; else to the part that suits."""
-        self.live.reserve(1)
+        self.live.reserve(self.live.cells or not self.session.state.current.ids)
         self._draw_on("corrections", correction_label(True, self.selection.id if self.live.cells else None))
 
     def exclude(self) -> None:
@@ -176,21 +170,20 @@ class EditingWidget(Container):
         self.live.edit(Session.redo)
 
     def _draw_on(self, role: str, label: int) -> None:
+        self.require_unlocked()
         layer = self.marks.layer(role)
-        self.viewer.dims.ndisplay = 2
-        layer.visible = True
-        self.viewer.layers.selection.active = layer
         if isinstance(layer, Labels):
             make_room(layer, label)
-            layer.selected_label, layer.mode = label, "paint"
-        else:
-            layer.mode = "add" if isinstance(layer, Points) else "add_path"
+            layer.selected_label = label
+        self.take_up(
+            layer, "paint" if isinstance(layer, Labels) else "add" if isinstance(layer, Points) else "add_path"
+        )
 
     def _bind_results(self) -> None:
         """Hand edits are steps of the session, so a result layer's own undo is not used."""
         self._result_keys.close()
         for layer in self.live.work.outputs.layers.values() if self.live.work else ():
-            self._result_keys.bind(layer, self._history_keys)
+            self._result_keys.bind(layer, self.history_keys)
 
     def _on_setting(self, name: str, value: Any) -> None:
         self.live.edit(lambda session: session.update(settings={name: value}), drag=name)

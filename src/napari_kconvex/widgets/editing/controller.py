@@ -20,6 +20,7 @@ from napari_kconvex.widgets.editing.layer_binding import LayerBinding
 from napari_kconvex.widgets.editing.result_layers import SHARED_LAYERS, Plan, ResultLayers
 from napari_kconvex.widgets.layers.image_source import Source
 from napari_kconvex.widgets.layers.repaints import Repaint, record_repaint
+from napari_kconvex.widgets.layers.styles import Look
 from napari_kconvex.workflows.session.session import Session
 from napari_kconvex.workflows.session.state import State
 
@@ -43,6 +44,10 @@ class Work:
         The layers of prompts, by their object's key and their role.
     restored
         Whether the session has taken a state from a file, and the layers of prompts are still to follow.
+    hidden
+        The keys of the objects that are not shown.
+    saved
+        The state that was last written to a file or read from one.
     """
 
     source: Source
@@ -51,6 +56,19 @@ class Work:
     result: Segmentation
     bindings: dict[tuple[int, str], LayerBinding] = field(default_factory=dict)
     restored: bool = False
+    hidden: frozenset[int] = frozenset()
+    saved: State | None = None
+
+    @property
+    def unsaved(self) -> bool:
+        """Whether closing it would lose something."""
+        state = self.session.state
+        return not state.same_work(self.saved) if self.saved else any(not each.prompts.blank for each in state.objects)
+
+    def look(self, session: Session) -> Look | None:
+        """Return how to show the objects of a session; None for cells."""
+        colours = {each.name: None if each.key in self.hidden else each.colour for each in session.state.objects}
+        return None if session.cells else Look(session.object, colours)
 
 
 _parked: dict[tuple[Layer, bool], list[Work]] = {}
@@ -85,6 +103,8 @@ class Controller:
         for work in self.works:
             self._attach(work)
         self.undocked.connect(self._park)
+        self.closed: list[Work] = []
+        """Unsaved work whose image has been closed."""
         self._solving = False
         self._drag: tuple[Hashable, float] = (None, 0.0)
         self.connections.callback(self.bar.cancel)
@@ -103,14 +123,20 @@ class Controller:
             raise InputError("There is no image to work on; open one with File > Open, or try File > Open Sample.")
         return self.work
 
+    def works_on_image(self) -> list[Work]:
+        """Return the work on each time point of the present image."""
+        return [work for work in self.works if self.work and work.source.same_image(self.work.source)]
+
     def use(self, source: Source | None) -> None:
         """Turn to another image or time point. The work on the last is kept for as long as its layer is open."""
         self.bar.cancel()
         settings = self.session.settings.replace(parts={}) if self.work else Settings()
+        self.closed += [w for w in self.works if w.source.layer not in self.viewer.layers and w.unsaved]
         self.works = [
             w
             for w in self.works
-            if w.source.layer in self.viewer.layers and (w.session.state.ids or w.session.can_redo or w.outputs.layers)
+            if w.source.layer in self.viewer.layers
+            and (w.session.state.ids or w.unsaved or w.session.can_redo or w.outputs.layers)
         ]
         self.work = None if source is None else self._work_on(source, settings)
         self.switched.emit()
@@ -125,7 +151,7 @@ class Controller:
         for source, state in states:
             work = self._work_on(source, state.current.settings.replace(parts={}))
             work.session.restore(state)
-            work.restored = True
+            work.restored, work.saved = True, work.session.state
         self.bar.say("")
         self.changed.emit()
         self.follow(solve=False, spread=True)
@@ -188,7 +214,7 @@ class Controller:
     def reserve(self, more: int = 0) -> None:
         """Add the layers for the session's parts and `more` others now, so that no solve has to."""
         work = self.require()
-        if count := len(work.session.state.ids) + more:
+        if count := len(work.session.state.current.ids) + more:
             work.outputs.reserve(work.result, work.source, max(count, SHARED_LAYERS) if more and self.cells else count)
 
     def follow(
@@ -208,7 +234,7 @@ class Controller:
                 first(session)
             if solve:
                 session.solve()
-            return work.outputs.plan(session.result, spread=spread)
+            return work.outputs.plan(session.result, spread=spread, look=work.look(session))
 
         def done(plan: Plan) -> Iterator[None]:
             work.session = session

@@ -8,15 +8,17 @@ from napari.layers import Labels, Layer, Surface
 from qtpy.QtCore import QTimer
 
 from napari_kconvex.progress import Progress
+from napari_kconvex.results.colours import object_colours
 from napari_kconvex.results.meshes import merged, surfaces
 from napari_kconvex.widgets.controls.jobs import JobBar
 from napari_kconvex.widgets.editing.controller import Controller
 from napari_kconvex.widgets.layers.lighting import light, surface_layer
 from napari_kconvex.widgets.layers.outputs import OutputLayers
-from napari_kconvex.widgets.layers.styles import direct_colours, object_colour
+from napari_kconvex.widgets.layers.styles import direct_colours
 from napari_kconvex.widgets.layers.transforms import LayerData, about, noted
 
 _RELIGHT_MS = 120
+_PART_TINT = 0.1
 _THIN_OUTLINES = 800
 """On an image with more pixels a side, an outline of one pixel breaks up when the whole is on the screen."""
 
@@ -27,7 +29,9 @@ class Display:
         self._hidden: list[Layer] = []
         self._outlined: set[Hashable] = set()
         self.bar, self.outputs = JobBar(), OutputLayers(live.viewer)
-        self.outlines = CheckBox(text="Outlines", value=True, tooltip="Draw each part as an outline, not filled.")
+        self.outlines = CheckBox(
+            text="Outlines", value=True, tooltip="Draw each object or cell as an outline, not filled."
+        )
         self.overlap = CheckBox(text="Overlap count", tooltip="Add a layer with the number of parts over each pixel.")
         self.surface = CheckBox(
             text="Smooth surface in 3D", value=True, tooltip="In 3D view, show a smooth surface in place of the voxels."
@@ -60,9 +64,13 @@ class Display:
         """Style each layer once, so that what the user then sets in its own controls stays."""
         layers = [layer for work in self._live.works for layer in work.outputs.layers.values()]
         for layer in layers:
-            if about(layer)["role"] == "parts" and layer.unique_id not in self._outlined:
+            if layer.unique_id in self._outlined:
+                continue
+            if self._live.cells or about(layer)["role"] == "union":
                 width = self.outlines.value * (1 + (max(layer.data.shape) > _THIN_OUTLINES))
-                layer.contour, layer.opacity = width, 1 if width else 0.5
+                layer.contour, layer.opacity = width, 1 if width else 0.4
+            else:  # borders between parts would look like anatomy
+                layer.opacity = _PART_TINT
         self._outlined = {layer.unique_id for layer in layers}
 
     def _draw(self) -> None:
@@ -72,20 +80,25 @@ class Display:
             self.bar.cancel()
             self._show([])
             return
-        result, source = work.result, work.source
+        result, source, look = work.result, work.source, work.look(work.session)
 
         def job(progress: Progress) -> list[LayerData]:
             meshes = surfaces(result, progress) if solid and len(result.shape) == 3 else {}
             if result.kind == "cells" and meshes:
                 meshes = {"cells": merged(meshes.values())}
-            layers = [
-                surface_layer(mesh, source, f"{name} surface", object_colour(number))
-                for number, (name, mesh) in enumerate(meshes.items())
+            colours, parents = (
+                look.colours if look else object_colours(result),
+                {each.parent for each in result.objects},
+            )
+            layers = [  # a parent is drawn last, so that its children show through it
+                surface_layer(meshes[name], source, f"{name} surface", colours[name], translucent=name in parents)
+                for name in sorted(meshes, key=lambda name: name in parents)
+                if colours.get(name)
             ]
             if overlap:
-                colours = direct_colours({1: "#2c5f9e", 2: "#f5d742", 3: "#f5862e"}, "#e03030")
+                counts = direct_colours({1: "#2c5f9e", 2: "#f5d742", 3: "#f5862e"}, "#e03030")
                 layers.append(
-                    source.layer_data(result.overlap, "labels", "overlap count", opacity=0.5, colormap=colours)
+                    source.layer_data(result.overlap, "labels", "overlap count", opacity=0.5, colormap=counts)
                 )
             return [(data, noted(meta, role="view"), kind) for data, meta, kind in layers]
 

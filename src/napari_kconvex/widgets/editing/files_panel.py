@@ -1,6 +1,7 @@
 """Saving and reopening a session, and exporting its result."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +12,11 @@ from napari_kconvex.errors import InputError
 from napari_kconvex.io.meshes import MESH_FORMATS, write_meshes
 from napari_kconvex.results.segmentation import Segmentation
 from napari_kconvex.widgets.controls import dialogs
-from napari_kconvex.widgets.controls.forms import Fold, button, row
+from napari_kconvex.widgets.controls.forms import Fold, Text, button, column, row
 from napari_kconvex.widgets.controls.jobs import JobBar
-from napari_kconvex.widgets.editing.controller import Controller
+from napari_kconvex.widgets.editing.controller import Controller, Work
 from napari_kconvex.widgets.editing.image_choice import ImageChoice
+from napari_kconvex.widgets.layers.image_source import Source
 from napari_kconvex.workflows.session.files import ENDING, SavedFrame, Time, read_session, write_session
 
 _RESULT_FORMATS = {
@@ -45,6 +47,11 @@ class FilesPanel:
         self.save_mesh = self._button(
             "Export mesh…", "Write the smooth surface, in the coordinates of the image's file.", self._save_mesh
         )
+        self._closed_text = Text()
+        self.save_closed = self._button("Save it…", "Write the session of the closed image.", self._save_closed)
+        self.drop_closed = button("Discard it", "Forget the work on the closed image.", self._drop_closed)
+        self.closed = column(self._closed_text, row(self.save_closed, self.drop_closed))
+        live.switched.connect(self._offer_closed)
         self.fold = Fold(
             "Files",
             [row(self.save_session, self.open_session), row(self.save_result, self.save_mesh), self.bar],
@@ -76,24 +83,46 @@ class FilesPanel:
         return self._live.session.result
 
     def _save_session(self) -> None:
-        current = self._live.require()
-        source = current.source
-        frames = {
-            tuple(work.source.time.values()): (work.session.state, work.source.scan)
-            for work in self._live.works
-            if work is current or (work.source.same_image(source) and work.session.state.ids)
-        }
-        view = {"axes": source.axes, "level": source.level}
-        self._write(
-            "Save the session", {"Session": ENDING}, lambda path: write_session(frames, path, overwrite=True, view=view)
-        )
+        self._live.require()
+        self._save(self._live.works_on_image())
+
+    def _save_closed(self) -> None:
+        last = self._live.closed[-1].source
+        self._save([work for work in self._live.closed if work.source.same_image(last)])
+
+    def _save(self, works: list[Work]) -> None:
+        states, source = {work: work.session.state for work in works}, works[0].source
+        frames = {tuple(work.source.time.values()): (state, work.source.scan) for work, state in states.items()}
+        view, image = {"axes": source.axes, "level": source.level}, _file_of(source)
+
+        def done(path: Path) -> None:
+            for work, state in states.items():
+                work.saved = state
+            self._live.closed = [work for work in self._live.closed if work not in states]
+            self._offer_closed()
+            self.bar.say(f"Wrote {path.name}.")
+
+        if path := dialogs.ask_to_save(self.fold, "Save the session", source.name + ENDING, {"Session": ENDING}):
+            write = partial(write_session, frames, path, overwrite=True, view=view, image=image)
+            self.bar.run(lambda progress: write(), lambda _: done(path))
+
+    def _drop_closed(self) -> None:
+        last = self._live.closed[-1].source
+        self._live.closed = [work for work in self._live.closed if not work.source.same_image(last)]
+        self._offer_closed()
+
+    def _offer_closed(self) -> None:
+        self.closed.visible = bool(self._live.closed)
+        if self._live.closed:
+            self._closed_text.value = f"'{self._live.closed[-1].source.name}' was closed with unsaved work."
 
     def _open_session(self) -> None:
         layer = self._live.require().source.layer
         if path := dialogs.ask_to_open(self.fold, "Open a session", "Session", ENDING):
-            self.bar.run(lambda progress: read_session(path), lambda saved: self._continue(layer, *saved))
+            self.bar.run(lambda progress: read_session(path), lambda saved: self.go_on(layer, *saved))
 
-    def _continue(self, layer: Layer, frames: dict[Time, SavedFrame], view: dict[str, Any]) -> None:
+    def go_on(self, layer: Layer, frames: dict[Time, SavedFrame], view: dict[str, Any]) -> None:
+        """Go on with a session that was read from a file, if `layer` is its image."""
         cells = next(iter(frames.values())).state.current.result.kind == "cells"
         if cells != self._live.cells:
             raise InputError(f"That session is for the {'Cells' if cells else 'Segment object'} widget.")
@@ -114,3 +143,9 @@ class FilesPanel:
     def _save_mesh(self) -> None:
         result = self._result()
         self._write("Export the surface", MESH_FORMATS, lambda path: write_meshes(result, path, overwrite=True))
+
+
+def _file_of(source: Source) -> Path | None:
+    """Return the file or folder that an image was opened from, if it was."""
+    files, opened = source.scan.sources, source.layer.source.path
+    return Path(opened) if opened else None if not files else files[0] if len(files) == 1 else files[0].parent

@@ -1,11 +1,13 @@
 """The usual radiological views of a scan, and the letters that say which side is which."""
 
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from magicgui.widgets import CheckBox
 from napari.components.overlays import TextOverlay
 
+from napari_kconvex.scan import Scan
 from napari_kconvex.widgets.controls.forms import button, row
 from napari_kconvex.widgets.editing.controller import Controller
 
@@ -16,6 +18,48 @@ _VIEWS = {
     "Sagittal": ((0, 0, -1), (0, 1, 0)),
 }
 _SIDES = ("top_center", "bottom_center", "middle_left", "middle_right")
+
+
+class Plane(NamedTuple):
+    """How to show a scan's slices.
+
+    Attributes
+    ----------
+    axes, flips
+        The scan's axes into the screen, down it and to its right, and whether each runs the other way.
+    letters
+        The patient's sides at the top, bottom, left and right.
+    """
+
+    axes: tuple[int, ...]
+    flips: tuple[bool, ...] = (True, False, False)
+    name: str = ""
+    letters: str = ""
+
+
+def plane_across(scan: Scan, axis: int) -> Plane:
+    """Return the radiological view of the slices across an axis, or a plain one if the header gives no directions."""
+    others, directions = [a for a in range(3) if a != axis], _directions(scan)
+    if directions is None:
+        return Plane((axis, *others))
+    name = ("Sagittal", "Coronal", "Axial")[np.abs(directions[axis]).argmax()]
+    down, right = np.array(_VIEWS[name])
+    axes = (axis, *sorted(others, key=lambda a: abs(directions[a] @ right)))
+    flips = [bool(directions[a] @ way < 0) for a, way in zip(axes, (np.cross(right, down), down, right), strict=True)]
+    letters = (_letters(directions[a] * (-1 if flip else 1)) for a, flip in zip(axes[1:], flips[1:], strict=True))
+    return Plane(axes, tuple(flips), name, "".join(letters))
+
+
+def _directions(scan: Scan) -> np.ndarray | None:
+    """Return, as rows, the patient's direction (LPS) along each axis of a volume, if its header gives that."""
+    known = scan.units == "mm" and len(scan.shape) == 3 and len(scan.geometry.direction or ()) == 9
+    return np.reshape(scan.geometry.direction or (), (3, 3)).T[::-1] if known else None
+
+
+def _letters(way: np.ndarray) -> str:
+    """Return the sides of the patient from which and to which a direction runs."""
+    main = np.abs(way).argmax()
+    return ("RL", "AP", "IS")[main][:: 1 if way[main] > 0 else -1]
 
 
 class Orientation:
@@ -36,36 +80,31 @@ class Orientation:
         )
         self.switch.changed.connect(self._letter)
         live.switched.connect(self._on_switched)
-        dims = live.viewer.dims.events
-        for event in (dims.order, dims.ndisplay, live.viewer.scene.camera.events.orientation):
+        dims, camera = live.viewer.dims.events, live.viewer.scene.camera.events
+        for event in (dims.order, dims.ndisplay, camera.orientation, camera.angles):
             live.connections.connect(event, self._letter)
         live.undocked.connect(partial(self._write, ""))
 
     def turn(self, view: str) -> None:
-        axes = self._axes()
-        if not axes:
-            return
-        down, right = np.array(_VIEWS[view])
-        chosen: list[int] = []
-        signs: list[int] = []
-        for way in (right, down, np.cross(right, down)):
-            chosen.insert(0, max(axes.keys() - set(chosen), key=lambda axis: abs(axes[axis] @ way)))
-            signs.insert(0, int(axes[chosen[0]] @ way > 0))
-        dims = self._viewer.dims
+        planes = [plane_across(self._live.require().source.scan, axis) for axis in range(3)]
+        self.show_plane(next((plane for plane in planes if plane.name == view), planes[0]))
+
+    def show_plane(self, plane: Plane) -> None:
+        source, dims = self._live.require().source, self._viewer.dims
+        chosen = [dims.ndim - len(source.axes) + source.spatial[axis] for axis in plane.axes]
+        mirrored = np.diag(source.matrix)[[*plane.axes]] < 0
         dims.order = (*(axis for axis in dims.order if axis not in chosen), *chosen)
-        names = (("towards", "away"), ("up", "down"), ("left", "right"))
-        self._viewer.scene.camera.orientation = tuple(pair[sign] for pair, sign in zip(names, signs, strict=True))
+        names = (("away", "towards"), ("down", "up"), ("right", "left"))
+        ways = (pair[int(flip != mirror)] for pair, flip, mirror in zip(names, plane.flips, mirrored, strict=True))
+        self._viewer.scene.camera.orientation = tuple(ways)
         self._viewer.reset_view()
 
     def _axes(self) -> dict[int, np.ndarray]:
         """Return the patient's direction along each spatial axis of the viewer; none if unknown."""
         source = self._live.work.source if self._live.work else None
-        if source is None or source.scan.units != "mm" or len(source.scan.geometry.direction or ()) != 9:
+        if source is None or source.layer not in self._viewer.layers or (own := _directions(source.scan)) is None:
             return {}
-        if len(source.spatial) != 3 or source.layer not in self._viewer.layers:
-            return {}
-        along_array = np.reshape(source.scan.geometry.direction, (3, 3))[:, ::-1] * source.scan.spacing  # type: ignore[arg-type]
-        along_world = along_array @ np.linalg.inv(source.matrix[:-1, :-1])
+        along_world = (own.T * source.scan.spacing) @ np.linalg.inv(source.matrix[:-1, :-1])
         first = self._viewer.dims.ndim - len(source.axes)
         return {first + axis: along_world[:, at] for at, axis in enumerate(source.spatial)}
 
@@ -78,12 +117,15 @@ class Orientation:
         self._letter()
 
     def _letter(self) -> None:
-        axes, dims, letters = self._axes(), self._viewer.dims, ""
-        if self.switch.value and dims.ndisplay == 2 and axes.keys() >= set(dims.displayed):
-            for axis, way in zip(dims.displayed, self._viewer.scene.camera.orientation2d, strict=True):
-                onward = axes[axis] * (1 if str(way) in ("down", "right") else -1)
-                main = np.abs(onward).argmax()
-                letters += ("RL", "AP", "IS")[main][:: 1 if onward[main] > 0 else -1]
+        axes, dims, camera, letters = self._axes(), self._viewer.dims, self._viewer.scene.camera, ""
+        if self.switch.value and axes.keys() >= set(dims.displayed):
+            shown = np.array([axes[axis] for axis in dims.displayed])
+            if dims.ndisplay == 2:
+                down, right = shown * [[1 if str(way) in ("down", "right") else -1] for way in camera.orientation2d]
+            else:
+                down = -np.array(camera.up_direction) @ shown
+                right = np.cross(down, np.array(camera.view_direction) @ shown)
+            letters = _letters(down) + _letters(right)
         self._write(letters)
 
     def _write(self, letters: str) -> None:

@@ -1,13 +1,11 @@
 """The table of parts, and what can be done to the selected one."""
 
-from time import sleep
 from typing import Any
 
 import pandas as pd
 from magicgui.widgets import CheckBox, LineEdit
 
 from napari_kconvex.progress import Progress
-from napari_kconvex.results.segmentation import Segmentation
 from napari_kconvex.settings import PartSettings, Settings
 from napari_kconvex.widgets.controls.forms import Fold, Text, button, column, row
 from napari_kconvex.widgets.controls.jobs import JobBar
@@ -19,9 +17,6 @@ from napari_kconvex.widgets.editing.selection import Selection
 from napari_kconvex.widgets.layers.results import title_of
 from napari_kconvex.workflows.session.session import Session
 
-_MOST_OBJECTS_LISTED = 8
-_REST_SECONDS = 0.1
-"""Measuring waits for the redraw, in which each call to OpenGL would have to win the GIL back from it."""
 _COMMON = PartSettings.model_validate({})
 
 
@@ -59,14 +54,13 @@ class PartsPanel:
             return
 
         def done(frame: pd.DataFrame) -> None:
-            self.summary.value = _summary(frame, result)
+            self.summary.value = _summary(frame)
             first = ["id", "name", *(name for name in frame if name.startswith(("volume_ml", "area", "mean", "std")))]
             frame = frame[list(dict.fromkeys([*first, *frame]))]
             self.table.frame = frame.assign(locked=frame["id"].isin(self._live.session.locked))
 
         def job(progress: Progress) -> pd.DataFrame:
-            sleep(_REST_SECONDS)
-            progress(0, "Measuring")
+            self.bar.rest(progress)
             return result.measure()
 
         self.bar.run(job, done)
@@ -118,19 +112,5 @@ class PartsPanel:
             self._live.edit(change, drag=(part.id, name))
 
 
-def _summary(frame: pd.DataFrame, result: Segmentation) -> str:
-    """Return the number of cells, or each object's size and the mean and spread of its intensity."""
-    if result.kind == "cells":
-        return f"{len(frame)} cell{'s' * (len(frame) != 1)}, {(frame['overlaps'] != '').sum()} overlapping"
-    size = "volume_ml" if "volume_ml" in frame else next(name for name in frame if name.startswith(("volume", "area")))
-    units = size.split("_", 1)[1].replace("2", "²").replace("3", "³")
-    lines = []
-    for name, parts in list(frame.groupby("object", sort=False))[:_MOST_OBJECTS_LISTED]:
-        total = parts[size].sum()
-        line = f"{name}: {total:,.0f} {units}" if total >= 100 else f"{name}: {total:.3g} {units}"
-        if "mean" in parts and (count := parts["pixels"].sum()):
-            mean = (parts["pixels"] * parts["mean"]).sum() / count
-            variance = (parts["pixels"] * (parts["std"] ** 2 + (parts["mean"] - mean) ** 2)).sum() / count
-            line += f", intensity {mean:.4g} ± {variance**0.5:.3g}"
-        lines.append(line)
-    return "\n".join(lines)
+def _summary(frame: pd.DataFrame) -> str:
+    return f"{len(frame)} cell{'s' * (len(frame) != 1)}, {(frame['overlaps'] != '').sum()} overlapping"

@@ -13,10 +13,11 @@ from napari_kconvex.imageops.points import same_groups
 from napari_kconvex.io import masks
 from napari_kconvex.widgets.controls.forms import layer_choice
 from napari_kconvex.widgets.editing.controller import Controller, Work
-from napari_kconvex.widgets.editing.layer_binding import Groups, LayerBinding
+from napari_kconvex.widgets.editing.layer_binding import Groups, LayerBinding, make_room
 from napari_kconvex.widgets.editing.roles import ROLES, follow_image, groups_of, mark_layer, record
 from napari_kconvex.widgets.layers.outputs import add_quietly
 from napari_kconvex.widgets.layers.shapes import DRAWABLE
+from napari_kconvex.widgets.layers.styles import direct_colours
 from napari_kconvex.widgets.layers.transforms import about
 from napari_kconvex.workflows.inputs import as_seeds
 from napari_kconvex.workflows.session.object_state import ObjectState
@@ -62,8 +63,10 @@ class PromptLayers:
         binding, wanted = self.binding(role, target.key), groups_of(target, role)
         if binding.layer is None:
             clicks = self._live.cells and role == "seeds" and all(len(pixels) == 1 for pixels in wanted.values())
-            layer = add_quietly(self._viewer, mark_layer(work.source, role, target.name, points=clicks))
+            layer = add_quietly(self._viewer, mark_layer(work.source, role, points=clicks))
             self._watch(target.key, role, layer)
+            self._colour(layer if role == "seeds" else None, target)
+            binding.seen = wanted
             if wanted:
                 binding.write(work.source, wanted)
             self._show_choices()
@@ -212,16 +215,35 @@ class PromptLayers:
     def _redraw(self) -> None:
         work = self._live.work
         if work is not None:
+            current = work.session.state.current
+            if current.key != self._shown_key:
+                self._shown_key = current.key
+                self._pass_on(work, current)
             for target, role in product(work.session.state.objects, ROLES):
-                self._match(target, role)
+                if target is current or self.binding(role, target.key).layer is not None:
+                    self._match(target, role)
             work.restored = False
-            key = work.session.state.current.key
-            if key != self._shown_key:
-                self._shown_key = key
-                for (own_key, _), binding in work.bindings.items():
-                    if binding.layer is not None:
-                        binding.layer.visible = own_key == key
+            self._colour(self.binding("seeds").layer, current)
         self._show_choices()
+
+    def _pass_on(self, work: Work, current: ObjectState) -> None:
+        """Give the widget's own layers to another object, and hide those of the user's that are not that one's."""
+        for (key, role), binding in list(work.bindings.items()):
+            layer, taker = binding.layer, self.binding(role)
+            if layer is not None and taker.layer is None and about(layer).get("own"):
+                self._watch(key, role, None)
+                self._watch(current.key, role, layer)
+                taker.write(work.source, groups_of(current, role))
+                if role == "seeds" and isinstance(layer, Labels):
+                    make_room(layer, self.free_label)
+                    layer.selected_label = self.free_label
+            if layer is not None:
+                layer.visible = layer is taker.layer
+
+    def _colour(self, strokes: Layer | None, current: ObjectState) -> None:
+        ours = isinstance(strokes, Labels) and about(strokes).get("own") and not self._live.cells
+        if ours and strokes is not None and about(strokes).get("colour") != current.colour:
+            about(strokes)["colour"], strokes.colormap = current.colour, direct_colours({}, current.colour)
 
     def _show_choices(self) -> None:
         for box, role in ((self.seeds, "seeds"), (self.background, "background")):

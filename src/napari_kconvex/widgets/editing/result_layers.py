@@ -26,7 +26,7 @@ from napari_kconvex.widgets.layers.image_source import Source
 from napari_kconvex.widgets.layers.outputs import add_quietly
 from napari_kconvex.widgets.layers.repaints import Repaint
 from napari_kconvex.widgets.layers.results import flat_labels, label_type, layer_title
-from napari_kconvex.widgets.layers.styles import result_style
+from napari_kconvex.widgets.layers.styles import Look, colour_map, content_colours, union_colours
 from napari_kconvex.widgets.layers.transforms import about, move, noted
 
 SHARED_LAYERS = 4
@@ -49,6 +49,7 @@ class _Slot:
     title: str
     watch: EditWatch = field(default_factory=EditWatch)
     content: Content = field(default_factory=dict)
+    colours: dict[int | None, Any] = field(default_factory=dict)
     objects: list[str] | None = None
     repainted: tuple[Box, np.ndarray] | None = None
 
@@ -100,6 +101,7 @@ class Plan:
 
     result: Segmentation
     spread: bool
+    look: Look | None
     version: int
     union: _Change | None
     parts: list[_Change]
@@ -148,16 +150,19 @@ class ResultLayers:
             self._slots.append(self._new(result, source, len(self._slots) + 1))
         self.added()
 
-    def plan(self, result: Segmentation, *, spread: bool) -> Plan:
-        """Work out the changes that show a result. This may run on any thread. For `spread`, see `arranged`."""
+    def plan(self, result: Segmentation, *, spread: bool, look: Look | None = None) -> Plan:
+        """Work out the changes that show a result. It may run on any thread.
+
+        For `spread`, see `arranged`. With `look`, finished objects show in the union alone.
+        """
         version, whole, slots = self._version, self._union, list(self._slots)
         dtype = np.result_type(label_type(result), *(slot.labels.dtype for slot in slots))
         before = [slot.content for slot in slots]
-        after = arranged(result.parts, before, spread=spread)
+        after = arranged(result.parts_of(look.current) if look else result.parts, before, spread=spread)
         shows_union = result.kind == "object" and (whole or result.parts)
         union = _Change.of(whole, union_of(result), dtype) if shows_union else None
         changes = [_Change.of(slot, content, dtype) for slot, content in zip_longest(slots, after)]
-        return Plan(result, spread, version, union, changes)
+        return Plan(result, spread, look, version, union, changes)
 
     def showing(self, plan: Plan, source: Source) -> Iterator[None]:
         """Carry out a plan, yielding after each layer. It may be abandoned at any yield."""
@@ -171,9 +176,9 @@ class ResultLayers:
                     self._report(slot)
             if version != self._version:  # a layer has come, gone or been painted on
                 yield
-                yield from self.showing(self.plan(result, spread=plan.spread), source)
+                yield from self.showing(self.plan(result, spread=plan.spread, look=plan.look), source)
                 return
-            self._update(slot, number, change, result, source)
+            self._update(slot, number, change, plan, source)
             version = self._version = self._version + 1
             yield
 
@@ -186,10 +191,12 @@ class ResultLayers:
             self._version += 1
             self.repainted(repaint)
 
-    def _update(
-        self, slot: _Slot | None, number: int | None, change: _Change, result: Segmentation, source: Source
-    ) -> None:
+    def _update(self, slot: _Slot | None, number: int | None, change: _Change, plan: Plan, source: Source) -> None:
         """Change the union, or the parts' layer with this number."""
+        result, look = plan.result, plan.look
+        colours = (
+            union_colours(objects_of(result), look) if look and not number else content_colours(change.content, look)
+        )
         if slot is None:
             slot = self._new(result, source, number)
             if number is None:
@@ -201,8 +208,8 @@ class ResultLayers:
         with slot.watch.muted():
             if change.pixels:
                 self._write(slot, change.pixels[0], change.pixels[2])
-            if number is not None and _colours(slot.content) != _colours(change.content):
-                layer.colormap = result_style(change.content)["colormap"]
+            if colours != slot.colours:
+                layer.colormap, slot.colours = colour_map(colours), colours
             if source is not slot.source:
                 move(layer, source.layer_data(slot.labels, "labels", "")[1])
         if number is not None and len(change.content) == 1 and slot.content.keys() != change.content.keys():
@@ -230,8 +237,8 @@ class ResultLayers:
         """Add an empty layer, beneath the widget's marks and highlights."""
         labels = np.zeros(result.shape, label_type(result))
         title = layer_title({}, result, _name(result, source), number)
-        data, meta, kind = source.layer_data(labels, "labels", title, **result_style({} if number else None))
-        meta = noted(meta, role="parts" if number else "union", ids=[], result=replace(result, parts=()))
+        data, meta, kind = source.layer_data(labels, "labels", title, opacity=0.5, colormap=colour_map({}))
+        meta = noted(meta, role="parts" if number else "union", live=True, ids=[], result=replace(result, parts=()))
         notes = enumerate(map(about, self._viewer.layers))
         beneath = max((at for at, on in notes if not on.get("own") and on.get("role") != "view"), default=-1)
         layer = add_quietly(self._viewer, (data, meta, kind), beneath + 1)
@@ -255,9 +262,3 @@ class ResultLayers:
 def _name(result: Segmentation, source: Source) -> str:
     times = "".join(f" t={index}" for index in source.time.values())
     return f"{source.name}{times} {'cells' if result.kind == 'cells' else 'result'}"
-
-
-def _colours(content: Content) -> dict[int, Any]:
-    """Return what a layer's colour map depends on."""
-    colours = {part_id: part.colour for part_id, (part, _) in content.items()}
-    return colours if any(colours.values()) else {}

@@ -16,11 +16,11 @@ from napari_kconvex.workflows.session.session import Session
 ROLES = ("seeds", "background", "corrections")
 
 
-def mark_layer(source: Source, role: str, name: str, *, points: bool = False) -> LayerData:
+def mark_layer(source: Source, role: str, *, points: bool = False) -> LayerData:
     """Return an empty layer to draw one kind of marks on."""
     shape, place = source.canvas()
     kind = "points" if points else "labels"
-    meta = {"name": f"{name} {role}", **place, **mark_style(role, kind, source.scan.shape)}
+    meta = {"name": role, **place, **mark_style(role, kind, source.scan.shape)}
     data = np.empty((0, len(shape))) if points else np.zeros(shape, np.uint8)
     return data, noted(meta, role=role, own=True, fresh=True, geometry=source.scan.geometry), kind
 

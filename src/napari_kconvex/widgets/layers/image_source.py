@@ -26,6 +26,7 @@ from napari_kconvex.widgets.layers.transforms import (
     restricted,
     units_of,
 )
+from napari_kconvex.widgets.layers.windows import is_ct, limits_of
 from napari_kconvex.workflows.inputs import as_scan
 
 LARGEST_LEVEL = 2**26
@@ -48,7 +49,7 @@ def scan_layers(scan: Scan, name: str) -> list[LayerData]:
     meta = noted({**meta, "axis_labels": tuple(axes)}, sources=scan.sources, scan=uuid4().hex)
     meta = noted(meta, channel_names=scan.channel_names)
     if channel is None:
-        return [(data, meta, "image")]
+        return [(data, meta | ({"contrast_limits": limits_of("Abdomen")} if is_ct(scan) else {}), "image")]
     if channel == data.ndim - 1 and data.shape[-1] in (3, 4) and data.dtype == np.uint8:
         return [(data, {**meta, "rgb": True}, "image")]
     data = data if isinstance(data, np.ndarray) else da.asarray(data)

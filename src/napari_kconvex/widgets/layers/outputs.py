@@ -80,6 +80,8 @@ class OutputLayers:
             move(layer, meta)
             if colours != old.colours and "colormap" in meta:
                 layer.colormap = meta["colormap"]
+            if kind == "surface":
+                layer.opacity, layer.blending = meta["opacity"], meta["blending"]
             if "features" in meta:
                 layer.features = meta["features"]
             if meta["name"] != old.name:

@@ -49,15 +49,21 @@ def record_repaint(session: Session, repaint: Repaint) -> None:
 
 
 def _record_objects(session: Session, repaint: Repaint, names: Sequence[str]) -> None:
-    """A pixel goes to the object that it now shows, and leaves all others but that one's ancestors."""
+    """A pixel goes to the object that it now shows, and leaves all others but its ancestors. Locked ones stay."""
     current = session.object
     for number, patch in repaint.by_value(repaint.after):
         keeping = []
         if number:
             _open_or_start(session, names[number - 1] if number <= len(names) else None)
-            session.paint(patch)
+            if not session.state.current.result.parts and not session.state.current.parent_chosen:
+                session.set_parent(_shown_most(repaint, patch, names))
             state = session.state
             keeping = [each.name for each in (state.current, *nesting.ancestors(state.current, state.objects))]
+        locked = (part for part in session.result.parts if part.id in session.locked and part.object not in keeping[1:])
+        if not (patch := patches.difference(patch, (part.pixels for part in locked)))[1].size:
+            continue
+        if number:
+            session.paint(patch)
         for each in session.state.objects:
             if each.name not in keeping and any(patches.meet(patch, part.pixels) for part in each.result.parts):
                 session.open_object(each.name)
@@ -65,9 +71,16 @@ def _record_objects(session: Session, repaint: Repaint, names: Sequence[str]) ->
     session.open_object(current)
 
 
+def _shown_most(repaint: Repaint, patch: Patch, names: Sequence[str]) -> str | None:
+    """Return the object that most of a patch was painted over, if there is one."""
+    number = int(np.bincount(repaint.before[boxes.inside(patch[0], repaint.box)][patch[1]]).argmax())
+    return names[number - 1] if 0 < number <= len(names) else None
+
+
 def _open_or_start(session: Session, name: str | None) -> None:
     if name not in session.objects:
-        name = next((each.name for each in session.state.objects if each.prompts.blank), None)
+        state = session.state
+        name = next((each.name for each in (state.current, *state.objects) if each.prompts.blank), None)
     if name is None:
         session.new_object(free_name(session))
     else:

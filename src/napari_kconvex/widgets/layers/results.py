@@ -10,6 +10,7 @@ from napari.layers import Image
 
 from napari_kconvex.errors import InputError, require_memory
 from napari_kconvex.imageops import boxes
+from napari_kconvex.results.colours import object_colours
 from napari_kconvex.results.layers import masks_of
 from napari_kconvex.results.nesting import merged_objects
 from napari_kconvex.results.segmentation import Part, Segmentation
@@ -17,7 +18,7 @@ from napari_kconvex.scan import Geometry
 from napari_kconvex.widgets.layers.arrangement import MOST_LAYERS, Content, arranged, objects_of, stamped, union_of
 from napari_kconvex.widgets.layers.image_source import Source
 from napari_kconvex.widgets.layers.repaints import Repaint, record_repaint
-from napari_kconvex.widgets.layers.styles import result_style
+from napari_kconvex.widgets.layers.styles import colour_map, content_colours
 from napari_kconvex.widgets.layers.transforms import (
     LayerData,
     Meta,
@@ -37,7 +38,9 @@ def result_layers(result: Segmentation, name: str, source: Source | None = None)
     layers = []
     for number, content in (contents | dict(enumerate(arranged(result.parts) or [{}], 1))).items():
         labels = stamped(content, boxes.whole(result.shape), label_type(result))
-        title, style = layer_title(content, result, name, number), result_style(content if number else None)
+        title = layer_title(content, result, name, number)
+        colours = content_colours(content, None) if number else dict(enumerate(object_colours(result).values(), 1))
+        style = {"opacity": 0.5 if number else 0.2, "colormap": colour_map(colours)}
         labels, meta, _ = (
             source.layer_data(labels, "labels", title, **style)
             if source
@@ -57,7 +60,7 @@ def label_type(result: Segmentation) -> np.dtype:
 
 def layer_title(content: Content, result: Segmentation, name: str, number: int | None) -> str:
     """Return the name of the union, or of the parts' layer with this number."""
-    if number is not None and len(content) == 1 and len(result.parts) <= MOST_LAYERS:
+    if number is not None and len(content) == 1 and (result.kind == "object" or len(result.parts) <= MOST_LAYERS):
         return title_of(content[min(content)][0], result)
     return name if number is None else f"{name} {number}{'' if content else ' (empty)'}"
 
@@ -142,7 +145,7 @@ def _repainted(known: Segmentation, pictures: list[tuple[np.ndarray, Meta]]) -> 
     result = replace(session.result, scan=known.scan) if session.can_undo else known
     if all(about(meta)["role"] == "union" for _, meta in pictures):
         return merged_objects(result)
-    if not (hidden := set(known.ids) - shown):
+    if any(about(meta)["role"] == "union" for _, meta in pictures) or not (hidden := set(known.ids) - shown):
         return result
     parts = tuple(part for part in result.parts if part.id not in hidden)
     return replace(

@@ -1,6 +1,7 @@
 """The colours of the plugin's layers."""
 
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from napari.utils.color import ColorValue
@@ -12,11 +13,13 @@ from napari_kconvex.widgets.layers.arrangement import Content
 from napari_kconvex.widgets.layers.transforms import Meta
 
 _CYCLE = 254
-_OBJECTS = ("#ff9d2e", "#35c4f0", "#8ee04e", "#f06fd0", "#f5e642", "#a58bff")
 
 
-def object_colour(index: int) -> str:
-    return _OBJECTS[index % len(_OBJECTS)]
+class Look(NamedTuple):
+    """Which object's parts are shown, and the colour of each object by name: None if it is hidden."""
+
+    current: str
+    colours: Mapping[str, Sequence[float] | None]
 
 
 def part_colours() -> CyclicLabelColormap:
@@ -26,7 +29,7 @@ def part_colours() -> CyclicLabelColormap:
     return CyclicLabelColormap(colors=np.array([(0, 0, 0, 0), *((*colour_of(part), 1) for part in parts)]))
 
 
-def direct_colours(colours: dict[int, Any], others: str = "white") -> CyclicLabelColormap | DirectLabelColormap:
+def direct_colours(colours: dict[int, Any], others: Any = "white") -> CyclicLabelColormap | DirectLabelColormap:
     """Return a map that gives some labels their own colours.
 
     It is cyclic if it can be: for a direct map, napari compiles a kernel on the GUI thread, which freezes the window.
@@ -40,17 +43,23 @@ def direct_colours(colours: dict[int, Any], others: str = "white") -> CyclicLabe
     return CyclicLabelColormap(colors=table)
 
 
-def result_style(content: Content | None) -> Meta:
-    """Return the look of a layer of parts, or for None of a union."""
-    if content is None:
-        colours = direct_colours({number: object_colour(number - 1) for number in range(1, _CYCLE + 1)})
-        return {"opacity": 0.2, "colormap": colours}
+def union_colours(names: Sequence[str], look: Look) -> dict[int | None, Any]:
+    """Return the colours of a union of objects. The next free number paints the current one."""
+    return {number: look.colours.get(name) or "transparent" for number, name in enumerate([*names, look.current], 1)}
+
+
+def content_colours(content: Content, look: Look | None) -> dict[int | None, Any]:
+    """Return the colours of a layer of parts, with that of all other ids under None. Empty for the usual ones."""
+    if look is not None:
+        return {None: look.colours[look.current] or "transparent"}
     parts = [part for part, _ in content.values()]
-    chosen = any(part.colour for part in parts)
-    return {
-        "opacity": 0.5,
-        "colormap": direct_colours({p.id: colour_of(p) for p in parts}) if chosen else part_colours(),
-    }
+    return {part.id: colour_of(part) for part in parts} if any(part.colour for part in parts) else {}
+
+
+def colour_map(colours: Mapping[Any, Any]) -> CyclicLabelColormap | DirectLabelColormap:
+    """Return the map for what `union_colours` or `content_colours` gave."""
+    own = {label: colour for label, colour in colours.items() if label}
+    return direct_colours(own, colours.get(None, "white")) if colours else part_colours()
 
 
 def mark_style(role: str, kind: str, shape: tuple[int, ...]) -> Meta:

@@ -1,6 +1,7 @@
 """The session file: a NumPy `.npz` archive whose array `record` is UTF-8 JSON. It holds neither code nor the image."""
 
 import json
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -53,9 +54,19 @@ class SavedFrame:
 
 
 def write_session(
-    frames: Mapping[Time, tuple[State, Scan]], path: PathLike, *, overwrite: bool = False, view: Record | None = None
+    frames: Mapping[Time, tuple[State, Scan]],
+    path: PathLike,
+    *,
+    overwrite: bool = False,
+    view: Record | None = None,
+    image: Path | None = None,
 ) -> None:
-    """Write the work on each time point. `view` is what a viewer needs to take the image as it did."""
+    """Write the work on each time point. `view` is what a viewer needs to take the image as it did.
+
+    The way from the session to the file `image` is added to that.
+    """
+    if image is not None and image.absolute().anchor == Path(path).absolute().anchor:
+        view = {**(view or {}), "image": Path(os.path.relpath(image, Path(path).parent)).as_posix()}
     scans = [scan for _, scan in frames.values()]
     content = {
         "session": VERSION,

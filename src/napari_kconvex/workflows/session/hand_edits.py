@@ -71,10 +71,7 @@ def given_part(result: Segmentation, part_id: int, patch: Patch, name: str) -> P
 
 def _edited(target: ObjectState, edit: Callable[[Prompts], Prompts]) -> ObjectState:
     """Make an edit to the prompts and to the result together, so that it needs no solve."""
+    target = target.started()
     prompts = edit(target.prompts)
     solved = prompts if target.solved_prompts is target.prompts else edit(target.solved_prompts)
-    result, settings = target.result, target.solved_settings
-    if target.prompts.blank and not result.parts:
-        result, settings = replace(result, settings=target.settings), target.settings
-    result = imposed(result, prompts, target.name)
-    return replace(target, prompts=prompts, solved_prompts=solved, solved_settings=settings, result=result)
+    return replace(target, prompts=prompts, solved_prompts=solved, result=imposed(target.result, prompts, target.name))

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from napari_kconvex.imageops.boxes import Patch
 from napari_kconvex.results.segmentation import under
 from napari_kconvex.workflows.session.object_state import ObjectState
 
@@ -24,17 +23,17 @@ def surrounding(target: ObjectState, objects: Sequence[ObjectState]) -> int | No
     return max(hosts, key=lambda host: len(ancestors(host, objects))).key if hosts else None
 
 
-def obstacles(target: ObjectState, objects: Sequence[ObjectState]) -> tuple[Patch, ...]:
-    """Return the parts of the objects that one must keep out of: those that neither hold it nor lie in it."""
+def neighbours(target: ObjectState, objects: Sequence[ObjectState]) -> list[ObjectState]:
+    """Return the objects that one must keep out of: those that neither hold it nor lie in it."""
     related = {target.key, *(other.key for other in (*ancestors(target, objects), *descendants(target, objects)))}
-    return tuple(
-        part.pixels
+    return [
+        other
         for other in objects
         if other.key not in related and not _starts_in(target, other) and not _starts_in(other, target)
-        for part in other.result.parts
-    )
+    ]
 
 
 def _starts_in(inner: ObjectState, outer: ObjectState) -> bool:
-    points = inner.prompts.inside
+    """A mask is where it is: an inclusion beside it is no start."""
+    points = inner.prompts.inside[: 0 if inner.prompts.masks and not inner.prompts.strokes else None]
     return bool(2 * under(outer.result.parts, points).sum() > len(points))

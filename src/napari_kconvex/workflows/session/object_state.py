@@ -86,6 +86,12 @@ class ObjectState:
         new = dict(enumerate(fresh, max(self.ids | self.drawn.keys(), default=0) + 1))
         return replace(self, prompts=replace(prompts, strokes=prompts.strokes | new))
 
+    def started(self) -> "ObjectState":
+        """Return an object that has nothing yet as up to date with its settings, and any other as it is."""
+        if not self.prompts.blank or self.result.parts:
+            return self
+        return replace(self, result=replace(self.result, settings=self.settings), solved_settings=self.settings)
+
     def is_stale(self, locked: frozenset[int]) -> bool:
         """Return whether there are edits that the result does not show yet."""
         if self.prompts.blank and not self.result.parts:

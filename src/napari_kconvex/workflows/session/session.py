@@ -16,16 +16,27 @@ from napari_kconvex.progress import Progress, silent
 from napari_kconvex.prompts import ANY_PART, Correction, Prompts
 from napari_kconvex.results.colours import as_colour
 from napari_kconvex.results.patching import nearest_part
-from napari_kconvex.results.segmentation import Segmentation
+from napari_kconvex.results.segmentation import Segmentation, under
 from napari_kconvex.scan import Scan
 from napari_kconvex.settings import Settings
 from napari_kconvex.workflows.cell_segmenter import CellSegmenter
 from napari_kconvex.workflows.cells import extending, segment_cells
-from napari_kconvex.workflows.inputs import as_id, as_patch, as_points, as_scan, as_seeds, as_settings, require_parts
+from napari_kconvex.workflows.given import from_labels
+from napari_kconvex.workflows.inputs import (
+    as_id,
+    as_patch,
+    as_pixels,
+    as_points,
+    as_scan,
+    as_seeds,
+    as_settings,
+    require_parts,
+)
 from napari_kconvex.workflows.object_segmenter import ObjectSegmenter
 from napari_kconvex.workflows.segmenter import Segmenter
 from napari_kconvex.workflows.session import hand_edits, nesting
 from napari_kconvex.workflows.session.history import History
+from napari_kconvex.workflows.session.importing import importing
 from napari_kconvex.workflows.session.object_state import ObjectState
 from napari_kconvex.workflows.session.state import State
 
@@ -42,6 +53,8 @@ class Session:
     ----------
     progress
         Watches every solve, and may cancel it.
+    appearance
+        The keywords `probability` and, for cells, `classifier` and `channels`. They are not saved.
     live
         If false, edits are only recorded, and `solve` brings the result up to date.
 
@@ -65,18 +78,22 @@ class Session:
         *,
         units: str | None = None,
         name: str = "object",
+        around: Any = None,
+        within: Any = None,
         progress: Progress | None = None,
         live: bool = True,
+        **appearance: Any,
     ) -> None:
-        self.cells, self.progress, self.live = cells, progress or silent, live
-        self._use(as_scan(image, spacing, channel_axis, units, like=background if seeds is None else seeds))
+        self.cells, self.progress, self.live, self.appearance = cells, progress or silent, live, appearance
+        like = next((given for given in (seeds, around, background) if given is not None), None)
+        self._use(as_scan(image, spacing, channel_axis, units, like=like))
         self._history = History(
             (State((self._blank(0, "cells" if cells else _checked(name), Settings()),)).coloured(),)
         )
         self._keys, self._edits = count(1), 0
         self._combined: tuple[State, Segmentation] | None = None
-        self.update(seeds, background, as_settings(settings))
-        if live and not self.state.current.prompts.strokes:
+        self.update(seeds, background, as_settings(settings), around=around, within=within)
+        if live and self.state.current.prompts.blank:
             if cells:
                 self.detect()
             elif seeds is not None:
@@ -119,12 +136,38 @@ class Session:
 
     # Seeds and corrections
 
-    def update(self, seeds: Any = None, background: Any = None, settings: AnySettings = None) -> Segmentation:
-        """Replace the current object's seeds, background or settings. What is not given stays, as do corrections.
+    def update(
+        self,
+        seeds: Any = None,
+        background: Any = None,
+        settings: AnySettings = None,
+        *,
+        around: Any = None,
+        within: Any = None,
+    ) -> Segmentation:
+        """Replace those of the current object's prompts and settings that are given. Corrections stay in force.
 
-        A mapping of settings changes only those that it names.
+        A mapping of settings changes only those that it names. An empty list takes a prompt away.
         """
-        return self._commit(self._updated(self.state, seeds, background, settings))
+        return self._commit(self._updated(self.state, seeds, background, settings, around, within))
+
+    def use(self, **appearance: Any) -> Segmentation:
+        """Change keywords of `appearance`, None taking one away, and solve the current object again."""
+        twin = copy(self)
+        twin.appearance = {**self.appearance, **appearance}
+        twin._use(self.scan)
+        twin._commit(self.state.with_object(replace(self.state.current, solved_settings=None, memo={})))
+        vars(self).update(vars(twin))
+        return self.result
+
+    def take(self, labels: Any) -> Segmentation:
+        """Add another tool's objects or cells, unchanged. `labels` is anything that `from_labels` takes."""
+        given = from_labels(labels, self.scan, cells=self.cells)
+        if not given.parts:
+            raise InputError("The label image is empty, so there is nothing to take.")
+        if given.kind == "cells" and not self.cells:
+            raise InputError("These are cells; take them in the Cells widget, or in a session with cells=True.")
+        return self._commit(importing(self.state, given, self._another))
 
     def add(self, points: Any, part: int | None = None) -> Segmentation:
         """Include one stroke of (n, ndim) pixels: in `part`, or else in the part that suits or in a new one."""
@@ -151,7 +194,8 @@ class Session:
         if nuclei is None:
             found = self._segmenter.solve(Prompts({}, outside), settings, self.progress)
         else:
-            found = segment_cells(self.scan, None, outside, settings=settings, progress=self.progress, nuclei=nuclei)
+            options = {"settings": settings, "progress": self.progress, "nuclei": nuclei, **self.appearance}
+            found = segment_cells(self.scan, None, outside, **options)
         return self._commit(state.with_object(state.current.with_cells(found)))
 
     def extend(self, labels: Any) -> Segmentation:
@@ -160,6 +204,13 @@ class Session:
         given = extending(labels, None, self.scan.shape)
         state = self.state.with_strokes(given.strokes)
         return self._commit(state.with_prompts(replace(state.current.prompts, within=given.within)))
+
+    def doubtful_places(self) -> np.ndarray:
+        """Return the (n, ndim) pixels at which a correction would help the current object most, the best first."""
+        current = self.state.solved(self._segmenter, self.progress).current
+        if not isinstance(self._segmenter, ObjectSegmenter):
+            raise InputError("Only an object has doubtful places; sort cells by their confidence.")
+        return self._segmenter.doubt(current.result, current.prompts)
 
     # Hand edits
 
@@ -216,15 +267,20 @@ class Session:
         return self.state.current.name
 
     def new_object(
-        self, name: str, seeds: Any = None, background: Any = None, settings: AnySettings = None
+        self,
+        name: str,
+        seeds: Any = None,
+        background: Any = None,
+        settings: AnySettings = None,
+        *,
+        around: Any = None,
+        within: Any = None,
     ) -> Segmentation:
         """Start another object, with the current settings, and edit it from now on. Taken ids are replaced."""
         if self.cells:
             raise InputError("Each cell is an object of its own; use `add` for another.")
-        objects = self.state.objects
-        each = self._blank(next(self._keys), self._free(name), self.settings.replace(parts={}))
-        state = replace(self.state, objects=(*objects, each), index=len(objects)).coloured()
-        return self._commit(self._updated(state, seeds, background, settings))
+        state = self._another(self.state, self._free(name))
+        return self._commit(self._updated(state, seeds, background, settings, around, within))
 
     def open_object(self, name: str) -> None:
         """Edit an earlier object again."""
@@ -244,6 +300,11 @@ class Session:
             raise InputError(f"'{name}' is '{self.object}' or lies in it; choose another parent.")
         key = None if parent is None else parent.key
         return self._commit(state.with_object(replace(state.current, parent=key, parent_chosen=True)))
+
+    def lock_object(self, name: str, locked: bool = True) -> Segmentation:
+        """Lock or unlock all the parts of an object."""
+        ids = frozenset(self.state.named(name).result.ids)
+        return self._commit(replace(self.state, locked=self.locked | ids if locked else self.locked - ids))
 
     def rename_object(self, name: str) -> Segmentation:
         name = name if name == self.object else self._free(name)
@@ -309,6 +370,16 @@ class Session:
             twin._history = History((self.state.on(twin.scan, solved=False),))
         return twin
 
+    def emptied(self, scan: Scan) -> "Session":
+        """Return a session on another image, with the names, colours and settings of these objects and no prompts."""
+        twin = Session(scan, cells=self.cells, live=False)
+        objects = (
+            replace(twin._blank(key, each.name, each.settings.replace(parts={})), colour=each.colour)
+            for key, each in enumerate(self.state.objects)
+        )
+        twin.restore(State(tuple(objects)))
+        return twin
+
     def restore(self, state: State) -> Segmentation:
         """Go on from a state of another session on this image. It is one step to undo."""
         self._keys = count(max(next(self._keys), 1 + max(each.key for each in state.objects)))
@@ -359,14 +430,31 @@ class Session:
 
     def _use(self, scan: Scan) -> None:
         self.scan = scan
-        self._segmenter: Segmenter = CellSegmenter(scan) if self.cells else ObjectSegmenter(scan)
+        given = {name: value for name, value in self.appearance.items() if value is not None}
+        self._segmenter: Segmenter = (CellSegmenter if self.cells else ObjectSegmenter)(scan, **given)
 
     def _blank(self, key: int, name: str, settings: Settings) -> ObjectState:
         scan, prompts = self.scan, Prompts.none(len(self.scan.shape))
         empty = Segmentation((), scan.shape, scan.geometry, "cells" if self.cells else "object", settings, scan=scan)
         return ObjectState(key, name, prompts, settings, empty, prompts)
 
-    def _updated(self, state: State, seeds: Any, background: Any, settings: AnySettings) -> State:
+    def _another(self, state: State, name: str) -> State:
+        """Return the state with one more object, which is empty and current."""
+        new = self._blank(next(self._keys), name, state.current.settings.replace(parts={}))
+        return replace(state, objects=(*state.objects, new), index=len(state.objects)).coloured()
+
+    def _updated(
+        self, state: State, seeds: Any, background: Any, settings: AnySettings, around: Any, within: Any
+    ) -> State:
+        if around is not None:
+            if self.cells:
+                raise InputError("A box or loop is for one object; click each cell, or draw it with `paint`.")
+            state = state.with_prompts(
+                replace(state.current.prompts, around=as_pixels(around, self.scan.shape, "A loop"))
+            )
+        if within is not None:
+            region = as_patch(within, self.scan.shape, "`within`") if np.size(within) else None
+            state = state.with_prompts(replace(state.current.prompts, within=region))
         if seeds is not None:
             given = seeds if isinstance(seeds, Prompts) else as_seeds(seeds, None, self.scan.shape, cells=self.cells)
             state = state.with_strokes(given.strokes)
@@ -386,6 +474,10 @@ class Session:
         state = self.state
         owner = state.current if part is None else state.owner(self._unlocked(part := as_id(part)))
         correction = Correction(pixels, include, part if part and (include or self.cells) else ANY_PART)
+        for other in nesting.neighbours(owner, state.objects) if include and owner.result.parts else ():
+            if not other.ids & self.locked and (taken := under(other.result.parts, pixels)).any():
+                released = other.prompts.with_correction(Correction(pixels[taken], False))
+                state = state.with_object(replace(other, prompts=released))
         return self._commit(state.with_object(replace(owner, prompts=owner.prompts.with_correction(correction))))
 
     def _commit(self, state: State) -> Segmentation:

@@ -59,6 +59,16 @@ class State:
         """An id that no part has, and no stroke of the current object as its label."""
         return max(self.ids | self.current.drawn.keys(), default=0) + 1
 
+    def same_work(self, other: "State") -> bool:
+        """Return whether the two differ at most in what has been solved and in which object is current."""
+
+        def work(state: State) -> object:
+            own = ("name", "prompts", "colour", "parent_chosen")
+            objects = [(id(each.settings), *(getattr(each, name) for name in own)) for each in state.objects]
+            return objects, [each.parent for each in state.objects if each.parent_chosen], state.names, state.locked
+
+        return work(self) == work(other)
+
     def named(self, name: str) -> ObjectState:
         for each in self.objects:
             if each.name == name:
@@ -113,12 +123,13 @@ class State:
     def solved(self, segmenter: Segmenter, progress: Progress) -> "State":
         """Return the state with every result up to date."""
         state = self
-        for each in self.objects:
+        for each in sorted(self.objects, key=lambda each: each is self.current):  # others may make way for it
             if not each.is_stale(self.locked):
                 continue
             if not each.parent_chosen and not each.result.parts:
                 each = replace(each, parent=nesting.surrounding(each, state.objects))
-            others = nesting.obstacles(each, state.with_object(each).objects)
+            beside = nesting.neighbours(each, state.with_object(each).objects)
+            others = tuple(part.pixels for other in beside for part in other.result.parts)
             taken = each.prompts.ids.union(each.drawn, *(other.ids for other in state.objects if other.key != each.key))
             state = state.with_object(updated(each, segmenter, others, self.locked, max({0, *taken}) + 1, progress))
         return state if state is self else state.tidied()
