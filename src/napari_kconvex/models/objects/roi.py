@@ -11,7 +11,7 @@ from napari_kconvex.imageops.boxes import Box
 from napari_kconvex.imageops.grids import Grid
 from napari_kconvex.imageops.points import ball_radius
 from napari_kconvex.imageops.sampler import Sampler
-from napari_kconvex.models.appearance.mixture_odds import MixtureOdds
+from napari_kconvex.models.appearance.mixture_odds import MixtureOdds as DefaultAppearance
 from napari_kconvex.models.appearance.protocol import FitAppearance
 from napari_kconvex.models.objects.energy import ObjectModel, model_on_grid
 from napari_kconvex.models.objects.weights import PRESETS
@@ -30,7 +30,7 @@ def fit_object_model(
     models: Sequence[int],
     background: np.ndarray,
     check_cancelled: Callable[[], None],
-    fit_appearance: FitAppearance = MixtureOdds,
+    fit_appearance: FitAppearance = DefaultAppearance,
 ) -> ObjectModel:
     """Return the model over a window that holds the object, scaled to the object's radius.
 
