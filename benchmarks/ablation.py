@@ -1,11 +1,13 @@
 """Drop one term of an energy at a time, and print by how much each score changes.
 
-    python benchmarks/ablation.py --data FOLDER [--only objects corrections rays outlines detection]
+    [EVERY=1] python benchmarks/ablation.py --data FOLDER [--only objects corrections rays outlines detection]
 
-FOLDER is that of liver.py and cells.py. Every third case of each set is used; all sections take about six minutes.
+FOLDER is that of liver.py and cells.py. By default every third case of each set is used, which is too few to
+judge small changes of F1.
 A term earns its place if some column falls by more than 0.002 without it.
 """
 
+import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
@@ -23,7 +25,7 @@ from napari_kconvex.models.cells import weights as cell_weights
 from napari_kconvex.models.cells.detection import detect
 from napari_kconvex.models.objects import weights as object_weights
 
-EVERY = 3
+EVERY = int(os.environ.get("EVERY", 3))
 Scores = dict[str, Callable[[], float]]
 
 
@@ -67,6 +69,13 @@ def object_scores(data: Path) -> Scores:
         masks = (np.asarray(kc.read(data / "liver" / f"{name}_organs.nii.gz").data) == value for name in names)
         scans = [liver._replace(truth=mask, background=None) for liver, mask in zip(ct, masks, strict=True)]
         sets[organ] = [scan._replace(seeds=livers.other_strokes(scan, 2, rng)) for scan in scans]
+    y, x = np.indices((200, 200)) - 100
+    disc, tube = np.hypot(y, x) < 60, (np.abs(y) < 4) & (np.abs(x) < 95)
+    for name, mask, noise in (("noisy disc", disc, 0.7), ("tube", tube, 0.05)):
+        images = mask + rng.normal(0, noise, (4, *mask.shape))
+        sets[name] = [
+            livers.Liver(image, {1: [[100, x] for x in range(60, 75)]}, None, mask, (1, 1)) for image in images
+        ]
 
     def mean_dice(scans: list[livers.Liver]) -> float:
         return np.mean([dice(scan.segment().union, scan.truth) for scan in scans])
@@ -81,7 +90,7 @@ def objects(data: Path) -> None:
 
 def corrections(data: Path) -> None:
     scans = [livers.load(data, name) for name in livers.names(data) if name.startswith("btcv")][::EVERY]
-    scores = {"four dabs": lambda: np.mean([our_curve(scan, 4)[-1] for scan in scans])}
+    scores = {"ten dabs": lambda: np.mean([our_curve(scan)[-1] for scan in scans])}
     terms = "core_bonus object_unary euclidean geodesic correct_path unlike off_outline"
     table("Corrections, Dice", scores, terms.split(), partial(zeroed, object_weights.CORRECTIONS, keys=(True, False)))
 

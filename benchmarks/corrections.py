@@ -28,21 +28,19 @@ Method = Callable[[np.ndarray, np.ndarray], np.ndarray]
 """Returns each voxel's share of object, given the flat masks of object and background seeds."""
 
 
-def curve(
-    liver: Liver, mask: np.ndarray, corrected: Callable[[np.ndarray, bool], np.ndarray], dabs: int = DABS
-) -> list[float]:
+def curve(liver: Liver, mask: np.ndarray, corrected: Callable[[np.ndarray, bool], np.ndarray]) -> list[float]:
     scores = [dice(mask, liver.truth)]
-    for _ in range(dabs):
+    for _ in range(DABS):
         dab = next_dab(mask, liver.truth, liver.spacing)
         mask = corrected(dab, liver.truth[*dab[0]])
         scores.append(dice(mask, liver.truth))
     return scores
 
 
-def our_curve(liver: Liver, dabs: int = DABS) -> list[float]:
+def our_curve(liver: Liver) -> list[float]:
     session = kc.Session(liver.image, liver.seeds, liver.background, liver.spacing)
     return curve(
-        liver, session.result.union, lambda dab, inside: (session.add if inside else session.exclude)(dab).union, dabs
+        liver, session.result.union, lambda dab, inside: (session.add if inside else session.exclude)(dab).union
     )
 
 

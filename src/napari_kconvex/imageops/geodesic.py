@@ -24,10 +24,8 @@ def geodesic_distance(
     distance = np.array(start, np.float32, order="C")
     steps = neighbour_steps(distance.shape)[1::2]
     lengths = np.linalg.norm(steps * spacing, axis=1).astype(np.float32)
-    values, path_cost = (
-        np.ascontiguousarray(values),
-        np.zeros_like(distance) if path_cost is None else np.ascontiguousarray(path_cost),
-    )
+    values = np.ascontiguousarray(values)
+    path_cost = np.zeros_like(distance) if path_cost is None else np.ascontiguousarray(path_cost)
     for _ in range(rounds):
         before = distance.copy()
         for way in (1, -1):

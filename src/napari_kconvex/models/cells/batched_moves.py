@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from napari_kconvex.errors import require_memory
 from napari_kconvex.imageops import boxes
 from napari_kconvex.imageops.boxes import Box
 from napari_kconvex.imageops.grids import Grid
@@ -133,8 +132,6 @@ class Batch:
                 return False
             free = (movable & changed).reshape(free.shape)
         pixels = state.open_pixels(free)
-        size = len(pixels) * (14 * len(self.context.steps) + 100)
-        require_memory(size, f"A cut over {len(pixels):,} pixels", "turn `exact` off, or downsample the image")
         mask = best_mask(state, pixels, self.terms(pixels), self.context.cut)
         if mask is state.mask:
             return False

@@ -144,6 +144,7 @@ def aligned(box: Box, steps: np.ndarray, shape: tuple[int, ...]) -> Box:
 
 
 def working_grid(shape: tuple[int, ...], spacing: tuple[float, ...], radius: float) -> Grid:
+    """Return the grid on which cells of this `radius` are read."""
     native = Grid.native(boxes.whole(shape), spacing)
     return in_blocks(native, radius / STEPS_PER_RADIUS[native.ndim])
 
@@ -157,7 +158,7 @@ def period(calibration: Calibration, shape: tuple[int, ...], spacing: tuple[floa
 
 
 def top_hat(grey: np.ndarray, grid: Grid, blur: float, window: float, *, corners: bool = True) -> np.ndarray:
-    """Return the blurred image on `grid`, less its background: a grey opening by a box of side `window`.
+    """Return the white top-hat of the blurred image on `grid`: the image less its opening by a box of side `window`.
 
     Without `corners`, the box may lie mostly off a flat image. The shade of a vignette, which rises toward the corners,
     then belongs to the envelope and cannot pass for huge cells; but a cell that covers a corner is lost with it.
@@ -204,6 +205,7 @@ def _part(grid: Grid, rows: slice) -> Grid:
 
 
 def normalise(grey: np.ndarray, spacing: tuple[float, ...], calibration: Calibration) -> NormalisedImage:
+    """Return the normalised image of a grey one, shape (z, y, x), in which cells are bright."""
     radius = calibration.diameter / 2
     grid = working_grid(grey.shape, spacing, radius)
     heights = top_hat(grey, grid, calibration.blur, BACKGROUND_WINDOW * radius)

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from napari_kconvex.errors import require_memory
 from napari_kconvex.imageops.boxes import Box
 from napari_kconvex.imageops.threads import in_parallel
 from napari_kconvex.solver.cut.engines import Cutter
@@ -86,8 +85,6 @@ class Overlapping:
     ) -> tuple[np.ndarray, Terms]:
         """Return the pixels of `free` that `state`, standing for `part`, can change, and the energy there."""
         pixels = state.open_pixels(free)
-        size = len(pixels) * (14 * len(state.constraints.steps) + 100)
-        require_memory(size, f"A cut over {len(pixels):,} pixels", "turn `exact` off, or crop the image")
         cover, model = self.cover[:, *state.box], self.models[part]
         others = np.stack([counts > (state.mask if m == model else 0) for m, counts in enumerate(cover)])
         if expected is not None:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from napari_kconvex.errors import require_memory
 from napari_kconvex.imageops import boxes
 from napari_kconvex.imageops.boxes import Box
 from napari_kconvex.imageops.kernels import kernel
@@ -58,7 +59,10 @@ class PartState:
         blocked = edges.violations(shut)
         free &= ~blocked
         clear_implying(free.ravel(), np.flatnonzero(blocked), edges.edge_bits.ravel(), edges.offsets)
-        return np.flatnonzero(free)
+        pixels = np.flatnonzero(free)
+        job, cure = f"A cut over {len(pixels):,} pixels", "turn `exact` off, or crop or downsample the image"
+        require_memory(len(pixels) * (14 * len(edges.steps) + 100), job, cure)
+        return pixels
 
     def coordinates(self, pixels: np.ndarray) -> np.ndarray:
         """Return the grid coordinates, shape (n, 3), of flat pixels of the box."""

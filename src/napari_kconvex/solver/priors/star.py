@@ -1,4 +1,4 @@
-"""The star prior: with a pixel, a part holds the digital line from it to the nearest seed pixel."""
+"""The star prior."""
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from napari_kconvex.solver.priors.prior import ShapePrior
 
 
 class Star(ShapePrior):
+    """With a pixel, a part holds the digital line from it to the nearest seed pixel."""
+
     name, title = "star", "a star"
 
     def edges(self, grid: Grid, box: Box, steps: np.ndarray) -> tuple[Constraints, np.ndarray]:
