@@ -70,12 +70,11 @@ def object_scores(data: Path) -> Scores:
         scans = [liver._replace(truth=mask, background=None) for liver, mask in zip(ct, masks, strict=True)]
         sets[organ] = [scan._replace(seeds=livers.other_strokes(scan, 2, rng)) for scan in scans]
     y, x = np.indices((200, 200)) - 100
+    stroke = {1: [[100, column] for column in range(60, 75)]}
     disc, tube = np.hypot(y, x) < 60, (np.abs(y) < 4) & (np.abs(x) < 95)
     for name, mask, noise in (("noisy disc", disc, 0.7), ("tube", tube, 0.05)):
         images = mask + rng.normal(0, noise, (4, *mask.shape))
-        sets[name] = [
-            livers.Liver(image, {1: [[100, x] for x in range(60, 75)]}, None, mask, (1, 1)) for image in images
-        ]
+        sets[name] = [livers.Liver(image, stroke, None, mask, (1, 1)) for image in images]
 
     def mean_dice(scans: list[livers.Liver]) -> float:
         return np.mean([dice(scan.segment().union, scan.truth) for scan in scans])
@@ -126,7 +125,7 @@ def rays(data: Path) -> None:
 
 
 def outlines(data: Path) -> None:
-    terms = "union polygon background outline outline_per_pixel edge elliptical"
+    terms = "union polygon outline outline_per_pixel edge elliptical"
     table("Outlines, Dice", clicked_scores(data), terms.split(), partial(zeroed, cell_weights.PRESETS))
 
 

@@ -76,7 +76,7 @@ class Batch:
         pixel = context.image.pixel[rays.directions.any(axis=0)].min()
         widths = np.maximum(context.band, 1.2 * pixel / polygons.radii(rays))
         outputs = self.values, self.own, initial, band, allowed
-        _rasterise(context.image, polygons, rays.table, context.energy.guidance, widths, bounds, *outputs)
+        _rasterise(context.image, polygons, rays.table, context.energy.polygon, widths, bounds, *outputs)
         edges = self._edges(priors, seeds)
         if context.forbidden is not None:
             for slot, (start, stop) in zip(allowed, frames.tolist(), strict=True):
@@ -175,7 +175,7 @@ def _rasterise(
     image: NormalisedImage,
     polygons: Polygons,
     table: np.ndarray,
-    guidance: tuple[float, float],
+    polygon_weight: float,
     widths: np.ndarray,
     bounds: np.ndarray,
     values: np.ndarray,
@@ -189,12 +189,10 @@ def _rasterise(
     `bounds[i]` is the corner and the extent of the cell's box, then the start and the stop of what is not rim.
     """
     pixel, scale, shift, samples = image.pixel, image.scale, image.shift, image.values
-    pull, matter = guidance
     for i in range(len(bounds)):
         corner, extent, low, high = bounds[i, 0], bounds[i, 1], bounds[i, 2], bounds[i, 3]
         centre, inverse, lengths, iqr = polygons.centre[i], polygons.inverse[i], polygons.lengths[i], polygons.iqr[i]
-        cutoff, width = 0.25 * polygons.level[i], widths[i]
-        sharp = 1 / (0.3 * cutoff + image.noise)
+        width = widths[i]
         for a in range(extent[0]):
             for b in range(extent[1]):
                 for c in range(extent[2]):
@@ -204,8 +202,7 @@ def _rasterise(
                     ray = nearest_ray(table, z, y, x)
                     depth = lengths[ray] - np.sqrt(z * z + y * y + x * x)
                     within = low[0] <= a < high[0] and low[1] <= b < high[1] and low[2] <= c < high[2]
-                    unary = pull * min(max(depth / (iqr[ray] + 0.05), -3.0), 3.0)
-                    unary += matter * min(max((f - cutoff) * sharp, -1.0), 0.0)
+                    unary = polygon_weight * min(max(depth / (iqr[ray] + 0.05), -3.0), 3.0)
                     values[i, a, b, c], own[i, a, b, c] = f, unary
                     mask[i, a, b, c], movable[i, a, b, c], allowed[i, a, b, c] = depth > 0, abs(depth) < width, within
 

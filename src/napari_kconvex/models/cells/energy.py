@@ -32,8 +32,8 @@ class CellEnergy(NamedTuple):
         The touching neighbours, and the full cost of an outline between a pixel and each.
     rates, discount
         Such an outline costs `weights[k]` times the `discount` at `rates[k] * fall of intensity / the cell's level`.
-    guidance
-        The weights of a cell's own unary terms: for lying inside its polygon, and against taking background.
+    polygon
+        The weight of a cell's own unary term, for lying inside its polygon.
     """
 
     shared: np.ndarray
@@ -41,7 +41,7 @@ class CellEnergy(NamedTuple):
     weights: np.ndarray
     rates: np.ndarray
     discount: np.ndarray
-    guidance: tuple[float, float]
+    polygon: float
 
 
 def cell_energy(image: NormalisedImage, shape: tuple[int, ...], smoothness: float, w: OutlineWeights) -> CellEnergy:
@@ -55,8 +55,7 @@ def cell_energy(image: NormalisedImage, shape: tuple[int, ...], smoothness: floa
     weights, rates, discount = CONTRASTS[w.contrast](image, shape, np.linalg.norm(steps * image.pixel, axis=1), w)
     # The cap keeps the sum of an edge's two capacities below that of a hard one.
     weights = np.minimum(UNIT * smoothness * weights, 1e8)
-    guidance = float(w.polygon * UNIT), float(w.background * UNIT)
-    return CellEnergy(np.rint(UNIT * shared).astype(np.int64), steps, weights, rates, discount, guidance)
+    return CellEnergy(np.rint(UNIT * shared).astype(np.int64), steps, weights, rates, discount, float(w.polygon * UNIT))
 
 
 def _sigma(image: NormalisedImage) -> float:

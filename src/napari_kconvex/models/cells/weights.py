@@ -158,12 +158,8 @@ class DetectionWeights(NamedTuple):
 
     gaps: float = 1.7
     """Flaws: the weight of the share of the outline with no edge."""
-    roughness: float = 0.55
-    """The weight of the outline's mean departure from its ellipse."""
     notch: float = 3.1
-    """The weight of its worst inward departure."""
-    elongation: float = 0.3
-    """What is forgiven for elongation, squared. Fitting leaves a long cell rougher than it is."""
+    """The weight of the outline's worst inward departure from its ellipse."""
     lobes: float = 1.1
     """The weight of intensity that forms two lobes."""
     uneven: float = 0.8
@@ -204,8 +200,6 @@ class OutlineWeights(NamedTuple):
     """The weight, for such a pixel, of the log-likelihood ratio of Gaussian models of cells and background."""
     polygon: float = 0.7
     """The reward for each interquartile range, up to 3, by which a pixel lies inside the cell's polygon."""
-    background: float = 0.3
-    """The cost of a pixel that is far dimmer than the cell."""
     outline: float = 0.035
     """The cost of a unit of outline, at a smoothness of 1."""
     outline_per_pixel: float = 0.2
@@ -225,7 +219,7 @@ class OutlineWeights(NamedTuple):
 PRESETS = {
     "tuned": OutlineWeights(),
     "paper": OutlineWeights(
-        union=0, log_odds=1, polygon=0, background=0, contrast="gaussian", band=math.inf, elliptical=False, theta=5.0
+        union=0, log_odds=1, polygon=0, contrast="gaussian", band=math.inf, elliptical=False, theta=5.0
     ),
 }
 """By the `energy` setting."""

@@ -28,10 +28,8 @@ class Features(NamedTuple):
         The share of it that is in the image.
     edge_support, gaps
         The mean strength of the edge under its outline, and the share of the outline that has none.
-    roughness, notch
-        How far the outline departs from an ellipse: on average, and inward at its worst.
-    elongation
-        The logarithm of the ratio of its axes.
+    notch
+        How far the outline lies inside its ellipse, at its worst.
     uneven, lobes, hollow
         How much its intensity varies round each shell, how much of that is two lobes, and how much is far below level.
     significance
@@ -46,9 +44,7 @@ class Features(NamedTuple):
     level: np.ndarray
     edge_support: np.ndarray
     gaps: np.ndarray
-    roughness: np.ndarray
     notch: np.ndarray
-    elongation: np.ndarray
     uneven: np.ndarray
     lobes: np.ndarray
     hollow: np.ndarray
@@ -60,51 +56,48 @@ def score(features: Features, w: DetectionWeights) -> np.ndarray:
     f, size = features, np.log(features.radius)
     evidence = (f.edge_support - w.edge_floor) * f.surface * f.radius**w.radius_power
     evidence += w.volume * f.volume * np.minimum(f.level, 1)
-    shape = w.roughness * f.roughness + w.notch * f.notch - w.elongation * np.minimum(f.elongation, 1) ** 2
     body = w.lobes * f.lobes + w.uneven * f.uneven + w.hollow * f.hollow - w.dim * np.minimum(np.log(f.level), 0)
-    flaws = w.gaps * f.gaps + shape + body + np.minimum(w.large * np.maximum(size, 0) ** 2, 4)
+    flaws = w.gaps * f.gaps + w.notch * f.notch + body + np.minimum(w.large * np.maximum(size, 0) ** 2, 4)
     cost = (w.cost + w.small * np.minimum(size, 0) ** 2) * (1 - w.off_image + w.off_image * f.visible)
     return np.where(f.significance > w.significance, evidence * np.exp(-flaws) - cost, -1)
 
 
 def overlap_penalties(
-    features: Features, candidates: Polygons, rays: Rays, w: DetectionWeights
+    features: Features, polygons: Polygons, rays: Rays, w: DetectionWeights
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the pairs of candidates that overlap, (n, 2), and the penalty for keeping both of each."""
     radius = features.radius
-    found = KDTree(candidates.centre).query_ball_point(candidates.centre, 2.4 * radius)
+    found = KDTree(polygons.centre).query_ball_point(polygons.centre, 2.4 * radius)
     large, small = np.repeat(np.arange(len(found)), [len(near) for near in found]), np.concatenate(list(found))
     pairs = np.c_[small, large][(radius[small] < radius[large]) | ((radius[small] == radius[large]) & (small < large))]
     fractions = _SHELLS ** (1 / rays.ndim)
     batches = np.array_split(pairs, len(pairs) // 4096 + 1)
-    covered = np.concatenate(in_parallel(lambda batch: _covered(candidates, rays, fractions, batch), batches))
+    covered = np.concatenate(in_parallel(lambda batch: _covered(polygons, rays, fractions, batch), batches))
     pairs, covered = pairs[covered > 0], covered[covered > 0]
     small = pairs[:, 0]
-    return pairs, covered * (
-        w.overlap * features.volume[small] + w.engulfed * covered * radius[small] ** (rays.ndim - 1)
-    )
+    surface = radius[small] ** (rays.ndim - 1)
+    return pairs, covered * (w.overlap * features.volume[small] + w.engulfed * covered * surface)
 
 
-def measure_features(image: NormalisedImage, candidates: Polygons) -> Features:
+def measure_features(image: NormalisedImage, polygons: Polygons) -> Features:
     """Return the features of the candidates."""
-    batches = np.array_split(np.arange(len(candidates.centre)), len(candidates.centre) // 256 + 1)
-    features = in_parallel(lambda rows: _measure_features(image, candidates.take(rows)), batches)
+    batches = np.array_split(np.arange(len(polygons.centre)), len(polygons.centre) // 256 + 1)
+    features = in_parallel(lambda rows: _measure_features(image, polygons.take(rows)), batches)
     return Features(*map(np.concatenate, zip(*features, strict=True)))
 
 
-def _measure_features(image: NormalisedImage, candidates: Polygons) -> Features:
+def _measure_features(image: NormalisedImage, polygons: Polygons) -> Features:
     rays = rays_of(image)
-    d, (_, covariance, radius) = rays.ndim, candidates.moments(rays)
-    points = candidates.centre[:, None, None] + candidates.vertices(rays)[:, :, None] * _SHELLS[:, None] ** (1 / d)
-    seen, values = image.holds(points), image.at(points) / candidates.level[:, None, None]
-    cones = candidates.lengths**d * rays.shares
+    d, radius = rays.ndim, polygons.moments(rays)[2]
+    points = polygons.centre[:, None, None] + polygons.vertices(rays)[:, :, None] * _SHELLS[:, None] ** (1 / d)
+    seen, values = image.holds(points), image.at(points) / polygons.level[:, None, None]
+    cones = polygons.lengths**d * rays.shares
     body = (cones / cones.sum(axis=1, keepdims=True))[..., None] * (seen + 1e-9) / len(_SHELLS)
     rim = (seen[..., -1] + 1e-9) * rays.shares
     visible = body.sum(axis=(1, 2))
-    departure = np.log(candidates.lengths)
+    departure = np.log(polygons.lengths)
     departure -= (departure @ rays.shares)[:, None]
     shells = np.average(values, axis=1, weights=body, keepdims=True)
-    axes = np.linalg.eigvalsh(covariance)[:, -d:]
     samples = np.maximum(radius / (2 * image.blur), 1) ** d * visible
     return Features(
         centre=(points * body[..., None]).sum(axis=(1, 2)) / visible[:, None],
@@ -112,43 +105,34 @@ def _measure_features(image: NormalisedImage, candidates: Polygons) -> Features:
         volume=radius**d * visible,
         surface=radius ** (d - 1) * rim.sum(axis=1),
         visible=visible,
-        level=candidates.level,
-        edge_support=np.average(candidates.edge_support, 1, rim),
-        gaps=np.average(np.clip(1 - candidates.edge_support / 0.25, 0, 1), 1, rim),
-        roughness=np.average(departure**2, 1, rim) ** 0.5,
+        level=polygons.level,
+        edge_support=np.average(polygons.edge_support, 1, rim),
+        gaps=np.average(np.clip(1 - polygons.edge_support / 0.25, 0, 1), 1, rim),
         notch=np.average(np.minimum(departure, 0) ** 4, 1, rim) ** 0.25,
-        elongation=np.log(axes[:, -1] / axes[:, 0]) / 2,
         uneven=np.average(np.abs(values - shells), (1, 2), body),
         lobes=4 * np.linalg.norm(((values - shells) * body)[..., :2].sum(axis=2) @ rays.squares(), axis=1) / visible,
         hollow=np.average(np.clip(1 - values / 0.6, 0, 1), (1, 2), body),
-        significance=candidates.level * np.sqrt(samples) / max(image.noise, 0.002),
+        significance=polygons.level * np.sqrt(samples) / max(image.noise, 0.002),
     )
 
 
 @kernel
-def _covered(candidates: Polygons, rays: Rays, fractions: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+def _covered(polygons: Polygons, rays: Rays, fractions: np.ndarray, pairs: np.ndarray) -> np.ndarray:
     """Return, for each pair, the share of the first that lies inside the second."""
     covered, directions = np.empty(len(pairs)), rays.directions
     for n in range(len(pairs)):
         a, b = pairs[n, 0], pairs[n, 1]
-        axes, inverse, here, there = (
-            candidates.axes[a],
-            candidates.inverse[b],
-            candidates.centre[a],
-            candidates.centre[b],
-        )
+        axes, inverse, here, there = (polygons.axes[a], polygons.inverse[b], polygons.centre[a], polygons.centre[b])
         oz, oy, ox = matvec(inverse, here[0] - there[0], here[1] - there[1], here[2] - there[2])
         inside = total = 0.0
         for k in range(len(directions)):
-            lengths = candidates.lengths[a, k]
-            dz, dy, dx = matvec(
-                axes, lengths * directions[k, 0], lengths * directions[k, 1], lengths * directions[k, 2]
-            )
+            r = polygons.lengths[a, k]
+            dz, dy, dx = matvec(axes, r * directions[k, 0], r * directions[k, 1], r * directions[k, 2])
             dz, dy, dx = matvec(inverse, dz, dy, dx)
-            cone = rays.shares[k] * lengths * lengths * (lengths if rays.ndim == 3 else 1.0)
+            cone = rays.shares[k] * r * r * (r if rays.ndim == 3 else 1.0)
             for t in fractions:
                 z, y, x = oz + t * dz, oy + t * dy, ox + t * dx
-                inside += cone * (z * z + y * y + x * x < candidates.lengths[b, nearest_ray(rays.table, z, y, x)] ** 2)
+                inside += cone * (z * z + y * y + x * x < polygons.lengths[b, nearest_ray(rays.table, z, y, x)] ** 2)
                 total += cone
         covered[n] = inside / total
     return covered
