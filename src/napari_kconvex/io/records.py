@@ -13,6 +13,7 @@ from napari_kconvex.io.geometry import affine_of, corrected, factor
 from napari_kconvex.scan import Geometry
 
 if TYPE_CHECKING:
+    from napari_kconvex.results.cut import Cut
     from napari_kconvex.results.layers import Masks
     from napari_kconvex.results.segmentation import Segmentation
 
@@ -66,6 +67,7 @@ def describe(result: "Segmentation") -> Record:
                 "name": each.name,
                 "parent": each.parent,
                 "colour": each.colour,
+                "cut": describe_cut(each.cut),
                 "settings": each.settings.model_dump(mode="json"),
                 "prompts": each.prompts and describe_prompts(each.prompts, result.shape),
             }
@@ -109,10 +111,21 @@ def restore(record: Record, masks: "Masks") -> "Segmentation":
                 each["prompts"] and restore_prompts(each["prompts"], shape),
                 each["parent"],
                 each.get("colour") and tuple(each["colour"]),
+                restore_cut(each.get("cut")),
             )
             for each in record.get("objects") or _objects_of_format_1(record)
         ),
     )
+
+
+def describe_cut(cut: "Cut | None") -> Record | None:
+    return cut and {"lines": [line.tolist() for line in cut.lines], "axis": cut.axis, "keep": cut.keep}
+
+
+def restore_cut(saved: Record | None) -> "Cut | None":
+    from napari_kconvex.results.cut import Cut
+
+    return Cut.through(saved["lines"], saved["keep"], saved["axis"]) if saved else None
 
 
 def _objects_of_format_1(record: Record) -> list[Record]:

@@ -25,6 +25,13 @@ def with_children(result: Segmentation) -> Segmentation:
     return replace(result, parts=tuple(parts.values()), background=background)
 
 
+def object_ids(result: Segmentation) -> dict[str, int]:
+    """Return the label of each object in an export: from 1, in their order. Objects of one part each keep its id."""
+    if len(result.objects) == len(result.parts):
+        return {part.object: part.id for part in result.parts}
+    return {each.name: number for number, each in enumerate(result.objects, 1)}
+
+
 def merged_objects(result: Segmentation) -> Segmentation:
     """Return the result with the parts of each object merged into one."""
     if result.kind == "cells":

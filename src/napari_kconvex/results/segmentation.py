@@ -1,7 +1,7 @@
 """The result of a segmentation: parts that may overlap, each stored as a box and a mask."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Literal
@@ -20,6 +20,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from napari_kconvex.results.check import Check
+    from napari_kconvex.results.cut import Cut
+    from napari_kconvex.results.diameters import Diameters
+    from napari_kconvex.results.resection import Resection
     from napari_kconvex.solver.priors.relaxed import PartPrior
 
 Colour = tuple[float, float, float]
@@ -82,6 +85,8 @@ class Object:
         The name of the object that includes it, as a liver does its lesions.
     colour
         Red, green and blue from 0 to 1. `results.colours.object_colours` gives one to those that have none.
+    cut
+        The surface that splits it in two, if one is planned. The object itself stays whole.
     """
 
     name: str
@@ -89,6 +94,7 @@ class Object:
     prompts: Prompts | None = None
     parent: str | None = None
     colour: Colour | None = None
+    cut: "Cut | None" = None
 
 
 def solid_patch(part: Part, ndim: int = 3) -> Patch:
@@ -270,11 +276,57 @@ class Segmentation:
             shares |= {part.id: mask for part, mask in zip(parts, masks, strict=True)}
         return shares
 
-    def measure(self, image: Scan | np.ndarray | None = None) -> "pd.DataFrame":
-        """Return a table with a row a part, in physical units. Intensities are of `image`, or of the one segmented."""
+    def measure(self, image: Scan | np.ndarray | None = None, by: Literal["part", "object"] = "part") -> "pd.DataFrame":
+        """Return a table in physical units, with a row a part or a row an object. A cell is both.
+
+        Intensities are of `image`, or of the one segmented.
+        """
+        if by not in ("part", "object"):
+            raise InputError(f"by is {by!r}; choose 'part' or 'object'.")
+        if by == "object" and self.kind != "cells":
+            from napari_kconvex.results.object_table import measure_objects
+
+            return measure_objects(self, image)
         from napari_kconvex.results.measurements import measure
 
         return measure(self, image)
+
+    def diameters(self, name: str) -> "Diameters | None":
+        """Return an object's longest axial diameter and its perpendicular, with their ends; None if it is empty."""
+        from napari_kconvex.results.diameters import diameters
+
+        return diameters(self.outline(name), self.geometry)
+
+    def cut(
+        self, name: str, lines: Any = None, *, point: Any = None, normal: Any = None, keep: Any = None
+    ) -> "Segmentation":
+        """Return the result with a cut through an object, which `resection`, `split` and `measure` then describe.
+
+        Parameters
+        ----------
+        lines
+            Lines on parallel slices, each of two or more (z, y, x) pixels. One gives the plane across its slice.
+        point, normal
+            In place of lines: a pixel of a plane, and the direction across it, in physical units along z, y and x.
+        keep
+            A pixel on the side that stays. By default, that is the side with less of the lesions, or else the larger.
+        """
+        from napari_kconvex.results.resection import cut_for
+
+        cut = cut_for(self, name, lines, point, normal, keep)
+        return replace(self, records=tuple(replace(e, cut=cut) if e.name == name else e for e in self.objects))
+
+    def resection(self, name: str) -> "Resection":
+        """Return the two sides of an object's cut, their volumes, and the margin of each lesion."""
+        from napari_kconvex.results.resection import resection
+
+        return resection(self, name)
+
+    def split(self) -> "Segmentation":
+        """Return the result with two objects, such as "liver remnant" and "liver resected", for each that is cut."""
+        from napari_kconvex.results.resection import split
+
+        return split(self)
 
     def check(self) -> "Check":
         """Verify each part against its seeds and its prior. The report is true if all hold, and says where not."""

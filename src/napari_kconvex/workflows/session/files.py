@@ -107,6 +107,7 @@ def _describe_frame(state: State, scan: Scan) -> Record:
                 "parent": keys.index(each.parent) if each.parent in keys else None,
                 "parent_chosen": each.parent_chosen,
                 "colour": each.colour,
+                "cut": records.describe_cut(each.cut),
                 "settings": each.settings.model_dump(mode="json"),
                 "settings_solved": alike(each.settings, each.solved_settings) and each.held <= state.locked,
                 "labels": list(each.labels.items()),
@@ -143,6 +144,7 @@ def _restore_frame(file: Path, frame: Record, shape: tuple[int, ...], geometry: 
                 saved["parent"],
                 saved["parent_chosen"],
                 saved.get("colour") and tuple(saved["colour"]),
+                records.restore_cut(saved.get("cut")),
             )
         )
     names = {int(part_id): str(name) for part_id, name in frame["names"]}

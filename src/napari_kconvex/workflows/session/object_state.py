@@ -6,6 +6,7 @@ import numpy as np
 
 from napari_kconvex.imageops.points import joined
 from napari_kconvex.prompts import Prompts
+from napari_kconvex.results.cut import Cut
 from napari_kconvex.results.segmentation import Colour, Segmentation, covering
 from napari_kconvex.settings import Settings
 from napari_kconvex.workflows.segmenter import Memo
@@ -43,6 +44,7 @@ class ObjectState:
     parent: int | None = None
     parent_chosen: bool = False
     colour: Colour | None = None
+    cut: Cut | None = None
     memo: Memo = field(default_factory=dict)
 
     @property

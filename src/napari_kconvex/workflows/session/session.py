@@ -16,6 +16,7 @@ from napari_kconvex.progress import Progress, silent
 from napari_kconvex.prompts import ANY_PART, Correction, Prompts
 from napari_kconvex.results.colours import as_colour
 from napari_kconvex.results.patching import nearest_part
+from napari_kconvex.results.resection import cut_for
 from napari_kconvex.results.segmentation import Segmentation, under
 from napari_kconvex.scan import Scan
 from napari_kconvex.settings import Settings
@@ -313,6 +314,14 @@ class Session:
     def recolour(self, colour: Any) -> Segmentation:
         """Give the current object a colour: a name, "#rrggbb", or red, green and blue from 0 to 1."""
         return self._commit(self.state.with_object(replace(self.state.current, colour=as_colour(colour))))
+
+    def cut(self, lines: Any = None, *, point: Any = None, normal: Any = None, keep: Any = None) -> Segmentation:
+        """Plan a cut through the current object, in place of any other. See `Segmentation.cut`."""
+        cut = cut_for(self.result, self.object, lines, point, normal, keep)
+        return self._commit(self.state.with_object(replace(self.state.current, cut=cut)))
+
+    def remove_cut(self) -> Segmentation:
+        return self._commit(self.state.with_object(replace(self.state.current, cut=None)))
 
     def remove_object(self, name: str) -> Segmentation:
         """Delete an object. Its children pass to its parent."""

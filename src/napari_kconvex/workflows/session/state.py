@@ -43,7 +43,7 @@ class State:
             parent = keys.get(record.parent or "")
             settings = record.settings
             each = ObjectState(key, record.name, prompts, settings, own, prompts, settings, parent=parent)
-            objects.append(replace(each, colour=colours.get(record.name)))
+            objects.append(replace(each, colour=colours.get(record.name), cut=record.cut))
         return cls(tuple(objects), names={part.id: part.name for part in result.parts if part.name}).coloured()
 
     @property
@@ -159,6 +159,7 @@ class State:
                 each.solved_prompts,
                 next((above.name for above in nesting.ancestors(each, self.objects) if above in shown), None),
                 each.colour,
+                each.cut,
             )
             for each in shown
         )

@@ -1,0 +1,105 @@
+"""The table of a result's objects: a row each, in physical units."""
+
+import math
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from napari_kconvex.imageops import boxes, patches
+from napari_kconvex.imageops.boxes import Patch
+from napari_kconvex.results.anatomy import count_pieces, lesions_of
+from napari_kconvex.results.diameters import diameters
+from napari_kconvex.results.measurements import _as_scan, channel_suffixes
+from napari_kconvex.results.nesting import object_ids
+from napari_kconvex.results.resection import resection
+from napari_kconvex.results.segmentation import Segmentation
+from napari_kconvex.scan import Scan
+
+Row = dict[str, Any]
+
+_STATISTICS: dict[str, Any] = {"mean": np.mean, "std": np.std, "median": np.median, "min": np.min, "max": np.max}
+
+
+def length_unit(result: Segmentation) -> str:
+    return "px" if result.units == "pixel" else result.units
+
+
+def size_unit(result: Segmentation) -> tuple[str, float]:
+    """Return the unit in which areas or volumes are quoted, and the size of one square or cubic length unit in it."""
+    unit = f"{length_unit(result)}{len(result.shape)}"
+    return ("ml", 1e-3) if unit == "mm3" else (unit, 1.0)
+
+
+def measure_objects(result: Segmentation, image: Scan | np.ndarray | None = None) -> pd.DataFrame:
+    """Return a table with a row an object. Each is measured over its whole outline, with all that lies in it."""
+    scan = result.scan if image is None else _as_scan(image, result)
+    outlines = {each.name: result.outline(each.name) for each in result.objects}
+    counts = {name: int(np.count_nonzero(mask)) for name, (_, mask) in outlines.items()}
+    parents, ids = {each.parent for each in result.objects}, object_ids(result)
+    size, length, (unit, scale) = _size_word(result), length_unit(result), size_unit(result)
+    pixel = math.prod(result.spacing)
+    rows: dict[str, Row] = {}
+    for each in result.objects:
+        outline, pixels = outlines[each.name], counts[each.name]
+        known = [part.confidence for part in result.parts_of(each.name) if part.confidence is not None]
+        row = rows[each.name] = {
+            "id": ids[each.name],
+            "object": each.name,
+            "parent": each.parent if each.parent in outlines else "",
+            f"{size}_{length}{len(result.shape)}": pixels * pixel,
+            f"{size}_{unit}": pixels * pixel * scale,
+            "pixels": pixels,
+            "percent_of_parent": _percent(pixels, counts.get(each.parent or "", 0)),
+            "confidence": min(known, default=math.nan),
+            "touches_border": _touches_border(outline, result.shape),
+        }
+        if found := diameters(outline, result.geometry):
+            row[f"longest_diameter_{length}"], row[f"perpendicular_diameter_{length}"] = found[:2]
+            row["diameter_slice"] = found.slice
+        if each.name in parents:
+            lesions = [outlines[name] for name in lesions_of(result, each.name)]
+            diseased = int(np.count_nonzero(patches.union(lesions)[1])) if lesions else 0
+            row["lesions"] = sum(map(count_pieces, lesions))
+            row[f"lesion_{size}_{unit}"] = diseased * pixel * scale
+            row["tumour_burden_percent"] = _percent(diseased, pixels)
+        if scan is not None and pixels:
+            for suffix, channel in zip(channel_suffixes(scan), scan.channels(outline[0]), strict=True):
+                values = channel[outline[1]].astype(float)
+                row |= {f"{name}{suffix}": statistic(values) for name, statistic in _STATISTICS.items()}
+    for name in (each.name for each in result.objects if each.cut):
+        done = resection(result, name)
+        rows[name][f"remnant_{unit}"] = done.remnant_volume * scale
+        rows[name][f"resected_{unit}"] = done.resected_volume * scale
+        rows[name]["remnant_percent"] = done.remnant_percent
+        for lesion, margin in done.margins.items():
+            rows[lesion] |= {"cut_side": margin.side, f"cut_distance_{length}": margin.distance}
+    return pd.DataFrame(list(rows.values()), columns=_columns(result, scan))
+
+
+def _size_word(result: Segmentation) -> str:
+    return "area" if len(result.shape) == 2 else "volume"
+
+
+def _columns(result: Segmentation, scan: Scan | None) -> list[str]:
+    size, length, unit = _size_word(result), length_unit(result), size_unit(result)[0]
+    of_cuts = [f"remnant_{unit}", f"resected_{unit}", "remnant_percent", "cut_side", f"cut_distance_{length}"]
+    return [
+        *("id", "object", "parent"),
+        *dict.fromkeys([f"{size}_{unit}", f"{size}_{length}{len(result.shape)}"]),
+        *("pixels", "percent_of_parent", f"longest_diameter_{length}", f"perpendicular_diameter_{length}"),
+        *["diameter_slice"] * (len(result.shape) == 3),
+        *("lesions", f"lesion_{size}_{unit}", "tumour_burden_percent", "confidence", "touches_border"),
+        *(f"{name}{suffix}" for suffix in channel_suffixes(scan) for name in _STATISTICS),
+        *of_cuts * any(each.cut for each in result.objects),
+    ]
+
+
+def _percent(part: int, whole: int) -> float:
+    return 100 * part / whole if whole else math.nan
+
+
+def _touches_border(outline: Patch, shape: tuple[int, ...]) -> bool:
+    """An axis one pixel long has no border: every object would touch it."""
+    box = boxes.shifted(boxes.around_mask(outline[1]), outline[0])
+    return any(n > 1 and s.stop > s.start and (s.start == 0 or s.stop == n) for s, n in zip(box, shape, strict=True))
