@@ -17,6 +17,9 @@ def shared_viewer(qapp):
 
     viewer = napari.Viewer(show=True)
     viewer.window.resize(1100, 750)
+    canvas = Mouse(viewer).canvas
+    # Mesa can crash once textures have been freed in another context.
+    viewer.layers.events.removing.connect(lambda _: canvas.makeCurrent())
     gc.freeze()  # napari collects garbage whenever a layer is removed, which takes long with all its modules
     yield viewer
     gc.unfreeze()
@@ -28,7 +31,6 @@ def viewer(shared_viewer, qtbot):
     """The viewer, empty. An exception in a Qt slot fails the test."""
     orientation = shared_viewer.scene.camera.orientation
     yield shared_viewer
-    Mouse(shared_viewer).canvas.makeCurrent()  # Mesa can crash once textures have been freed in another context
     shared_viewer.layers.clear()
     shared_viewer.dims.ndisplay = 2
     shared_viewer.dims.reset()

@@ -276,13 +276,14 @@ def test_marks_outlast_their_layer_a_rescaled_image_and_a_closed_widget(viewer, 
     image.scale = (3, 3)
     widget.marks.layer("seeds").paint((40, 100), 4)
     finish(widget)
+    assert widget.session.result.ids == [4], widget.bar.text
     viewer.layers.remove(widget.marks.seeds.value)
     widget.new_button.native.click()
     seeds = viewer.layers.selection.active
     assert (seeds.data[40, 100], seeds.selected_label) == (4, 5)
     image.scale = (2, 2)
     finish(widget)
-    assert widget.session.result.spacing == (2, 2)
+    assert (widget.session.result.spacing, widget.session.result.ids) == ((2, 2), [4]), widget.bar.text
     assert all(tuple(layer.scale) == (2, 2) for layer in viewer.layers)
     viewer.window.remove_dock_widget(widget.native)
     again = dock(ObjectWidget)
