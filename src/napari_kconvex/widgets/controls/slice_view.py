@@ -37,7 +37,7 @@ class SliceView(QWidget):
         self._crosshair, self._zoom, self._wheel = np.zeros(2), 1.0, 0
         self._middle: np.ndarray | None = None
         self._path: list[QPointF] = []
-        self.setMinimumSize(120, 170)
+        self.setMinimumSize(120, 120)
         self.setToolTip(
             "Click to move the crosshair, scroll through the slices, Ctrl+scroll to zoom, or draw with a tool. "
             "A double click shows this plane above."

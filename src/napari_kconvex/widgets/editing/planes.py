@@ -57,7 +57,6 @@ class Planes:
         for event in (viewer.scene.camera.events.zoom, viewer.scene.camera.events.center):
             connections.connect(event, self._place_overlay)
         connections.append(viewer.mouse_drag_callbacks, on_click(self._on_canvas, drawing=True))
-        connections.callback(self._timer.stop)
         live.undocked.connect(lambda: self.show(False))
 
     @property
@@ -70,7 +69,12 @@ class Planes:
         visible = wanted and window is not None and work is not None and len(work.source.scan.shape) == 3
         if visible and self._dock is None and window is not None:
             self._dock = window.add_dock_widget(self.native, name="Other planes", area="bottom")
-            self._overlay = _Overlay(self._dock.window().findChild(QOpenGLWidget))
+            frame = self._dock.window()
+            self._overlay = _Overlay(frame.findChild(QOpenGLWidget))
+            # Beneath the side docks too, it would make the window higher than a laptop's screen.
+            frame.setCorner(Qt.Corner.BottomLeftCorner, Qt.DockWidgetArea.LeftDockWidgetArea)
+            frame.setCorner(Qt.Corner.BottomRightCorner, Qt.DockWidgetArea.RightDockWidgetArea)
+            frame.resizeDocks([self._dock], [frame.height() // 3], Qt.Orientation.Vertical)
         elif not visible and self._dock is not None and window is not None and self._overlay is not None:
             window.remove_dock_widget(self._dock)
             self._overlay.deleteLater()

@@ -65,10 +65,10 @@ class PromptLayers:
             clicks = self._live.cells and role == "seeds" and all(len(pixels) == 1 for pixels in wanted.values())
             layer = add_quietly(self._viewer, mark_layer(work.source, role, points=clicks))
             self._watch(target.key, role, layer)
-            self._colour(layer if role == "seeds" else None, target)
             binding.seen = wanted
             if wanted:
                 binding.write(work.source, wanted)
+            self._colour(target)
             self._show_choices()
         assert binding.layer is not None
         return binding.layer
@@ -223,7 +223,7 @@ class PromptLayers:
                 if target is current or self.binding(role, target.key).layer is not None:
                     self._match(target, role)
             work.restored = False
-            self._colour(self.binding("seeds").layer, current)
+            self._colour(current)
         self._show_choices()
 
     def _pass_on(self, work: Work, current: ObjectState) -> None:
@@ -240,10 +240,13 @@ class PromptLayers:
             if layer is not None:
                 layer.visible = layer is taker.layer
 
-    def _colour(self, strokes: Layer | None, current: ObjectState) -> None:
-        ours = isinstance(strokes, Labels) and about(strokes).get("own") and not self._live.cells
-        if ours and strokes is not None and about(strokes).get("colour") != current.colour:
-            about(strokes)["colour"], strokes.colormap = current.colour, direct_colours({}, current.colour)
+    def _colour(self, target: ObjectState) -> None:
+        """Show an object's strokes in its colour."""
+        binding = self.binding("seeds", target.key)
+        layer = None if self._live.cells else binding.layer
+        if isinstance(layer, Labels) and about(layer).get("own") and about(layer).get("colour") != target.colour:
+            with binding.connections.muted():
+                about(layer)["colour"], layer.colormap = target.colour, direct_colours({}, target.colour)
 
     def _show_choices(self) -> None:
         for box, role in ((self.seeds, "seeds"), (self.background, "background")):
