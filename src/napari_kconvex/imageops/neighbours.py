@@ -42,18 +42,24 @@ def surface_weights(shape: tuple[int, ...], spacing: tuple[float, ...]) -> np.nd
     return _surface_weights(used, tuple(round(step / unit, 6) for step in spacing)) * unit ** (sum(used) - 1)
 
 
+def crossing_rates(edges: np.ndarray) -> np.ndarray:
+    """Return the |cosine| between each of many evenly spread normals and each of the `edges`, for Crofton's formula."""
+    ndim = edges.shape[1]
+    lattice = np.indices((16,) * ndim).reshape(ndim, -1).T - 7.5
+    normals = lattice[np.linalg.norm(lattice, axis=1) <= 8]
+    return np.abs(normals @ edges.T) / np.outer(np.linalg.norm(normals, axis=1), np.linalg.norm(edges, axis=1))
+
+
 @lru_cache(maxsize=64)
 def _surface_weights(used: tuple[bool, ...], spacing: tuple[float, ...]) -> np.ndarray:
     edges = _steps(used, False)[::2] * spacing
     if not len(edges):
         return np.empty(0)
     lengths = np.linalg.norm(edges, axis=1)
-    lattice = np.array(list(itertools.product(*(np.arange(-7.5, 8) if axis else [0] for axis in used))))
-    normals = lattice[np.linalg.norm(lattice, axis=1) <= 8]
-    crossings = np.abs(normals @ edges.T) / np.outer(np.linalg.norm(normals, axis=1), lengths)
+    crossings = crossing_rates(edges[:, used])
     # The ridge shares the weight among nearly parallel edges, where the fit alone has no preference.
-    ridge = 0.1 * np.sqrt(len(normals)) * np.eye(len(edges))
-    system, wanted = np.vstack([crossings, ridge]), np.r_[np.ones(len(normals)), np.zeros(len(edges))]
+    ridge = 0.1 * np.sqrt(len(crossings)) * np.eye(len(edges))
+    system, wanted = np.vstack([crossings, ridge]), np.r_[np.ones(len(crossings)), np.zeros(len(edges))]
     # SciPy's nnls gives the same, but importing it takes as long as solving a liver.
     while (shares := np.linalg.lstsq(system, wanted)[0]).min() < -1e-12:
         system[:, shares.argmin()] = 0

@@ -15,7 +15,7 @@ from napari_kconvex.models.completion.ellipse import Ellipse
 from napari_kconvex.models.completion.inpaint import rebuilt_pixels
 from napari_kconvex.models.completion.measures import SHAPE, size_names
 from napari_kconvex.models.completion.symmetry import Mirror, axes_of
-from napari_kconvex.models.completion.window import BORDER, MARGIN, OCCLUDER, Scene, View, padded
+from napari_kconvex.models.completion.window import BORDER, MARGIN, OCCLUDER, Scene, Window, padded
 from napari_kconvex.results.segmentation import Part, Segmentation
 from napari_kconvex.scan import Scan
 
@@ -161,7 +161,7 @@ class Completion:
         whole, channels = self.whole, self.stage.channels(self.whole.box)
         if channels is None or whole.status != "completed":
             return channels
-        view = View(np.empty(whole.mask.shape, np.int32), whole.box, self.stage.scene.spacing)
+        view = Window(np.empty(whole.mask.shape, np.int32), whole.box, self.stage.scene.spacing)
         mirrors = self.axes or axes_of(self.ellipse)
         return rebuilt_pixels(channels, whole.seen, whole.mask & ~whole.seen, view, mirrors, whole.model.ellipse)
 

@@ -47,7 +47,7 @@ def test_a_short_noisy_arc_neither_collapses_nor_runs_away(seed):
     points = arc(50, (22, 18), count=20) + np.random.default_rng(seed).normal(0, 0.5, (20, 2))
     found = fit(points, np.array([80.0, 60.0]), 16)
     assert 9 < found.radii[1] <= found.radii[0] < 35
-    assert found.doubt > 5 * fit(arc(360), np.array([70.0, 50.0]), 25).doubt
+    assert found.uncertainty > 5 * fit(arc(360), np.array([70.0, 50.0]), 25).uncertainty
 
 
 @pytest.mark.parametrize("points", [np.empty((0, 2)), np.zeros((1, 2)), np.ones((9, 2)), np.c_[:50, :50], np.eye(3)])

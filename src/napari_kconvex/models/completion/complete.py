@@ -8,10 +8,10 @@ import numpy as np
 
 from napari_kconvex.imageops.boxes import Box
 from napari_kconvex.models.completion.ellipse import Ellipse
-from napari_kconvex.models.completion.extrapolation import FIRM, Course
+from napari_kconvex.models.completion.extrapolation import FIRM, ContourFit
 from napari_kconvex.models.completion.growth import grown
 from napari_kconvex.models.completion.measures import radius_of, shape_measures
-from napari_kconvex.models.completion.model import Model, model_of
+from napari_kconvex.models.completion.model import ShapeModel, model_of
 from napari_kconvex.models.completion.occlusion import Occlusion, read_outline
 from napari_kconvex.models.completion.orientation import Pose, standard_poses
 from napari_kconvex.models.completion.outline import Outline
@@ -24,20 +24,20 @@ Status = Literal["whole", "completed", "too small", "too hidden", "not symmetric
 MIN_PIXELS = 25
 MIN_VISIBLE = 0.16
 # Where the own outline leaves the ellipse this open, the whole is taken too small, so more of it must seem visible.
-DOUBTFUL, MIN_VISIBLE_IN_DOUBT = 0.25, 0.24
+UNCERTAIN, MIN_VISIBLE_IF_UNCERTAIN = 0.25, 0.24
 MIN_OWN_OUTLINE = 0.25
 # Above this share of own outline, an object may be whole; below the second, it may be a sliver.
 WHOLE_OWN_OUTLINE, SLIVER_OWN_OUTLINE = 0.85, 0.62
 # The chord over the length of the own outline; this is an arc of about 75 degrees.
 MAX_FLATNESS = 0.93
-# An arc under about 125 degrees cannot tell the size, unless it fixes its ellipse to within this doubt.
-MAX_FLATNESS_IN_DOUBT, MAX_ARC_DOUBT = 0.82, 0.15
+# An arc under about 125 degrees cannot tell the size, unless it fixes its ellipse to within this uncertainty.
+MAX_FLATNESS_IN_DOUBT, MAX_ARC_UNCERTAINTY = 0.82, 0.15
 # An arc of so many points, and within so many pixels of its ellipse, is taken to be exact.
 EXACT_POINTS, EXACT_PIXELS = 60, 0.15
 # Most completions of a lower confidence, of which less than this share seems visible, are slivers and far too small.
 MIN_CONFIDENCE, SLIVER_VISIBLE = 0.6, 0.5
-# The expected error from coarse pixels and from the ellipse's doubt, which counts fully from this share filled in.
-PIXEL_ERROR, DOUBT_ERROR, FULL_DOUBT_SHARE = 1.4, 0.65, 0.2
+# The expected error from coarse pixels and from the ellipse's uncertainty, in full from this share filled in.
+PIXEL_ERROR, UNCERTAINTY_ERROR, FULL_UNCERTAINTY_SHARE = 1.4, 0.65, 0.2
 # The expected error of mirrored pixels: always, for outline that the mirror does not match, and for conflict.
 MIRROR_ERROR, MISMATCH_ERROR, CONFLICT_ERROR = 0.05, 0.2, 2.0
 LEAST_CONFIDENCE = 0.05
@@ -64,7 +64,7 @@ class Whole:
     box: Box
     seen: np.ndarray
     mask: np.ndarray
-    model: Model
+    model: ShapeModel
     hiders: list[int]
     hidden_outline: np.ndarray
     visible_fraction: float
@@ -110,12 +110,12 @@ def complete_objects(
             continue
         wholes[number] = _completed(sight, sight.occlusion, mirrors)
         if sight.solid >= MIN_PIXELS:
-            radii.append(sight.occlusion.course.radius)
+            radii.append(sight.occlusion.contour.radius)
     sizes = Sizes(radii)
     while waiting:
         progress((len(wholes) + len(waiting) / 2) / len(objects), _STEP)
         sight = waiting.pop()
-        informed = replace(sight.occlusion, course=sizes.informed(sight.occlusion.course))
+        informed = replace(sight.occlusion, contour=sizes.informed(sight.occlusion.contour))
         wholes[sight.number] = _completed(sight, informed, True)
     return [wholes[number] for number, _ in objects]
 
@@ -134,9 +134,9 @@ def _sighted(pose: Pose, number: int, box: Box) -> _Sight:
 def _completed(sight: _Sight, occlusion: Occlusion, mirrors: bool) -> Whole:
     pose, number, box, seen, solid, inside, before, outline, _ = sight
     scene, frame, count = pose.scene, padded(box), int(np.count_nonzero(seen))
-    hiders, course = sorted({*occlusion.hiders, *inside}), occlusion.course
+    hiders, contour = sorted({*occlusion.hiders, *inside}), occlusion.contour
     if count < MIN_PIXELS:
-        model = Model(course.ellipse, 0.0)
+        model = ShapeModel(contour.ellipse, 0.0)
     else:
         model = model_of(scene, number, box, outline, occlusion, mirrors)
     status: Status = "whole"
@@ -145,7 +145,7 @@ def _completed(sight: _Sight, occlusion: Occlusion, mirrors: bool) -> Whole:
         growth = grown(scene, number, box, model, occlusion)
         if growth.spills and not model.mirrors:
             # The object is seen not to come out behind the occluder, so it is smaller than expected.
-            smaller = replace(model, ellipse=replace(course, expected=course.radius).continued())
+            smaller = replace(model, ellipse=replace(contour, expected=contour.radius).continued())
             if not (second := grown(scene, number, box, smaller, occlusion)).spills:
                 model, growth = smaller, second
         total = int(np.count_nonzero(growth.mask))
@@ -153,7 +153,7 @@ def _completed(sight: _Sight, occlusion: Occlusion, mirrors: bool) -> Whole:
         if status == "whole":
             hiders, confidence = [], 1.0
         elif status == "completed":
-            confidence = _confidence(model, course, fraction, growth.known / total)
+            confidence = _confidence(model, contour, fraction, growth.known / total)
             if confidence < MIN_CONFIDENCE and fraction < SLIVER_VISIBLE:
                 status, confidence = "too hidden", 0.0
         if status == "completed":
@@ -169,7 +169,7 @@ def _completed(sight: _Sight, occlusion: Occlusion, mirrors: bool) -> Whole:
     )
 
 
-def _status(seen: int, solid: int, total: int, outline: Outline, occlusion: Occlusion, model: Model) -> Status:
+def _status(seen: int, solid: int, total: int, outline: Outline, occlusion: Occlusion, model: ShapeModel) -> Status:
     """Judge a completion that took an object from `seen` pixels, or `solid` with its holes, to `total`."""
     own = np.count_nonzero(occlusion.own) / len(occlusion.own)
     cut, ndim = np.count_nonzero(~occlusion.own), outline.points.shape[1]
@@ -177,7 +177,7 @@ def _status(seen: int, solid: int, total: int, outline: Outline, occlusion: Occl
         return "whole"
     if seen < MIN_PIXELS:
         return "too small"
-    least = MIN_VISIBLE_IN_DOUBT if occlusion.course.ellipse.doubt > DOUBTFUL else MIN_VISIBLE
+    least = MIN_VISIBLE_IF_UNCERTAIN if occlusion.contour.ellipse.uncertainty > UNCERTAIN else MIN_VISIBLE
     if own < MIN_OWN_OUTLINE or seen < least * total or _is_sliver(outline, occlusion, model):
         return "too hidden"
     # A part that is far larger than the gap that it would hang from, like a second handle, is an invention.
@@ -186,31 +186,31 @@ def _status(seen: int, solid: int, total: int, outline: Outline, occlusion: Occl
     return "too hidden" if total == seen else "completed"
 
 
-def _is_sliver(outline: Outline, occlusion: Occlusion, model: Model) -> bool:
+def _is_sliver(outline: Outline, occlusion: Occlusion, model: ShapeModel) -> bool:
     """Whether the own outline is too flat to tell the size, or is a clean arc of a far larger ellipse."""
-    course, ndim = occlusion.course, outline.normals.shape[1]
+    contour, ndim = occlusion.contour, outline.normals.shape[1]
     # Faces overstate a smooth outline by 4 / pi in 2D and by 3 / 2 in 3D.
     length = occlusion.own @ outline.sizes / (4 / math.pi if ndim == 2 else 1.5)
     flatness = math.hypot(*(occlusion.own @ outline.normals)) / length
-    size_is_open = course.ellipse.doubt > MAX_ARC_DOUBT and course.prior is FIRM and not model.mirrors
+    size_is_open = contour.ellipse.uncertainty > MAX_ARC_UNCERTAINTY and contour.prior is FIRM and not model.mirrors
     if size_is_open and flatness > MAX_FLATNESS_IN_DOUBT:
         return True
     if occlusion.own.mean() >= SLIVER_OWN_OUTLINE:
         return False
     if flatness > MAX_FLATNESS:
         return True
-    clean = course.strays < EXACT_PIXELS and len(course.points) >= EXACT_POINTS
-    return clean and (course.radius / course.ellipse.radius) ** ndim < MIN_VISIBLE
+    clean = contour.strays < EXACT_PIXELS and len(contour.points) >= EXACT_POINTS
+    return clean and (contour.radius / contour.ellipse.radius) ** ndim < MIN_VISIBLE
 
 
-def _confidence(model: Model, course: Course, seen: float, known: float) -> float:
+def _confidence(model: ShapeModel, contour: ContourFit, seen: float, known: float) -> float:
     """Return the expected IoU with the true object, from the shares of the result that are seen, and also mirrored.
 
     The coefficients are rounded from a regression on real cells and generated shapes, 7% to 90% of them visible.
     """
     filled = 1 - known
-    error = PIXEL_ERROR * filled * course.pixel / course.radius
-    error += DOUBT_ERROR * model.ellipse.doubt * min(1.0, filled / FULL_DOUBT_SHARE)
+    error = PIXEL_ERROR * filled * contour.pixel / contour.radius
+    error += UNCERTAINTY_ERROR * model.ellipse.uncertainty * min(1.0, filled / FULL_UNCERTAINTY_SHARE)
     if model.mirrors:
         best = model.mirrors[0]
         error += (known - seen) * (MIRROR_ERROR + MISMATCH_ERROR * (1 - best.match) + CONFLICT_ERROR * best.conflict)

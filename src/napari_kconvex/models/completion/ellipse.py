@@ -16,7 +16,7 @@ class Ellipse:
     ----------
     scatter
         The typical distance of the fitted points from it, pixel noise aside.
-    doubt
+    uncertainty
         How far the points leave its outline open, as a share of its radius.
     waves
         How the outline departs from it, if that was fitted: its level is 1 plus these multiples of the `harmonics`.
@@ -25,7 +25,7 @@ class Ellipse:
     centre: np.ndarray
     matrix: np.ndarray
     scatter: float = 0.0
-    doubt: float = 0.0
+    uncertainty: float = 0.0
     waves: np.ndarray = field(default_factory=lambda: np.empty(0))
 
     def __repr__(self) -> str:

@@ -1,4 +1,4 @@
-"""The most probable course of an outline that goes into hiding: an ellipse with gentle waves.
+"""Extrapolating a contour behind an occluder: the most probable ellipse, with low harmonics.
 
 The constants maximise the IoU of completed real nuclei and exact ellipses, 30% to 95% of them visible.
 """
@@ -10,7 +10,7 @@ import numpy as np
 
 from napari_kconvex.imageops.kernels import kernel
 from napari_kconvex.models.completion.ellipse import Ellipse
-from napari_kconvex.models.completion.fitting import Prior, fit_ellipse, refine
+from napari_kconvex.models.completion.fitting import FitWeights, fit_ellipse, refine_ellipse
 from napari_kconvex.models.completion.harmonics import DEGREES
 from napari_kconvex.models.completion.outline import Outline, spread
 
@@ -21,7 +21,7 @@ LARGER = 1.3
 OWN_SHARES = np.array([0.25, 0.45, 0.56, 0.66, 0.78, 0.88, 1.0])
 EXPECTED = np.array([1.70, 1.35, 1.28, 1.28, 1.18, 1.03, 1.0])
 BITE = 0.15
-FIRM = Prior(roundness=10.5, larger=19.0, smaller=360.0, noise=4.0, independent=11.0, tails=20.0)
+FIRM = FitWeights(roundness=10.5, larger=19.0, smaller=360.0, noise=4.0, independent=11.0, tails=20.0)
 # The waves of degree 3 are this many times as high as the visible outline is rough, up to a limit in radii.
 WAVE_HEIGHT, WAVE_LIMIT = 3.9, 0.08
 # Their variance falls with this power of the degree.
@@ -30,7 +30,7 @@ _STIFFNESS = {ndim: (degrees / 3) ** WAVE_DECAY * len(degrees) / 10 for ndim, de
 
 
 @dataclass(frozen=True, eq=False)
-class Course:
+class ContourFit:
     """The fit to an object's own outline.
 
     Attributes
@@ -44,7 +44,7 @@ class Course:
     expected
         The radius that such an object typically has when whole.
     prior
-        How firmly the course in hiding keeps to that.
+        How firmly the contour in hiding keeps to that.
     """
 
     points: np.ndarray
@@ -54,10 +54,10 @@ class Course:
     radius: float
     pixel: float
     expected: float
-    prior: Prior = FIRM
+    prior: FitWeights = FIRM
 
     @classmethod
-    def of(cls, outline: Outline, own: np.ndarray, centroid: np.ndarray, radius: float, pixel: float) -> "Course":
+    def of(cls, outline: Outline, own: np.ndarray, centroid: np.ndarray, radius: float, pixel: float) -> "ContourFit":
         """Fit the faces `own` of a visible part with `centroid` and `radius`."""
         faces = own.nonzero()[0]
         guess = expected = radius
@@ -74,8 +74,8 @@ class Course:
         ellipse, misfit = _fitted(points, sizes, centroid, guess, pixel)
         return cls(points, sizes, ellipse, misfit, radius, pixel, expected)
 
-    def along(self, points: np.ndarray) -> "Course":
-        """Return the course of some points of the same outline."""
+    def along(self, points: np.ndarray) -> "ContourFit":
+        """Return the contour of some points of the same outline."""
         points = points[spread(len(points), FITTED_POINTS[points.shape[1]])]
         sizes = np.ones(len(points))
         ellipse, misfit = _fitted(points, sizes, points.mean(axis=0), self.expected, self.pixel)
@@ -89,7 +89,7 @@ class Course:
     def continued(self) -> Ellipse:
         """Return the ellipse and waves to expect in hiding.
 
-        The rougher the outline, the less its course says of the rest, and the more the expected size decides.
+        The rougher the outline, the less its contour says of the rest, and the more the expected size decides.
         """
         start = self.ellipse
         centre, matrix = start.centre.copy(), start.matrix.copy()
@@ -98,8 +98,8 @@ class Course:
         stiffness = _STIFFNESS[len(centre)] / height**2
         waves = np.zeros(len(stiffness))
         fitted = self.points, self.sizes, centre, matrix, waves, stiffness
-        scatter, doubt = refine(*fitted, self.expected, self.pixel, self.prior)
-        return Ellipse(centre, matrix, scatter, doubt, waves)
+        scatter, uncertainty = refine_ellipse(*fitted, self.expected, self.pixel, self.prior)
+        return Ellipse(centre, matrix, scatter, uncertainty, waves)
 
 
 def _fitted(

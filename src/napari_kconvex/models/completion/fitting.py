@@ -9,8 +9,8 @@ from napari_kconvex.models.completion.ellipse import determinant, invert, linear
 from napari_kconvex.models.completion.harmonics import harmonics
 
 
-class Prior(NamedTuple):
-    """What a fit believes before it sees the points.
+class FitWeights(NamedTuple):
+    """The priors of an ellipse fit.
 
     Attributes
     ----------
@@ -30,14 +30,14 @@ class Prior(NamedTuple):
     tails: float
 
 
-LOOSE = Prior(roundness=12.0, larger=8.0, smaller=8.0, noise=2.0, independent=8.0, tails=3.0)
+LOOSE = FitWeights(roundness=12.0, larger=8.0, smaller=8.0, noise=2.0, independent=8.0, tails=3.0)
 
 
 @kernel
 def fit_ellipse(
     points: np.ndarray, weights: np.ndarray, inside: np.ndarray, radius: float, pixel: float
 ) -> tuple[np.ndarray, np.ndarray, float, float]:
-    """Return the centre, matrix, scatter and doubt of the most probable ellipse through weighted (n, ndim) points.
+    """Return the centre, matrix, scatter and uncertainty of the best ellipse through weighted (n, ndim) points.
 
     `inside` is a point in the object and `radius` a guess, good to about 40%, at its size; with no points, that circle
     is the answer. `pixel` is the pixel size. Where the points leave the ellipse open it stays round and near that size,
@@ -48,12 +48,14 @@ def fit_ellipse(
     for j in range(ndim):
         matrix[j, j] = 1 / radius
     _stretch(points, weights, centre, matrix)
-    scatter, doubt = refine(points, weights, centre, matrix, np.empty(0), np.empty(0), radius, pixel, LOOSE)
-    return centre, matrix, scatter, doubt
+    scatter, uncertainty = refine_ellipse(
+        points, weights, centre, matrix, np.empty(0), np.empty(0), radius, pixel, LOOSE
+    )
+    return centre, matrix, scatter, uncertainty
 
 
 @kernel
-def refine(
+def refine_ellipse(
     points: np.ndarray,
     weights: np.ndarray,
     centre: np.ndarray,
@@ -62,9 +64,9 @@ def refine(
     stiffness: np.ndarray,
     radius: float,
     pixel: float,
-    prior: Prior,
+    prior: FitWeights,
 ) -> tuple[float, float]:
-    """Move `centre`, `matrix` and `waves` to their most probable values, and return the scatter and the doubt.
+    """Move `centre`, `matrix` and `waves` to their most probable values, and return the scatter and the uncertainty.
 
     `stiffness` is the inverse of each wave's prior variance. Each Gauss-Newton step (e, E), with E symmetric, maps
     u = A (x - c) to (I + E) u - e.
@@ -75,7 +77,7 @@ def refine(
     system, row, moved = np.empty((count, count + 1)), np.empty(count + 1), np.empty((ndim, ndim + 1))
     work, basis = np.empty((3, ndim)), np.empty(len(waves))
     direction, rounding = work[0], pixel * pixel / 16
-    variance, excess, doubt = radius * radius, 0.0, 1.0
+    variance, excess, uncertainty = radius * radius, 0.0, 1.0
     for _ in range(40):
         system[:] = 0.0
         total = squares = used = 0.0
@@ -107,9 +109,9 @@ def refine(
             system[first + j, first + j] += stiffness[j]
             system[first + j, count] += stiffness[j] * waves[j]
         invert(system)
-        length, doubt = 1e-12, 0.0
+        length, uncertainty = 1e-12, 0.0
         for j in range(first):
-            length, doubt = length + system[j, count] ** 2, doubt + abs(system[j, j])
+            length, uncertainty = length + system[j, count] ** 2, uncertainty + abs(system[j, j])
         if not length < np.inf or _degenerate(matrix, radius):
             break
         share = min(1.0, 0.4 / np.sqrt(length))
@@ -118,7 +120,7 @@ def refine(
             waves[j] -= share * system[first + j, count]
         if length < 5e-5 and abs(variance - before) < 0.1 * before:
             break
-    return np.sqrt(excess), np.sqrt(doubt)
+    return np.sqrt(excess), np.sqrt(uncertainty)
 
 
 @kernel
@@ -154,7 +156,7 @@ def _stretch(points: np.ndarray, weights: np.ndarray, centre: np.ndarray, matrix
 
 
 @kernel
-def _add_priors(system: np.ndarray, matrix: np.ndarray, radius: float, prior: Prior) -> None:
+def _add_priors(system: np.ndarray, matrix: np.ndarray, radius: float, prior: FitWeights) -> None:
     """Add the penalties ndim / 2 log(trace A A') - log det A and log(size / radius)^2 / 2 to the normal equations."""
     ndim, count = len(matrix), len(system)
     trace = 0.0

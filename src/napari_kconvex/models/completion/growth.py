@@ -7,12 +7,12 @@ import numpy as np
 from napari_kconvex.imageops import boxes
 from napari_kconvex.imageops.boxes import Box
 from napari_kconvex.models.completion import rebuild
-from napari_kconvex.models.completion.extrapolation import Course
+from napari_kconvex.models.completion.extrapolation import ContourFit
 from napari_kconvex.models.completion.measures import radius_of
-from napari_kconvex.models.completion.model import Model
+from napari_kconvex.models.completion.model import ShapeModel
 from napari_kconvex.models.completion.occlusion import Occlusion
 from napari_kconvex.models.completion.outline import Outline, spread
-from napari_kconvex.models.completion.window import HIDDEN, MARGIN, SEEN, Scene, View
+from napari_kconvex.models.completion.window import HIDDEN, MARGIN, SEEN, Scene, Window
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +27,7 @@ class Growth:
         Whether the ellipse ran into visible background far from the visible outline.
     """
 
-    view: View
+    view: Window
     seen: np.ndarray
     mask: np.ndarray
     solid: np.ndarray
@@ -35,7 +35,7 @@ class Growth:
     spills: bool
 
 
-def grown(scene: Scene, number: int, box: Box, model: Model, occlusion: Occlusion) -> Growth:
+def grown(scene: Scene, number: int, box: Box, model: ShapeModel, occlusion: Occlusion) -> Growth:
     """Decide the hidden pixels round the object whose visible pixels have `number` and lie in `box`."""
     view = scene.view(number, _room(box, model, scene.spacing), occlusion.behind, occlusion.seams)
     seen, hidden, ellipse, pixel = view.pixels == SEEN, view.pixels == HIDDEN, model.ellipse, scene.pixel
@@ -50,8 +50,8 @@ def grown(scene: Scene, number: int, box: Box, model: Model, occlusion: Occlusio
             ellipse = model.rim.ellipse
         elif count > 1.1 * np.count_nonzero(seen):
             outline = Outline.of(view.solid(known), view)
-            course = Course.of(outline, outline.beyond != HIDDEN, ellipse.centre, radius_of(known, view), pixel)
-            ellipse = replace(course, expected=max(course.radius, min(course.expected, ellipse.radius))).continued()
+            contour = ContourFit.of(outline, outline.beyond != HIDDEN, ellipse.centre, radius_of(known, view), pixel)
+            ellipse = replace(contour, expected=max(contour.radius, min(contour.expected, ellipse.radius))).continued()
         rebuild.fill(view, ellipse, ends)
         if len(after := rebuild.loose_ends(view)):
             gaps = np.square(after[spread(len(after), 64), None] - ends).sum(axis=2).min(axis=1)
@@ -61,7 +61,7 @@ def grown(scene: Scene, number: int, box: Box, model: Model, occlusion: Occlusio
     return Growth(view, seen, mask | (solid & hidden), solid, count, spills)
 
 
-def _room(box: Box, model: Model, spacing: tuple[float, ...]) -> Box:
+def _room(box: Box, model: ShapeModel, spacing: tuple[float, ...]) -> Box:
     """Return a box that holds whatever the model can add to the object in `box`."""
     places = [(model.ellipse.centre, model.ellipse.reach * (1.06 + min(0.3, sum(map(abs, model.ellipse.waves)))))]
     if model.rim and model.rim.certain:

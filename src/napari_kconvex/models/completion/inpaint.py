@@ -1,4 +1,4 @@
-"""Where each rebuilt pixel takes its value from."""
+"""Inpainting: the visible pixel from which each hidden one takes its value."""
 
 from itertools import combinations
 
@@ -9,7 +9,7 @@ from napari_kconvex.imageops.kernels import kernel
 from napari_kconvex.models.completion.ellipse import Ellipse
 from napari_kconvex.models.completion.outline import spread
 from napari_kconvex.models.completion.symmetry import Mirror
-from napari_kconvex.models.completion.window import View, flat_index, locate
+from napari_kconvex.models.completion.window import Window, flat_index, locate
 
 # Up to this aspect ratio an ellipse's axes are arbitrary, and the pixels choose among all its diameters.
 ROUND = 1.08
@@ -19,7 +19,7 @@ SLACK = 2.0
 
 
 def rebuilt_pixels(
-    channels: np.ndarray, seen: np.ndarray, hidden: np.ndarray, view: View, mirrors: list[Mirror], ellipse: Ellipse
+    channels: np.ndarray, seen: np.ndarray, hidden: np.ndarray, view: Window, mirrors: list[Mirror], ellipse: Ellipse
 ) -> np.ndarray:
     """Return `channels`, of shape (channels, *seen.shape), with the `hidden` pixels copied from `seen` ones.
 

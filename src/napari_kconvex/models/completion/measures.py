@@ -7,8 +7,9 @@ import numpy as np
 from scipy.optimize import nnls
 
 from napari_kconvex.imageops.kernels import kernel
-from napari_kconvex.imageops.neighbours import neighbour_steps
-from napari_kconvex.models.completion.window import View, locate
+from napari_kconvex.imageops.neighbours import crossing_rates, neighbour_steps
+from napari_kconvex.imageops.points import ball_radius
+from napari_kconvex.models.completion.window import Window, locate
 
 SHAPE = ("roundness", "aspect_ratio", "form_factor", "surface_regularity")
 
@@ -17,13 +18,12 @@ def size_names(ndim: int) -> tuple[str, ...]:
     return (*(("area", "perimeter") if ndim == 2 else ("volume", "surface_area")), "major_axis", "minor_axis")
 
 
-def radius_of(mask: np.ndarray, view: View) -> float:
+def radius_of(mask: np.ndarray, view: Window) -> float:
     """Return the radius of the disc or ball that is as large as a mask."""
-    size = np.count_nonzero(mask) * math.prod(view.spacing)
-    return (size / math.pi) ** 0.5 if mask.ndim == 2 else (0.75 * size / math.pi) ** (1 / 3)
+    return float(ball_radius(np.count_nonzero(mask) * math.prod(view.spacing), mask.ndim))
 
 
-def shape_measures(mask: np.ndarray, solid: np.ndarray, view: View) -> tuple[dict[str, float], np.ndarray]:
+def shape_measures(mask: np.ndarray, solid: np.ndarray, view: Window) -> tuple[dict[str, float], np.ndarray]:
     """Return the measures and the centroid of a mask that keeps MARGIN pixels from the frame of `view`.
 
     `solid` is the mask without holes. The axes are those of the ellipse with the same second moments. Crofton's formula
@@ -57,10 +57,8 @@ def _directions(spacing: tuple[float, ...]) -> tuple[np.ndarray, np.ndarray]:
     steps = neighbour_steps((ndim - 1, 2, 2), wide=True)[::2, -ndim:]
     steps = np.ascontiguousarray(steps[np.abs(steps).max(axis=1) <= 2])
     lengths = np.linalg.norm(steps * spacing, axis=1)
-    lattice = np.indices((16,) * ndim).reshape(ndim, -1).T - 7.5
-    normals = lattice[np.linalg.norm(lattice, axis=1) <= 8]
-    crossings = np.abs(normals @ (steps * spacing).T) / np.outer(np.linalg.norm(normals, axis=1), lengths)
-    shares = nnls(crossings, np.ones(len(normals)))[0]
+    crossings = crossing_rates(steps * spacing)
+    shares = nnls(crossings, np.ones(len(crossings)))[0]
     return steps[shares > 0], (2 * shares / lengths * np.prod(spacing))[shares > 0]
 
 

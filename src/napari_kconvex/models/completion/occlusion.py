@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from napari_kconvex.models.completion.extrapolation import Course
+from napari_kconvex.models.completion.extrapolation import ContourFit
 from napari_kconvex.models.completion.outline import Outline
 from napari_kconvex.models.completion.window import BACKGROUND
 
@@ -19,7 +19,7 @@ GRAZE = 2.6
 
 @dataclass(frozen=True, eq=False)
 class Occlusion:
-    """The reading of one outline.
+    """Which neighbours hide an object, and the fit to the rest of its outline.
 
     Attributes
     ----------
@@ -29,7 +29,7 @@ class Occlusion:
         The neighbours that hide some of the object, and those that only touch it.
     seams
         Whether a seam of background parts it from a neighbour that hides it.
-    course
+    contour
         The fit to the own faces.
     """
 
@@ -37,7 +37,7 @@ class Occlusion:
     hiders: list[int]
     behind: list[int]
     seams: bool
-    course: Course
+    contour: ContourFit
 
 
 def read_outline(outline: Outline, centroid: np.ndarray, radius: float, pixel: float) -> Occlusion:
@@ -62,14 +62,14 @@ def read_outline(outline: Outline, centroid: np.ndarray, radius: float, pixel: f
             own |= stretch
         else:
             hiders[other] = stretch
-    course = Course.of(outline, own, centroid, radius, pixel)
-    for other, stretch in list(hiders.items()) if course.ellipse.doubt < 0.1 else ():
-        depths = (course.ellipse.distance(outline.points[stretch]) / -pixel).tolist()
+    contour = ContourFit.of(outline, own, centroid, radius, pixel)
+    for other, stretch in list(hiders.items()) if contour.ellipse.uncertainty < 0.1 else ():
+        depths = (contour.ellipse.distance(outline.points[stretch]) / -pixel).tolist()
         shallow = max(depths) < 1.5 and sum(depths) < len(depths) * (1.2 if other in parted else 0.5)
-        if shallow and course.misfit < (ELLIPTIC if len(depths) < 0.15 * len(own) else EXACT):
+        if shallow and contour.misfit < (ELLIPTIC if len(depths) < 0.15 * len(own) else EXACT):
             behind.append(other)
             own |= hiders.pop(other)
-    return Occlusion(own, list(hiders), behind, bool(parted & set(hiders)), course)
+    return Occlusion(own, list(hiders), behind, bool(parted & set(hiders)), contour)
 
 
 def _grazes(outline: Outline, stretch: np.ndarray, pixel: float) -> bool:

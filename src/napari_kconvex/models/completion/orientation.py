@@ -1,4 +1,4 @@
-"""The standard pose of an object.
+"""The canonical orientation of an object.
 
 The search for rims and mirrors samples an outline in the order of its pixels. Each object is therefore completed in a
 pose that depends on its shape alone, so that a flipped or transposed image gives exactly the matching result.
@@ -13,7 +13,7 @@ import numpy as np
 from napari_kconvex.imageops.boxes import Box
 from napari_kconvex.imageops.kernels import kernel
 from napari_kconvex.models.completion.ellipse import Ellipse
-from napari_kconvex.models.completion.model import Model
+from napari_kconvex.models.completion.model import ShapeModel
 from napari_kconvex.models.completion.rim import Rim
 from napari_kconvex.models.completion.symmetry import Mirror
 from napari_kconvex.models.completion.window import Scene
@@ -46,16 +46,16 @@ class Pose:
     def points(self, points: np.ndarray) -> np.ndarray:
         return points.dot(self._turn) + self._shift
 
-    def model(self, model: Model) -> Model:
+    def model(self, model: ShapeModel) -> ShapeModel:
         rim = model.rim and Rim(self._ellipse(model.rim.ellipse), model.rim.share, model.rim.cover)
         mirrors = [
             Mirror(self.points(one.point), one.normal @ self._turn, one.score, one.match, one.conflict)
             for one in model.mirrors
         ]
-        return Model(self._ellipse(model.ellipse), model.misfit, rim, tuple(mirrors), model.trusted)
+        return ShapeModel(self._ellipse(model.ellipse), model.misfit, rim, tuple(mirrors), model.trusted)
 
     def _ellipse(self, one: Ellipse) -> Ellipse:
-        return Ellipse(self.points(one.centre), one.matrix.dot(self._turn), one.scatter, one.doubt, one.waves)
+        return Ellipse(self.points(one.centre), one.matrix.dot(self._turn), one.scatter, one.uncertainty, one.waves)
 
     def _flipped(self, box: Box) -> Box:
         axes = zip(box, self.source.numbers.shape, self.signs, strict=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_kconvex.imageops.kernels import kernel
-from napari_kconvex.models.completion.window import BACKGROUND, SEAM, View, locate
+from napari_kconvex.models.completion.window import BACKGROUND, SEAM, Window, locate
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +29,7 @@ class Outline:
     across: np.ndarray
 
     @classmethod
-    def of(cls, mask: np.ndarray, view: View) -> "Outline":
+    def of(cls, mask: np.ndarray, view: Window) -> "Outline":
         """Return the outline of a mask over `view` that keeps MARGIN pixels from its frame."""
         return cls(*_faces(mask.ravel(), view.flat, view.offsets, view.grid))
 

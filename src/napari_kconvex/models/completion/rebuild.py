@@ -1,4 +1,4 @@
-"""Deciding the hidden pixels of a view: by a mirror, and by an ellipse."""
+"""Filling in the hidden pixels of a window, by a mirror and by an ellipse."""
 
 import numpy as np
 
@@ -7,23 +7,23 @@ from napari_kconvex.models.completion.ellipse import Ellipse
 from napari_kconvex.models.completion.harmonics import harmonics
 from napari_kconvex.models.completion.outline import spread
 from napari_kconvex.models.completion.symmetry import Mirror
-from napari_kconvex.models.completion.window import BACKGROUND, HIDDEN, SEEN, View, flat_index, locate
+from napari_kconvex.models.completion.window import BACKGROUND, HIDDEN, SEEN, Window, flat_index, locate
 
 # Over how many radii an outline that goes into hiding off the ellipse finds its way back to it.
 BEND = 0.5
 
 
-def mirror_into_hiding(view: View, mirror: Mirror) -> None:
+def mirror_into_hiding(view: Window, mirror: Mirror) -> None:
     """Give each hidden pixel the state of its mirror image, in place."""
     _mirror(view.flat, view.grid, mirror.point, mirror.normal)
 
 
-def loose_ends(view: View) -> np.ndarray:
+def loose_ends(view: Window) -> np.ndarray:
     """Return the points at which the object's outline goes into hiding."""
     return _loose_ends(view.flat, view.offsets, view.grid)
 
 
-def fill(view: View, ellipse: Ellipse, ends: np.ndarray) -> None:
+def fill(view: Window, ellipse: Ellipse, ends: np.ndarray) -> None:
     """Give the object the hidden pixels inside an ellipse that is bent to pass through `ends`, in place."""
     if len(ends) > 64:
         ends = ends[spread(len(ends), 64)]

@@ -24,7 +24,7 @@ class Rim:
     @property
     def certain(self) -> bool:
         """Whether enough of the ellipse is seen to draw the rest."""
-        return self.cover >= 0.5 and self.share >= 0.3 and self.ellipse.doubt < 0.08
+        return self.cover >= 0.5 and self.share >= 0.3 and self.ellipse.uncertainty < 0.08
 
 
 def find_rim(sample: Sample, whole: Ellipse, pixel: float) -> Rim | None:
@@ -82,7 +82,7 @@ def _grow(
                 inside[k] += arc[i] * (points[i, k] - normals[i, k] * radius / 2)
         for k in range(ndim):
             inside[k] /= before
-        centre, matrix, scatter, doubt = fit_ellipse(points, arc, inside, radius, pixel)
+        centre, matrix, scatter, uncertainty = fit_ellipse(points, arc, inside, radius, pixel)
         count = 0.0
         for i in range(len(points)):
             distance, scale = linearise(points, i, centre, matrix, work, row)
@@ -103,7 +103,7 @@ def _grow(
                     facing += work[0, k] * directions[j, k]
                 if facing > (0.995 if ndim == 2 else 0.97) and not covered[j]:
                     covered[j], cover = 1.0, cover + 1 / len(directions)
-    return (centre, matrix, scatter, doubt), count / len(points), cover
+    return (centre, matrix, scatter, uncertainty), count / len(points), cover
 
 
 # Directions spread evenly over the circle and the sphere, by the golden angle.

@@ -6,14 +6,14 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import ndtri
 
-from napari_kconvex.models.completion.extrapolation import FIRM, Course
+from napari_kconvex.models.completion.extrapolation import FIRM, ContourFit
 
 MIN_WHOLE = 3
 # By how much each whole object's radius is blurred, in logarithms.
 BLUR = 0.1
 # The density, for each whole object, that is kept at every size: the hidden one may be of another kind.
 OTHER_KINDS = 0.03
-# From its outline alone, LEAST plus the logarithm of an object's growth is log-normal about what `Course` expects.
+# From its outline alone, LEAST plus the logarithm of an object's growth is log-normal about what `ContourFit` expects.
 LEAST, SPREAD = 0.05, 0.7
 _FACTORS = np.exp(SPREAD * ndtri((np.arange(48) + 0.5) / 48))
 
@@ -29,15 +29,15 @@ class Sizes:
             bells = np.array([np.exp(-0.5 * ((logs - log) / blur) ** 2).sum() for log in self._logs])
             self._odds = bells / (blur * math.sqrt(2 * math.pi) * OTHER_KINDS * (len(radii) + 10))
 
-    def informed(self, course: Course) -> Course:
-        """Return a course whose prior on size is the product of its own and this distribution, if it fits in."""
+    def informed(self, contour: ContourFit) -> ContourFit:
+        """Return a contour whose prior on size is the product of its own and this distribution, if it fits in."""
         if not self._known:
-            return course
-        growths = (LEAST + math.log(course.expected / course.radius)) * _FACTORS - LEAST
-        weights = 1 + np.interp(growths + math.log(course.radius), self._logs, self._odds)
+            return contour
+        growths = (LEAST + math.log(contour.expected / contour.radius)) * _FACTORS - LEAST
+        weights = 1 + np.interp(growths + math.log(contour.radius), self._logs, self._odds)
         if weights.max() < 2:  # at any size that it may have, it is more likely of another kind
-            return course
+            return contour
         below = weights.cumsum()
         low, middle, high = np.interp(below[-1] * np.array([0.16, 0.5, 0.84]), below - weights / 2, growths).tolist()
         prior = FIRM._replace(larger=1.5 / (high - middle) ** 2, smaller=1.5 / (middle - low) ** 2)
-        return replace(course, expected=course.radius * math.exp(max(middle, 0.0)), prior=prior)
+        return replace(contour, expected=contour.radius * math.exp(max(middle, 0.0)), prior=prior)

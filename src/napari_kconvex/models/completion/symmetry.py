@@ -7,7 +7,7 @@ import numpy as np
 from napari_kconvex.imageops.kernels import kernel
 from napari_kconvex.models.completion.ellipse import Ellipse
 from napari_kconvex.models.completion.outline import Sample, spread
-from napari_kconvex.models.completion.window import HIDDEN, View, flat_index, locate
+from napari_kconvex.models.completion.window import HIDDEN, Window, flat_index, locate
 
 # How many tolerances from the outline a mirrored point may fall before it speaks fully against the mirror.
 MISS = 1.5
@@ -52,15 +52,15 @@ def axes_of(ellipse: Ellipse) -> list[Mirror]:
 class Symmetry:
     """Judges mirrors by the visible outline `sample` of the object in `view`, to within `tolerance`."""
 
-    def __init__(self, sample: Sample, view: View, tolerance: float) -> None:
+    def __init__(self, sample: Sample, view: Window, tolerance: float) -> None:
         self._sample = sample
         ndim = sample.points.shape[1]
         low, high = sample.points.min(axis=0), sample.points.max(axis=0)
         self._size = float(np.linalg.norm(high - low)) / 2 + tolerance
-        cell = max(tolerance, self._size / (60 if ndim == 2 else 12))
-        cells = np.array([low - 4 * cell, np.full(ndim, cell), np.ceil((high - low) / cell) + 9])
-        nearest = _nearest_points(sample.points, cells, int(cells[2].prod()))
-        self._evidence = (sample.points, sample.normals, view.flat, view.grid, nearest, cells, tolerance)
+        step = max(tolerance, self._size / (60 if ndim == 2 else 12))
+        lookup = np.array([low - 4 * step, np.full(ndim, step), np.ceil((high - low) / step) + 9])
+        nearest = _nearest_points(sample.points, lookup, int(lookup[2].prod()))
+        self._evidence = (sample.points, sample.normals, view.flat, view.grid, nearest, lookup, tolerance)
         self._probes = spread(len(sample.points), 48 * ndim)
 
     def refined(self, mirror: Mirror) -> Mirror:
@@ -84,28 +84,28 @@ class Symmetry:
 
 
 @kernel
-def _nearest_points(points: np.ndarray, cells: np.ndarray, count: int) -> np.ndarray:
-    """Return for each cell the nearest point within two cells along every axis, or -1."""
+def _nearest_points(points: np.ndarray, lookup: np.ndarray, count: int) -> np.ndarray:
+    """Return for each voxel the nearest point within two voxels along every axis, or -1."""
     ndim = points.shape[1]
     nearest, best, place = np.full(count, -1, np.int64), np.full(count, np.inf), np.empty(ndim)
     for i in range(len(points)):
         for code in range(5**ndim):
             for k in range(ndim):
-                place[k] = points[i, k] + (code % 5 - 2) * cells[1, k]
+                place[k] = points[i, k] + (code % 5 - 2) * lookup[1, k]
                 code //= 5
-            cell, gap = flat_index(place, cells), 0.0
-            locate(cell, cells, place)
+            step, gap = flat_index(place, lookup), 0.0
+            locate(step, lookup, place)
             for k in range(ndim):
                 gap += (place[k] - points[i, k]) ** 2
-            if gap < 0.999999 * best[cell]:  # of equally near points the first, in any unit of length
-                best[cell], nearest[cell] = gap, i
+            if gap < 0.999999 * best[step]:  # of equally near points the first, in any unit of length
+                best[step], nearest[step] = gap, i
     return nearest
 
 
 @kernel
 def _agreement(plane: np.ndarray, probes: np.ndarray, evidence: tuple, work: np.ndarray) -> tuple[float, float, float]:
     """Return the score, match and conflict of the mirror with the rows (point, normal). `work` has its shape."""
-    points, normals, states, grid, nearest, cells, tolerance = evidence
+    points, normals, states, grid, nearest, lookup, tolerance = evidence
     ndim = points.shape[1]
     score = match = conflict = 0.0
     image = work[0]
@@ -118,7 +118,7 @@ def _agreement(plane: np.ndarray, probes: np.ndarray, evidence: tuple, work: np.
             image[k] = points[i, k] - height * plane[1, k]
         if states[flat_index(image, grid)] == HIDDEN:
             continue
-        j, miss = nearest[flat_index(image, cells)], MISS
+        j, miss = nearest[flat_index(image, lookup)], MISS
         if j >= 0:
             gap = facing = 0.0
             for k in range(ndim):

@@ -21,7 +21,7 @@ MARGIN = SEAM + 1
 HALF = 0.5 + 1e-6
 
 
-class View:
+class Window:
     """The int32 `pixels` of `box`, which may reach beyond the image. A pixel's position is its index times `spacing`.
 
     Attributes
@@ -65,18 +65,18 @@ class Scene:
         """One length for the size of a pixel."""
         return math.hypot(*self.spacing) / len(self.spacing) ** 0.5
 
-    def window(self, box: Box) -> View:
+    def window(self, box: Box) -> Window:
         """Return the numbers in `box`, with BORDER beyond the image."""
         shape = [s.stop - s.start for s in box]
         require_memory(16 * math.prod(shape), "Completing the largest object", "scale the image down")
         known = self.numbers[tuple([slice(max(s.start, 0), s.stop) for s in box])]
         if list(known.shape) == shape:
-            return View(known.astype(np.int32, order="C"), box, self.spacing)
+            return Window(known.astype(np.int32, order="C"), box, self.spacing)
         pixels, starts = np.full(shape, BORDER, np.int32), [max(-s.start, 0) for s in box]
         pixels[tuple([slice(start, start + n) for start, n in zip(starts, known.shape, strict=True)])] = known
-        return View(pixels, box, self.spacing)
+        return Window(pixels, box, self.spacing)
 
-    def view(self, number: int, box: Box, behind: list[int], seams: bool) -> View:
+    def view(self, number: int, box: Box, behind: list[int], seams: bool) -> Window:
         """Return the states in `box` for one object. Whatever is not `behind` it may hide it, as may `seams`."""
         view = self.window(box)
         if seams:

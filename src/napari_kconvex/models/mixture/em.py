@@ -47,12 +47,12 @@ def iterate(histogram: Histogram, estimate: Estimate, limits: np.ndarray, choose
     sizes = [len(axis.levels) for axis in histogram.axes]
     starts = np.cumsum([0, *sizes])
     levels = np.concatenate([axis.levels for axis in histogram.axes])
-    cells = np.ascontiguousarray(histogram.cells.T + starts[:-1])
+    bin_levels = np.ascontiguousarray(histogram.bin_levels.T + starts[:-1])
     shares = histogram.counts / histogram.counts.sum()
     while True:
         table, claimed = np.zeros((2, len(weights), len(levels)))
         _tabulate(levels, starts, mu, width, r, limits, table)
-        yield _expect(cells, shares, np.log(weights), table, claimed)
+        yield _expect(bin_levels, shares, np.log(weights), table, claimed)
         weights[:] = np.maximum(claimed[:, : sizes[0]].sum(axis=1), _LEAST_WEIGHT)
         weights /= weights.sum()
         _maximise(levels, starts, mu, width, r, limits, claimed, choose_r)
@@ -77,15 +77,17 @@ def _tabulate(
 
 
 @kernel
-def _expect(cells: np.ndarray, shares: np.ndarray, priors: np.ndarray, table: np.ndarray, claimed: np.ndarray) -> float:
+def _expect(
+    bin_levels: np.ndarray, shares: np.ndarray, priors: np.ndarray, table: np.ndarray, claimed: np.ndarray
+) -> float:
     """Add to `claimed` the share of the samples that each component takes at each level. Returns the likelihood."""
     likelihood, joint = 0.0, np.empty(len(priors))
-    for i in range(len(cells)):
+    for i in range(len(bin_levels)):
         top, total = -math.inf, 0.0
         for k in range(len(priors)):
             value = priors[k]
-            for c in range(cells.shape[1]):
-                value += table[k, cells[i, c]]
+            for c in range(bin_levels.shape[1]):
+                value += table[k, bin_levels[i, c]]
             joint[k], top = value, max(top, value)
         for k in range(len(priors)):
             joint[k] = math.exp(joint[k] - top) if joint[k] > top - 40 else 0.0
@@ -93,8 +95,8 @@ def _expect(cells: np.ndarray, shares: np.ndarray, priors: np.ndarray, table: np
         likelihood += shares[i] * (top + math.log(total))
         scale = shares[i] / total
         for k in range(len(priors)):
-            for c in range(cells.shape[1]):
-                claimed[k, cells[i, c]] += joint[k] * scale
+            for c in range(bin_levels.shape[1]):
+                claimed[k, bin_levels[i, c]] += joint[k] * scale
     return likelihood
 
 

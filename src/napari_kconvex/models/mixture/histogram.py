@@ -30,15 +30,15 @@ class Axis(NamedTuple):
 
 
 class Histogram(NamedTuple):
-    """Occupied cells: cell i holds `counts[i]` samples, at level `cells[c, i]` of the axis of each channel c."""
+    """Occupied bins: bin i holds `counts[i]` samples, at level `bin_levels[c, i]` of the axis of each channel c."""
 
     axes: tuple[Axis, ...]
-    cells: np.ndarray
+    bin_levels: np.ndarray
     counts: np.ndarray
 
     def points(self) -> np.ndarray:
-        """Return the cells' positions, shape (cells, channels)."""
-        return np.stack([axis.levels[index] for axis, index in zip(self.axes, self.cells, strict=True)], axis=1)
+        """Return the bins' positions, shape (bins, channels)."""
+        return np.stack([axis.levels[index] for axis, index in zip(self.axes, self.bin_levels, strict=True)], axis=1)
 
     def values(self) -> np.ndarray:
         """Return those positions in the samples' own units."""
@@ -69,8 +69,8 @@ def tabulate(samples: np.ndarray, bins: int, counts: np.ndarray | None = None) -
             keys = np.unique(keys, return_inverse=True)[1]
         keys = keys * len(axis.levels) + index
     _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
-    cells = np.array([index[first] for index in indices])
-    return Histogram(tuple(axes), cells, np.bincount(inverse, counts).astype(float))
+    bin_levels = np.array([index[first] for index in indices])
+    return Histogram(tuple(axes), bin_levels, np.bincount(inverse, counts).astype(float))
 
 
 def _divide(values: np.ndarray, counts: np.ndarray, bins: int) -> tuple[Axis, np.ndarray]:

@@ -61,9 +61,11 @@ def _best_split(points: np.ndarray, counts: np.ndarray, members: np.ndarray) -> 
         order = members[np.argsort(column[members], kind="stable")]
         sizes, sums = np.cumsum(counts[order]), np.cumsum(points[order] * counts[order, None], axis=0)
         lower, upper = sizes[:-1, None], sizes[-1] - sizes[:-1, None]
-        gains = (lower * upper * (sums[:-1] / lower - (sums[-1] - sums[:-1]) / upper) ** 2).sum(axis=1) / sizes[-1]
+        separations = (lower * upper * (sums[:-1] / lower - (sums[-1] - sums[:-1]) / upper) ** 2).sum(axis=1) / sizes[
+            -1
+        ]
         # Of splits that tie but for rounding, the first is taken.
-        place = int(np.argmax(gains >= gains.max() * (1 - 1e-6)))
-        if gains[place] > best[0] * (1 + 1e-6):
-            best = float(gains[place]), order[place + 1 :]
+        place = int(np.argmax(separations >= separations.max() * (1 - 1e-6)))
+        if separations[place] > best[0] * (1 + 1e-6):
+            best = float(separations[place]), order[place + 1 :]
     return best

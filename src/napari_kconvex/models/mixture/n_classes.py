@@ -9,7 +9,7 @@ from napari_kconvex.models.mixture.histogram import Histogram
 
 MAX_PEAKS = 12
 _GRID = {1: 256, 2: 64, 3: 32}
-"""Cells across the bulk of each channel, by the number of channels."""
+"""Bins across the bulk of each channel, by the number of channels."""
 _BANDWIDTH = {1: 0.012, 2: 0.02, 3: 0.025}
 """The least smoothing, as a share of the bulk's range."""
 _DIP = 0.15
@@ -48,7 +48,7 @@ def _principal(points: np.ndarray, counts: np.ndarray) -> np.ndarray:
 
 
 def _pile(places: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """Return a grid on which each count is shared linearly among the cells around its place."""
+    """Return a grid on which each count is shared linearly among the bins around its place."""
     places = places - places.min(axis=0)
     below = places.astype(int)
     shape = tuple(below.max(axis=0) + 2)

@@ -2,7 +2,7 @@
 
     E = sum_p cost_p(class of p) + smoothness * sum of w_pq over the neighbours whose classes differ
 
-The coarsest grid is solved whole. On each finer one a class may take the cells near it, and those that it suits best.
+The coarsest grid is solved whole. On each finer one a class may take the voxels near it, and those that it suits best.
 """
 
 import numpy as np
@@ -17,16 +17,16 @@ from napari_kconvex.solver.cut.problem import CutProblem, blank_problem
 from napari_kconvex.solver.moves.contrast import Contrast
 
 _COARSEST = 4000
-"""A grid of up to this many cells is solved whole."""
+"""A grid of up to this many voxels is solved whole."""
 _RESOLUTION = 2000
-"""The integer capacity that stands for the weight of a cell's heaviest edge."""
+"""The integer capacity that stands for the weight of a voxel's heaviest edge."""
 _PLAIN_SHARE, _PLAIN_MOST = 0.4, 1.6
 """This share of the smoothness, up to this many nats, ignores contrast; or a speck of noise would outline itself."""
 _SWEEPS = 4
 _REACH = {1: 2, 2: 2, 3: 1}
-"""How many cells an outline may move on each finer grid, by the number of axes."""
+"""How many voxels an outline may move on each finer grid, by the number of axes."""
 _LIKELY_PULL = 0.8
-"""On the finer grids of a volume, a cell that loses this share of what its edges could repay is left out of a move."""
+"""On the finer grids of a volume, a voxel that loses this share of what its edges could repay is left out of a move."""
 
 
 def smooth(
@@ -62,7 +62,7 @@ def smooth(
 def _solve(
     grid: Grid, size: float, costs: np.ndarray, best: np.ndarray, guide: np.ndarray, smoothness: float, cut: Cutter
 ) -> np.ndarray:
-    """Solve on one grid, whose cells measure about `size` and have their pixels' mean costs."""
+    """Solve on one grid, whose voxels measure about `size` and have their pixels' mean costs."""
     whole = grid.size <= _COARSEST
     if whole:
         labels = best.copy()
@@ -86,22 +86,22 @@ def _solve(
         before = labels.copy() if whole else labels
         for alpha in range(1, len(costs) + 1):
             near = np.True_ if whole else dilated(labels == alpha, _REACH[grid.ndim]) | (best == alpha)
-            cells = np.flatnonzero(near & (labels != alpha) & (labels > 0))
-            gain, coordinates = _gains(costs, labels, cells, alpha, 2 * scale)
-            problem = blank_problem(cells, grid.size, offsets, gain)._replace(capacity=contrast.at(coordinates))
-            _pose_expansion(problem, extra, cells, flat, alpha)
-            count = _settle(problem, cells, flat, alpha, 1.0 if whole or grid.ndim < 3 else _LIKELY_PULL)
+            voxels = np.flatnonzero(near & (labels != alpha) & (labels > 0))
+            unary, coordinates = _unaries(costs, labels, voxels, alpha, 2 * scale)
+            problem = blank_problem(voxels, grid.size, offsets, unary)._replace(capacity=contrast.at(coordinates))
+            _pose_expansion(problem, extra, voxels, flat, alpha)
+            count = _settle(problem, voxels, flat, alpha, 1.0 if whole or grid.ndim < 3 else _LIKELY_PULL)
             rest = problem._replace(
-                places=problem.places[:count], capacity=problem.capacity[:count], unary=gain[:count]
+                places=problem.places[:count], capacity=problem.capacity[:count], unary=unary[:count]
             )
-            flat[cells[:count][cut(rest)]] = alpha
+            flat[voxels[:count][cut(rest)]] = alpha
         if np.array_equal(before, labels):
             break
     return labels
 
 
 def _edges(grid: Grid, best: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the steps to a cell's neighbours, and the outline that each stands for.
+    """Return the steps to a voxel's neighbours, and the outline that each stands for.
 
     The finest grid of a volume has only 10, the 8 in a slice and one to each side: its shapes are settled by then.
     """
@@ -128,74 +128,74 @@ def cheapest(costs: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _gains(
-    costs: np.ndarray, labels: np.ndarray, cells: np.ndarray, alpha: int, scale: float
+def _unaries(
+    costs: np.ndarray, labels: np.ndarray, voxels: np.ndarray, alpha: int, scale: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the cost that each of the flat `cells` saves by taking alpha, times `scale`, and its coordinates."""
-    gains, coordinates = np.empty(len(cells), np.int64), np.empty((len(cells), 3), np.int64)
-    for v in range(len(cells)):
-        row, x = divmod(cells[v], labels.shape[2])
+    """Return the cost that each of the flat `voxels` saves by taking alpha, times `scale`, and its coordinates."""
+    unaries, coordinates = np.empty(len(voxels), np.int64), np.empty((len(voxels), 3), np.int64)
+    for v in range(len(voxels)):
+        row, x = divmod(voxels[v], labels.shape[2])
         z, y = divmod(row, labels.shape[1])
         coordinates[v, 0], coordinates[v, 1], coordinates[v, 2] = z, y, x
-        gains[v] = np.rint(scale * (costs[labels[z, y, x] - 1, z, y, x] - costs[alpha - 1, z, y, x]))
-    return gains, coordinates
+        unaries[v] = np.rint(scale * (costs[labels[z, y, x] - 1, z, y, x] - costs[alpha - 1, z, y, x]))
+    return unaries, coordinates
 
 
 @kernel
-def _pose_expansion(problem: CutProblem, extra: np.ndarray, cells: np.ndarray, labels: np.ndarray, alpha: int) -> None:
+def _pose_expansion(problem: CutProblem, extra: np.ndarray, voxels: np.ndarray, labels: np.ndarray, alpha: int) -> None:
     """Turn the nodes' Potts weights, `capacity + extra`, into twice the energy of the move in which they take alpha.
 
     Two nodes of different classes pay w unless both move: that is w / 2 for each that stays, and w / 2 if they part.
     """
-    index, places, offsets, capacity, gain = problem
-    for v in range(len(cells)):
-        own = labels[cells[v]]
+    index, places, offsets, capacity, unary = problem
+    for v in range(len(voxels)):
+        own = labels[voxels[v]]
         for k in range(len(offsets)):
             if capacity[v, k] == 0:
                 continue
-            weight, other = capacity[v, k] + extra[k], labels[cells[v] + offsets[k]]
+            weight, other = capacity[v, k] + extra[k], labels[voxels[v] + offsets[k]]
             if index[places[v] + offsets[k]] == 0:
-                gain[v] += 2 * weight * ((other == alpha) - (other == own))
+                unary[v] += 2 * weight * ((other == alpha) - (other == own))
                 capacity[v, k] = 0
             elif other == own:
                 capacity[v, k] = 2 * weight
             else:
                 capacity[v, k] = weight
-                gain[v] += weight
+                unary[v] += weight
 
 
 @kernel
-def _settle(problem: CutProblem, cells: np.ndarray, labels: np.ndarray, alpha: int, share: float) -> int:
-    """Decide the nodes that need no cut, move the others to the front of `problem` and `cells`, and count those.
+def _settle(problem: CutProblem, voxels: np.ndarray, labels: np.ndarray, alpha: int, share: float) -> int:
+    """Decide the nodes that need no cut, move the others to the front of `problem` and `voxels`, and count those.
 
-    A node whose gain outweighs all its edges takes alpha, and one whose loss outweighs `share` of them does not. Its
-    edges then become its neighbours' gain or loss, which may decide them too. With a share of 1 this is exact.
+    A node whose unary outweighs all its edges takes alpha, and one whose loss outweighs `share` of them does not. Its
+    edges then become its neighbours' unary terms, which may decide them too. With a share of 1 this is exact.
     """
-    index, places, offsets, capacity, gain = problem
-    pull, stack, top = np.zeros(len(gain), np.int64), np.empty(len(gain), np.int64), 0
-    for v in range(len(gain)):
+    index, places, offsets, capacity, unary = problem
+    pull, stack, top = np.zeros(len(unary), np.int64), np.empty(len(unary), np.int64), 0
+    for v in range(len(unary)):
         for k in range(len(offsets)):
             pull[v] += capacity[v, k]
-        if not -share * pull[v] < gain[v] <= pull[v]:
+        if not -share * pull[v] < unary[v] <= pull[v]:
             stack[top], index[places[v]] = v, 0
             top += 1
     while top:
         top -= 1
         v = stack[top]
-        if gain[v] > 0:
-            labels[cells[v]] = alpha
+        if unary[v] > 0:
+            labels[voxels[v]] = alpha
         for k in range(len(offsets)):
             u = index[places[v] + offsets[k]] - 1
             if u >= 0 and capacity[v, k]:
-                gain[u] += capacity[v, k] if gain[v] > 0 else -capacity[v, k]
+                unary[u] += capacity[v, k] if unary[v] > 0 else -capacity[v, k]
                 pull[u], capacity[u, k ^ 1] = pull[u] - capacity[v, k], 0
-                if not -share * pull[u] < gain[u] <= pull[u]:
+                if not -share * pull[u] < unary[u] <= pull[u]:
                     stack[top], index[places[u]] = u, 0
                     top += 1
     count = 0
-    for v in range(len(gain)):
+    for v in range(len(unary)):
         if index[places[v]]:
-            places[count], gain[count], cells[count] = places[v], gain[v], cells[v]
+            places[count], unary[count], voxels[count] = places[v], unary[v], voxels[v]
             for k in range(len(offsets)):
                 capacity[count, k] = capacity[v, k]
             count += 1
