@@ -125,9 +125,12 @@ def spots(brightness, blur, noise):
 
 
 def test_objects_of_varied_brightness_are_told_from_their_glow():
-    image, truth = spots((100, 200), lambda signal: 0.6 * signal + 0.4 * ndimage.gaussian_filter(signal, 5), 1)
+    def glowing(signal):
+        return ndimage.gaussian_filter(0.6 * signal + 0.4 * ndimage.gaussian_filter(signal, 3), 1)
+
+    image, truth = spots((100, 200), glowing, 2)
     labels = kc.fit_mixture(image).predict(image)
-    assert max(dice(labels >= number, truth) for number in np.unique(labels)) > 0.95
+    assert max(dice(labels >= number, truth) for number in np.unique(labels)) > 0.88
 
 
 @pytest.mark.parametrize(("sigma", "noise"), [(0, 15), (1, 15), (1, 80)])
@@ -137,10 +140,11 @@ def test_neither_blurred_edges_nor_noise_add_classes_to_flat_objects(sigma, nois
 
 
 @pytest.mark.parametrize("shape", [(60, 90), (700, 600), (20, 80, 80)])
-@pytest.mark.parametrize("noise", ["counts", "clipped"])
+@pytest.mark.parametrize("noise", [0, 4])
 def test_no_class_is_left_empty(shape, noise):
     rng, right = np.random.default_rng(0), np.broadcast_to(np.arange(shape[-1]) >= shape[-1] // 2, shape)
-    image = rng.binomial(5, 0.1 + 0.7 * right) if noise == "counts" else rng.normal(8 + 60 * right, 6).clip(0).round()
+    specks = (np.indices(shape) % 5 == 2).all(axis=0)
+    image = np.where(specks, 70, 40 + 60 * right) + rng.normal(0, noise, shape)
     mixture = kc.fit_mixture(image)
     labels = mixture.predict(image)
     assert np.unique(labels).tolist() == list(range(1, mixture.n_classes + 1))
