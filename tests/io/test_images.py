@@ -154,7 +154,7 @@ def test_ome_zarr_is_lazy_with_axes_and_units(tmp_path, version):
     axes += [{"name": name, "type": "space", "unit": "micrometer"} for name in "zyx"]
     scales = [[{"type": "scale", "scale": [1, 1, 1, 0.5 * n, 0.25 * n]}] for n in (1, 2)]
     group = zarr.open_group(path, zarr_format=version.zarr_format)
-    write_multiscale([pixels, pixels[..., ::2, ::2]], group, version, axes, coordinate_transformations=scales)
+    write_multiscale([pixels, pixels[..., ::2, ::2]], group, fmt=version, axes=axes, coordinate_transformations=scales)
     scan = kc.read(path)
     assert isinstance(scan.data, da.Array) and images.is_image(path) and images.stem(path) == "a"
     assert (scan.spacing, scan.units, scan.time_axis, scan.channel_axis) == ((0.5, 0.25), "um", 0, 1)
@@ -262,7 +262,7 @@ def test_lossless_jpeg_dicom_keeps_negative_values(tmp_path):
 def test_an_enhanced_multi_frame_file_is_a_volume(tmp_path):
     def complete(dataset, z):
         dataset.ImageType, dataset.AcquisitionNumber = ["ORIGINAL", "PRIMARY", "AXIAL"], 1
-        dataset.Manufacturer = ""
+        dataset.Manufacturer = dataset.ReferringPhysicianName = ""
         for keyword in ("PatientBirthDate", "PatientSex", "AccessionNumber", "StudyID", "StudyDate", "StudyTime"):
             dataset.setdefault(keyword, None)
 

@@ -223,7 +223,7 @@ class _Study:
             self.waiting += [replace(case, time=time) for time in range(record.times)]
             self.total += record.times - 1
         else:
-            files, table = tuple(sorted(record.current)), record.table and record.table.model_dump()
+            files, table = tuple(sorted(record.current)), record.table.model_dump() if record.table else None
             self._end(Outcome(case, status, record.summary, tuple(record.notes), files, table))
 
     def _fail(self, case: Case, error: Exception) -> None:
