@@ -44,6 +44,7 @@ def provenance(result: "Segmentation") -> Record:
 
 def describe(result: "Segmentation") -> Record:
     """Return all that `restore` needs beside the masks, ready for JSON. It names no file."""
+    from napari_kconvex.io.cell_records import describe_cells
     from napari_kconvex.io.prompts import describe_points, describe_prompts
     from napari_kconvex.results.saved_priors import prior_to_json
 
@@ -73,11 +74,13 @@ def describe(result: "Segmentation") -> Record:
             }
             for each in result.records
         ],
+        **describe_cells(result),
     }
 
 
 def restore(record: Record, masks: "Masks") -> "Segmentation":
     """Undo `describe`. A part without a mask is empty, and a mask without a part becomes an object of its own."""
+    from napari_kconvex.io.cell_records import restore_cells
     from napari_kconvex.io.prompts import restore_points, restore_prompts
     from napari_kconvex.results.saved_priors import prior_from_json
     from napari_kconvex.results.segmentation import Object, Part, Segmentation
@@ -115,6 +118,7 @@ def restore(record: Record, masks: "Masks") -> "Segmentation":
             )
             for each in record.get("objects") or _objects_of_format_1(record)
         ),
+        **restore_cells(record, shape),
     )
 
 

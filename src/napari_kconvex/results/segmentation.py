@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from napari_kconvex.results.check import Check
     from napari_kconvex.results.cut import Cut
     from napari_kconvex.results.diameters import Diameters
+    from napari_kconvex.results.filters import Filters
+    from napari_kconvex.results.nuclei import Nuclei
     from napari_kconvex.results.resection import Resection
     from napari_kconvex.solver.priors.relaxed import PartPrior
 
@@ -144,6 +146,10 @@ class Segmentation:
         The image, for intensity measurements. It is not saved.
     records
         What is known of objects beyond their names; `objects` has them all.
+    nuclear
+        The nuclei that were outlined in a channel of their own, or read from a file. `nuclei` ties them to the cells.
+    filters, excluded
+        The limits that `filtered` was given, and the cells that fail them.
     """
 
     parts: tuple[Part, ...]
@@ -156,6 +162,9 @@ class Segmentation:
     notes: tuple[str, ...] = ()
     scan: Scan | None = None
     records: tuple[Object, ...] = ()
+    nuclear: "Nuclei | None" = None
+    filters: "Filters" = field(default_factory=dict)
+    excluded: tuple[Part, ...] = ()
 
     def __repr__(self) -> str:
         return f"<Segmentation of {len(self.parts)} {'cells' if self.kind == 'cells' else 'parts'} in {self.shape}>"
@@ -327,6 +336,22 @@ class Segmentation:
         from napari_kconvex.results.resection import split
 
         return split(self)
+
+    @cached_property
+    def nuclei(self) -> dict[int, Patch]:
+        """By cell id, the nucleus as a box and a mask: from a nuclear channel, or as a smear shows it."""
+        from napari_kconvex.results.nuclei import nuclei_of
+
+        return nuclei_of(self)
+
+    def filtered(self, filters: "Filters") -> "Segmentation":
+        """Return the cells whose columns of `measure` lie within limits, as in ``{"area_um2": (20, None)}``.
+
+        The limits replace any earlier ones. The other cells become `excluded`, and still count as neighbours.
+        """
+        from napari_kconvex.results.filters import filtered
+
+        return filtered(self, filters)
 
     def check(self) -> "Check":
         """Verify each part against its seeds and its prior. The report is true if all hold, and says where not."""
