@@ -1,6 +1,7 @@
 from .errors import Cancelled as Cancelled
 from .errors import InputError as InputError
 from .io.arrays import write_array as write_array
+from .io.cells import read_cells as read_cells
 from .io.images import list_series as list_series
 from .io.images import read as read
 from .io.meshes import write_meshes as write_meshes
@@ -19,6 +20,7 @@ from .workflows.batch.cases import find_cases as find_cases
 from .workflows.batch.study import run_batch as run_batch
 from .workflows.cells import calibrate as calibrate
 from .workflows.cells import segment_cells as segment_cells
+from .workflows.cells import with_nuclei as with_nuclei
 from .workflows.classes.fit import fit_mixture as fit_mixture
 from .workflows.classes.mixture import load_mixture as load_mixture
 from .workflows.classes.seeds import class_background as class_background

@@ -58,3 +58,59 @@ def test_a_hidden_cell_has_no_exclusive_intensity_and_no_cells_give_the_same_col
 def test_an_image_of_another_shape_is_refused(discs):
     with pytest.raises(kc.InputError, match="shape"):
         result_of(discs, (1.0, 1.0), "pixel", "cells").measure(np.ones((41, 60)))
+
+
+def test_shapes_and_medians_are_those_of_scikit_image(discs):
+    rng = np.random.default_rng(1)
+    masks = [disc & (rng.random(disc.shape) < 0.8) for disc in discs] + [np.eye(40, 60, dtype=bool)]
+    image = rng.integers(0, 255, (40, 60), np.uint8)
+    for row, mask in zip(
+        result_of(masks, (1.0, 1.0), "pixel", "cells").measure(image).itertuples(), masks, strict=True
+    ):
+        (region,) = regionprops(mask.astype(int))
+        assert (row.perimeter_px, row.solidity) == pytest.approx((region.perimeter_crofton, region.solidity))
+        assert row.median == np.median(image[mask])
+
+
+def test_a_disc_and_a_ball_on_oblong_pixels_have_their_true_boundaries():
+    z, y, x = np.mgrid[-22:23:2, -22:23, -22:23]
+    ball = np.sqrt(z**2 + y**2 + x**2) < 19.5
+    solid, flat = (result_of([b], s, "um", "cells").measure() for b, s in ((ball, (2, 1, 1)), (ball[..., 22], (2, 1))))
+    assert solid.surface_um2[0] == pytest.approx(4 * np.pi * 19.5**2, rel=0.02)
+    assert flat.perimeter_um[0] == pytest.approx(2 * np.pi * 19.5, rel=0.02)
+    assert min(solid.sphericity[0], flat.circularity[0]) > 0.97
+    assert solid.solidity[0] == pytest.approx(regionprops(ball.astype(int))[0].solidity)
+
+
+@pytest.mark.parametrize("absorbing", [False, True])
+def test_overlapping_cells_are_unmixed_to_what_each_shows_alone(absorbing):
+    y, x = np.mgrid[:60, :90]
+    masks = [np.hypot(y - 30, x - at) < 15 for at in (32, 41, 56)]
+    own = [(200 * 0.8 ** (n * mask) if absorbing else 20.0 + 50 * n * mask) for n, mask in enumerate(masks, 1)]
+    image = np.prod(own, axis=0) / 200**2 if absorbing else np.sum(own, axis=0) - 40
+    table = result_of(masks, (1.0, 1.0), "pixel", "cells").measure(image)
+    assert table.shared_fraction.min() > 0.3
+    assert table.background.tolist() == pytest.approx([200 if absorbing else 20] * 3)
+    assert table.mean_unmixed.tolist() == pytest.approx([a[mask].mean() for a, mask in zip(own, masks, strict=True)])
+
+
+def test_the_background_is_that_round_each_cell():
+    y, x = np.mgrid[:40, :200]
+    masks = [np.hypot(y - 20, x - at) < 8 for at in (30, 170)]
+    table = result_of(masks, (1.0, 1.0), "pixel", "cells").measure(x + 40.0 * np.any(masks, axis=0))
+    assert table.mean_corrected.tolist() == pytest.approx([40, 40], abs=1)
+
+
+def test_filtered_cells_keep_their_rows_and_come_back_also_from_a_file(discs, tmp_path):
+    result = result_of(discs, (1.0, 1.0), "pixel", "cells")
+    result = replace(result, scan=kc.Scan(np.sum(discs, axis=0) * 10.0, result.geometry))
+    kept = result.filtered({"area_px2": (None, 250), "touches_border": False})
+    assert kept.ids == [2]
+    assert kept.measure().equals(result.measure().iloc[[1]].reset_index(drop=True))
+    kept.save(tmp_path / "kept.seg.nrrd")
+    loaded = kc.load(tmp_path / "kept.seg.nrrd")
+    assert loaded.ids == [2] and np.array_equal(loaded.filtered({}).overlap, result.overlap)
+    with pytest.raises(kc.InputError, match=r"area_um2.*area_px2"):
+        result.filtered({"area_um2": (1, None)})
+    with pytest.raises(kc.InputError, match="lower limit first"):
+        result.filtered({"area_px2": (9, 1)})

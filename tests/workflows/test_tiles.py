@@ -8,7 +8,7 @@ import pytest
 import napari_kconvex as kc
 from napari_kconvex.results.scores import instance_scores
 from napari_kconvex.workflows import tiles
-from napari_kconvex.workflows.tiles import measure_tiled, segment_tiled
+from napari_kconvex.workflows.tiles import segment_tiled
 
 
 @pytest.fixture(autouse=True)
@@ -54,7 +54,7 @@ def test_found_cells_are_neither_cut_nor_doubled_and_the_image_is_never_read_who
     assert lazy.largest < 0.8 * image.size
 
     lazy.reads = 0
-    pd.testing.assert_frame_equal(measure_tiled(result), result.measure(image))
+    pd.testing.assert_frame_equal(result.measure(), result.measure(image))
     assert lazy.reads <= 9
 
 

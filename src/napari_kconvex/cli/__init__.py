@@ -18,6 +18,7 @@ SUBCOMMANDS = {
     "demo": "segment a generated CT-like phantom, to see that all works",
     "segment": "outline one object from a stroke in each of its parts",
     "cells": "outline overlapping cells, from a click in each or from none",
+    "measure": "measure another tool's cells, unchanged",
     "classes": "sort pixels into intensity classes, without seeds",
     "complete": "complete partly hidden objects",
     "score": "compare a result with the truth",

@@ -9,7 +9,7 @@ An image of more than 33 million pixels is solved in overlapping tiles.
 from argparse import ArgumentParser, Namespace
 from functools import partial
 
-from napari_kconvex.cli import inputs, results, settings
+from napari_kconvex.cli import filters, inputs, results, settings
 from napari_kconvex.cli.progress import progress_bar
 from napari_kconvex.errors import InputError
 
@@ -24,9 +24,18 @@ def add_arguments(parser: ArgumentParser) -> None:
     settings.add_settings(parser, "cells")
 
 
+def channel(text: str) -> int | str:
+    """Return a channel's index, or its name."""
+    return int(text) if text.removeprefix("-").isdecimal() else text
+
+
 def add_cell_options(parser: ArgumentParser) -> None:
+    filters.add_filters(parser)
     parser.add_argument(
-        "--nuclei", type=int, metavar="CHANNEL", help="a nuclear channel, from 0; each nucleus seeds a cell"
+        "--nuclei",
+        type=channel,
+        metavar="CHANNEL",
+        help="a nuclear channel, by name or from 0; its nuclei seed the cells",
     )
     parser.add_argument(
         "--tile", type=int, metavar="PIXELS", help="solve cells in tiles of this side, whatever the image's size"
@@ -44,14 +53,14 @@ def add_cluster(parser: ArgumentParser, jobs: str) -> None:
 def run(args: Namespace) -> None:
     if sum(source is not None for source in (args.seeds, args.labels, args.nuclei)) > 1:
         raise InputError("--seeds, --labels and --nuclei each say where the cells are; give only one of them.")
-    chosen = settings.read_settings(args)
+    chosen, limits = settings.read_settings(args), filters.read_filters(args)
     scan = inputs.read_image(args)
     results.check(args, scan)
     seeds, background = inputs.read_seeds(args, scan)
 
     from napari_kconvex.io.labels import read_labels
     from napari_kconvex.workflows.cluster import Cluster
-    from napari_kconvex.workflows.tiles import measure_tiled, segment_any_size
+    from napari_kconvex.workflows.tiles import segment_any_size
 
     labels = read_labels(args.labels, scan, time=args.time) if args.labels else None
     with Cluster(args.scheduler, args.workers) as cluster, progress_bar(args) as progress:
@@ -67,4 +76,4 @@ def run(args: Namespace) -> None:
             labels=labels,
             progress=progress,
         )
-    results.write(args, result, measure_tiled)
+    results.write(args, result.filtered(limits))

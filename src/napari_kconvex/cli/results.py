@@ -2,24 +2,21 @@
 
 import sys
 from argparse import ArgumentParser, Namespace
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from napari_kconvex.cli import inputs, outputs
 from napari_kconvex.io.previews import PREVIEW_SUFFIXES
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from napari_kconvex.results.segmentation import Segmentation
     from napari_kconvex.scan import Scan
 
 MOST_NOTES = 10
 
 
-def add_outputs(parser: ArgumentParser) -> None:
+def add_outputs(parser: ArgumentParser, *, required: bool = True) -> None:
     about = "the result; .seg.nrrd keeps overlaps and settings, .nii.gz and .tif hold a label image"
-    outputs.add_file(parser, "--out", about, required=True)
+    outputs.add_file(parser, "--out", about, required=required)
     add_content(parser)
     outputs.add_file(parser, "--table", "a CSV table of measurements, a row a part", suffixes=(".csv",))
     outputs.add_file(parser, "--preview", "a PNG or JPEG picture of the outlines", suffixes=PREVIEW_SUFFIXES)
@@ -39,20 +36,22 @@ def check(args: Namespace, scan: "Scan") -> None:
     from napari_kconvex.io.outputs import check_output
     from napari_kconvex.io.results import check_result_path
 
-    check_result_path(args.out, scan, content=args.content, overwrite=args.overwrite)
+    if args.out:
+        check_result_path(args.out, scan, content=args.content, overwrite=args.overwrite)
     for path in filter(None, (args.table, args.preview)):
         check_output(path, overwrite=args.overwrite, inputs=scan.sources)
 
 
-def write(args: Namespace, result: "Segmentation", measure: "Callable[[Segmentation], pd.DataFrame]") -> None:
+def write(args: Namespace, result: "Segmentation") -> None:
     from napari_kconvex.results.summary import summary
 
     options = {"overwrite": args.overwrite, "inputs": inputs.files(args)}
-    result.save(args.out, content=args.content, **options)
+    if args.out:
+        result.save(args.out, content=args.content, **options)
     if args.table:
         from napari_kconvex.io.tables import write_table
 
-        write_table(measure(result), args.table, **options)
+        write_table(result.measure(), args.table, **options)
     if args.preview:
         from napari_kconvex.io.previews import write_preview
         from napari_kconvex.results.preview import preview

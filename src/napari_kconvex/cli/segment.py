@@ -23,9 +23,8 @@ def run(args: Namespace) -> None:
     results.check(args, scan)
     seeds, background = inputs.read_seeds(args, scan)
 
-    from napari_kconvex.results.segmentation import Segmentation
     from napari_kconvex.workflows.objects import segment
 
     with progress_bar(args) as progress:
         result = segment(scan, seeds, background, settings=chosen, name=args.name, progress=progress)
-    results.write(args, result, Segmentation.measure)
+    results.write(args, result)

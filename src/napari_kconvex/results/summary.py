@@ -12,11 +12,13 @@ def summary(result: Segmentation) -> str:
     """Return, for example, "5 parts, 1,241 ml" or "24 cells, median area 452 um2"."""
     count = len(result.parts)
     things = f"{count:,} {'cell' if result.kind == 'cells' else 'part'}{'' if count == 1 else 's'}"
+    dropped = f"; {len(result.excluded):,} more filtered out" if result.excluded else ""
     if not count:
-        return things
+        return things + dropped
     if result.kind == "cells":
         median = np.median([np.count_nonzero(part.patch) for part in result.parts])
-        return f"{things}, median {'area' if len(result.shape) == 2 else 'volume'} {size_text(result, float(median))}"
+        size = "area" if len(result.shape) == 2 else "volume"
+        return f"{things}, median {size} {size_text(result, float(median))}{dropped}"
     frame = boxes.enclosing(part.box for part in result.parts)
     union = union_over(result.parts, frame)
     return f"{things}, {size_text(result, int(np.count_nonzero(union)))}"

@@ -12,11 +12,12 @@ from napari_kconvex.imageops.morphology import dilated, eroded
 from napari_kconvex.models.cells.normalise import Calibration
 from napari_kconvex.progress import Progress, silent, within
 from napari_kconvex.prompts import Prompts
+from napari_kconvex.results.nuclei import Nuclei
 from napari_kconvex.results.segmentation import Object, Segmentation
 from napari_kconvex.scan import Scan
 from napari_kconvex.settings import Settings
 from napari_kconvex.workflows.cell_segmenter import CellSegmenter
-from napari_kconvex.workflows.inputs import as_cell_labels, as_scan, as_seeds, as_settings, require_parts
+from napari_kconvex.workflows.inputs import as_cell_labels, as_scan, as_seeds, as_settings, channel_index, require_parts
 
 _STAIN = Settings()
 """The user's polarity and diameter are those of the cells; the nuclei's are worked out."""
@@ -48,7 +49,7 @@ def segment_cells(
     background
         A mask or points that no cell may take.
     nuclei
-        The index of a nuclear channel, or an image of the nuclei. Each nucleus found there seeds a cell.
+        The name or index of a nuclear channel, or an image of the nuclei. Each is outlined, and seeds a cell.
     labels
         Another tool's label image. Each cell keeps its id and its pixels, and is extended under its neighbours.
     calibration
@@ -75,13 +76,22 @@ def segment_cells(
     if nuclei is None:
         return CellSegmenter(scan, calibration).solve(marks, chosen, progress)
     stain, bodies = _split(scan, nuclei)
-    found = CellSegmenter(stain, getattr(calibration, "stain", None)).find(
-        marks.background, _STAIN, within(progress, 0, 0.4)
-    )
-    if not found:
-        return _nothing(scan, marks, chosen, "No nuclei were found, so there are no cells.")
-    marks = replace(marks, strokes=found)
-    return replace(CellSegmenter(bodies, calibration).solve(marks, chosen, within(progress, 0.4, 1)), scan=scan)
+    found = CellSegmenter(stain, getattr(calibration, "stain", None)).solve(marks, _STAIN, within(progress, 0, 0.4))
+    if found.parts:
+        marks = replace(marks, strokes={part.id: part.seeds for part in found.parts})
+        result = CellSegmenter(bodies, calibration).solve(marks, chosen, within(progress, 0.4, 1))
+    else:
+        result = _nothing(scan, marks, chosen, "No nuclei were found, so there are no cells.")
+    return replace(result, scan=scan, nuclear=Nuclei(tuple(part.pixels for part in found.parts)))
+
+
+def with_nuclei(cells: Segmentation, nuclei: Any, *, progress: Progress | None = None) -> Segmentation:
+    """Return the same cells with the nuclei of a channel, given by its name or index, or of an image of their own."""
+    if cells.kind != "cells" or cells.scan is None:
+        raise InputError("Only cells that know their image can be given nuclei; pass cells=True and the image.")
+    stain = CellSegmenter(_split(cells.scan, nuclei)[0])
+    found = stain.solve(Prompts.none(len(cells.shape)), _STAIN, progress or silent)
+    return replace(cells, nuclear=Nuclei(tuple(part.pixels for part in found.parts)))
 
 
 def calibrate(
@@ -109,6 +119,7 @@ def _nothing(scan: Scan, seeds: Prompts, settings: Settings, note: str) -> Segme
 
 def _split(scan: Scan, nuclei: Any) -> tuple[Scan, Scan]:
     """Return the image of the nuclei and that of the cells."""
+    nuclei = channel_index(scan, nuclei) if isinstance(nuclei, str) else nuclei
     if np.ndim(nuclei) or isinstance(nuclei, Scan):
         stain = as_scan(nuclei, scan.spacing, units=scan.units, like=np.broadcast_to(False, scan.shape))
         if stain.shape != scan.shape:

@@ -79,6 +79,15 @@ def as_scan(
     return replace(image, geometry=geometry, channel_axis=channel_axis, channel_names=names, is_z_assumed=False)
 
 
+def channel_index(scan: Scan, name: str) -> int:
+    """Return the index of the channel that has this name, in any letter case."""
+    names = [own.strip().casefold() for own in scan.channel_names]
+    if names.count(name.strip().casefold()) != 1:
+        known = f"its channels are {', '.join(scan.channel_names)}" if any(names) else "it names none"
+        raise InputError(f"The image has no one channel called '{name}': {known}. Give a name, or an index from 0.")
+    return names.index(name.strip().casefold())
+
+
 def as_spacing(spacing: Sequence[float] | float | None, ndim: int) -> tuple[float, ...]:
     steps = _as_array(1.0 if spacing is None else spacing, "spacing")
     if (

@@ -7,29 +7,34 @@ seen whole, with its neighbours, from both sides; `seams.stitch` keeps it once.
 import math
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise, product
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from napari_kconvex.errors import InputError
 from napari_kconvex.imageops import boxes
-from napari_kconvex.imageops.boxes import Box
+from napari_kconvex.imageops.boxes import Box, Patch
 from napari_kconvex.models.cells.normalise import aligned, period
 from napari_kconvex.progress import Progress, silent
 from napari_kconvex.prompts import Prompts
+from napari_kconvex.results.nuclei import Nuclei
 from napari_kconvex.results.segmentation import Part, Segmentation
 from napari_kconvex.scan import Scan
 from napari_kconvex.settings import Settings
 from napari_kconvex.workflows.cells import Calibration, calibrate, segment_cells, warm_up
 from napari_kconvex.workflows.cluster import Cluster
-from napari_kconvex.workflows.inputs import as_cell_labels, as_scan, as_seeds, as_settings, require_finite
+from napari_kconvex.workflows.inputs import (
+    as_cell_labels,
+    as_scan,
+    as_seeds,
+    as_settings,
+    channel_index,
+    require_finite,
+)
 from napari_kconvex.workflows.stitching import Sighting, stitch
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 LARGE_PIXELS = 2**25
 WHOLE_PIXELS = 2**24
@@ -81,6 +86,7 @@ class _Solved:
     sightings: list[Sighting]
     notes: tuple[str, ...]
     cut: bool
+    nuclei: tuple[Patch, ...] = ()
 
 
 def segment_tiled(
@@ -90,7 +96,7 @@ def segment_tiled(
     settings: Settings | Mapping[str, Any] | None = None,
     *,
     tile: int | None = None,
-    nuclei: int | None = None,
+    nuclei: int | str | None = None,
     labels: np.ndarray | None = None,
     cluster: Cluster | None = None,
     reopen: Callable[[], Scan] | None = None,
@@ -108,6 +114,7 @@ def segment_tiled(
         A picklable function that opens the image again, so that workers read their own tiles and none is sent.
     """
     scan, settings = as_scan(image, like=seeds), as_settings(settings)
+    nuclei = channel_index(scan, nuclei) if isinstance(nuclei, str) else nuclei
     marks = as_seeds(seeds, background, scan.shape, cells=True)
     if tile is not None and tile < MIN_TILE:
         raise InputError(f"The tile size is {tile}; give at least {MIN_TILE} pixels.")
@@ -130,6 +137,7 @@ def segment_tiled(
     solve = partial(_solve, settings, calibration, nuclei, scan.shape)
     sightings: list[Sighting] = []
     notes: list[str] = []
+    outlined: list[Patch] = []
     done, total = 0, len(cores)
     for widening in range(MAX_WIDENINGS + 1):
         windows = [(core, boxes.grown(core, halo << widening, scan.shape)) for core in cores]
@@ -147,12 +155,15 @@ def segment_tiled(
                 done += 1
                 sightings += solved.sightings
                 notes += solved.notes
+                outlined += solved.nuclei
                 if solved.cut:
                     notes.append("Something far larger than the other cells is cut at a tile's edge; use larger tiles.")
     progress(0.95, "Joining the tiles")
     parts = stitch(sightings, numbered=bool(marks.strokes) or labels is not None)
     notes = sorted(set(notes)) if parts else ["No cells were found."]
-    return Segmentation(parts, scan.shape, scan.geometry, "cells", settings, None, marks.background, tuple(notes), scan)
+    outlined.sort(key=lambda patch: tuple(boxes.corner(patch[0])))
+    result = Segmentation(parts, scan.shape, scan.geometry, "cells", settings, None, marks.background, tuple(notes))
+    return replace(result, scan=scan, nuclear=None if nuclei is None else Nuclei(tuple(outlined)))
 
 
 def _side_for(scan: Scan, pixels: int) -> int:
@@ -287,7 +298,9 @@ def _solve(
         cut |= touches and depth > 0
         if depth > 0 or (depth > -calibration.diameter and not touches):
             sightings.append(Sighting(part, tuple(boxes.corner(tile.core).tolist()), depth))
-    return _Solved(sightings, result.notes if present else (), cut)
+    placed = [(boxes.shifted(box, tile.window), mask) for box, mask in (result.nuclear or Nuclei(())).outlines]
+    in_core = (own for own in placed if boxes.holds(tile.core, boxes.corner(own[0])[None]).all())
+    return _Solved(sightings, result.notes if present else (), cut, tuple(in_core))
 
 
 def _inner_edges(box: Box, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
@@ -300,31 +313,3 @@ def _inner_edges(box: Box, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarr
 def _moved(part: Part, window: Box) -> Part:
     """Return a part in the image's coordinates. Its prior was laid in the window's, so it is left behind."""
     return replace(part, box=boxes.shifted(part.box, window), seeds=part.seeds + boxes.corner(window), prior=None)
-
-
-@dataclass(frozen=True, eq=False)
-class _Buffered(Scan):
-    """A lazy scan that keeps the last tile read, for many small reads in tile order."""
-
-    held: list[tuple[Box, np.ndarray]] = field(default_factory=list)
-
-    def channels(self, box: Box | None = None) -> np.ndarray:
-        box = box or boxes.whole(self.shape)
-        if not self.held or boxes.shared(box, self.held[0][0]) != box:
-            sides = _sides(self, _side_for(self, TILE_PIXELS))
-            start = boxes.corner(box) // sides * sides
-            window = boxes.enclosing([box, boxes.between(start, np.minimum(start + sides * 9 // 8, self.shape))])
-            self.held[:] = [(window, super().channels(window))]
-        window, pixels = self.held[0]
-        return pixels[(slice(None), *boxes.inside(box, window))]
-
-
-def measure_tiled(result: Segmentation) -> "pd.DataFrame":
-    """Return `result.measure()`, reading a lazy image a tile at a time instead of a cell at a time."""
-    scan = result.scan
-    if scan is None or isinstance(scan.data, np.ndarray) or result.kind != "cells":
-        return result.measure()
-    sides = _sides(scan, _side_for(scan, TILE_PIXELS))
-    ordered = replace(result, parts=tuple(sorted(result.parts, key=lambda p: tuple(boxes.corner(p.box) // sides))))
-    table = ordered.measure(_Buffered(scan.data, scan.geometry, scan.channel_axis))
-    return table.sort_values("id", ignore_index=True)

@@ -21,6 +21,10 @@ LEAST_CELL = 8
 CANDIDATES = 4
 FAINT, CLEAR = 0.08, 0.25
 """The clarity from which a spot is taken as a nucleus, and from which it is evidence of a smear."""
+FOOT = 0.3
+"""People outline a nucleus at the foot of its blurred edge, about this far up. A sharp edge is not moved by it."""
+ENCLOSED = 0.6
+"""The cell holds this share of a nucleus's surround. It holds half of that of an overlap, which is dense too."""
 SAMPLE, SMEAR_SHARE = 12, 0.6
 """An image is a smear if this share of a sample of its cells are dark and show a clear nucleus."""
 
@@ -82,10 +86,11 @@ def _spots(scan: Scan, cell: Patch, dark: bool) -> list[_Spot]:
     if radius < LEAST_CELL:
         return []
     box, grey, mask = _grey(scan, cell)
-    smooth = ndimage.gaussian_filter(-grey if dark else grey, max(0.7, radius / 80))
-    smooth -= np.quantile(smooth, 0.05)
+    density = -grey if dark else grey
+    density -= np.quantile(density, 0.05)
+    smooth = ndimage.gaussian_filter(density, max(0.7, radius / 80))
     level = float(np.median(smooth[mask]))
-    found = (_outlined(smooth, mask, centre, size, level) for centre, size in _peaks(smooth, mask, radius))
+    found = (_outlined(smooth, density, mask, centre, size, level) for centre, size in _peaks(smooth, mask, radius))
     return [
         _Spot(clarity, (boxes.shifted(own, box), spot))
         for clarity, (own, spot) in filter(None, found)
@@ -104,8 +109,10 @@ def _peaks(density: np.ndarray, mask: np.ndarray, radius: float) -> Iterator[tup
         yield step * np.array(centre), RADII[scale] * radius
 
 
-def _outlined(density: np.ndarray, cell: np.ndarray, centre: np.ndarray, size: float, level: float) -> _Spot | None:
-    """Outline a blob half-way between the density of its core and that of its surround."""
+def _outlined(
+    density: np.ndarray, sharp: np.ndarray, cell: np.ndarray, centre: np.ndarray, size: float, level: float
+) -> _Spot | None:
+    """Outline a blob half-way between the density of its core and that of its surround, and add its blurred foot."""
     box = boxes.grown(boxes.around_points(centre[None]), int(2.5 * size) + 4, density.shape)
     values, middle = density[box], tuple(centre - boxes.corner(box))
     distance = np.hypot(*(np.indices(values.shape) - np.reshape(middle, (2, 1, 1))))
@@ -121,9 +128,11 @@ def _outlined(density: np.ndarray, cell: np.ndarray, centre: np.ndarray, size: f
         spot = dense & dilated(pieces == pieces[middle], max(1, round(0.15 * size)))
         gap = max(1, round(0.2 * _radius(spot)))
         ring = dilated(spot, 2 * gap + 1) > dilated(spot, gap)
-    if not ring.any() or not 0.5 * np.count_nonzero(spot) < np.count_nonzero(spot & cell[box]) < 0.7 * cell.sum():
+    if not ring.any() or cell[box][ring].mean() < ENCLOSED or np.count_nonzero(spot) > 0.7 * cell.sum():
         return None
     rise = np.median(values[spot]) - np.quantile(values[ring], 0.85)
+    foot = sharp[box] > surround + FOOT * (core - surround)
+    spot = ndimage.binary_propagation(spot, mask=foot & dilated(spot, max(1, gap // 2)))
     # Specks of dirt are as dense as nuclei, and smaller.
     bulk = min(1.0, _radius(spot) / (2 * RADII[0] * _radius(cell)))
     return _Spot(float(bulk * rise / max(level + rise, 1e-30)), boxes.cropped(box, spot)) if rise > 0 else None

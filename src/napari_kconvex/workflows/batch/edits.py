@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from napari_kconvex.errors import InputError
-from napari_kconvex.io.labels import grid_mapping, resampled
+from napari_kconvex.io.cells import placed
 from napari_kconvex.io.names import ending
 from napari_kconvex.io.results import load
 from napari_kconvex.results.segmentation import Segmentation
@@ -30,16 +30,7 @@ def edited_result(paths: list[Path], scan: Scan, kind: str | None, content: str)
 
 
 def _placed(path: Path, scan: Scan) -> Segmentation:
-    """Load a result onto the image's grid: an editor may have cropped it, or dropped its pixel size."""
     try:
-        result = load(path)
-        mapping = grid_mapping(path, result, scan)
+        return placed(load(path), path, scan)
     except InputError as error:
         raise InputError(f"The result was edited and is kept, but cannot be measured. {error}") from None
-    if mapping is None and result.shape == scan.shape:
-        return replace(result, geometry=scan.geometry, scan=scan)
-    parts, no_seeds = [], np.empty((0, len(scan.shape)), np.int64)
-    for part in result.parts:
-        box, patch = resampled(part.box, part.patch, np.eye(4) if mapping is None else mapping, scan.shape)
-        parts.append(replace(part, box=box, patch=patch, seeds=no_seeds, prior=None))
-    return replace(result, parts=tuple(parts), shape=scan.shape, geometry=scan.geometry, background=None, scan=scan)

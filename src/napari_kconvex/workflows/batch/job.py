@@ -136,7 +136,7 @@ def _staged(job: Job, stage: Path, record: Record, result: Segmentation, scan: S
                 write_preview(preview(result, scan, PREVIEW_SIZE), stage / name)
             else:
                 save(result, stage / name, content=job.recipe.content)
-    table = Table(**tiles.measure_tiled(result).to_dict("split", index=False))
+    table = Table(**result.measure().to_dict("split", index=False))
     return Staged(stage, record.replace(table=table, summary=summary(result)))
 
 

@@ -16,6 +16,7 @@ from napari_kconvex.io.outputs import atomic
 from napari_kconvex.io.prompts import describe_patch, describe_prompts, restore_patch, restore_prompts
 from napari_kconvex.io.read_errors import PathLike, reading
 from napari_kconvex.io.records import Record
+from napari_kconvex.results.filters import as_filters
 from napari_kconvex.scan import Geometry, Scan
 from napari_kconvex.settings import Settings
 from napari_kconvex.workflows.inputs import as_scan
@@ -110,6 +111,7 @@ def _describe_frame(state: State, scan: Scan) -> Record:
                 "cut": records.describe_cut(each.cut),
                 "settings": each.settings.model_dump(mode="json"),
                 "settings_solved": alike(each.settings, each.solved_settings) and each.held <= state.locked,
+                "found": [[i, seed] for i, seed in each.found.items()],
                 "labels": list(each.labels.items()),
                 "prompts": describe_prompts(each.prompts, scan.shape),
                 "solved_prompts": describe_prompts(each.solved_prompts, scan.shape),
@@ -121,6 +123,7 @@ def _describe_frame(state: State, scan: Scan) -> Record:
         "current": state.index,
         "names": list(state.names.items()),
         "locked": sorted(state.locked),
+        "filters": dict(state.filters),
     }
 
 
@@ -145,10 +148,12 @@ def _restore_frame(file: Path, frame: Record, shape: tuple[int, ...], geometry: 
                 saved["parent_chosen"],
                 saved.get("colour") and tuple(saved["colour"]),
                 records.restore_cut(saved.get("cut")),
+                found={int(i): np.array(seed, np.int64) for i, seed in saved.get("found", ())},
             )
         )
     names = {int(part_id): str(name) for part_id, name in frame["names"]}
-    state = State(tuple(objects), range(len(objects))[frame["current"]], names, locked).coloured()
+    filters = as_filters(frame.get("filters"))
+    state = State(tuple(objects), range(len(objects))[frame["current"]], names, locked, filters).coloured()
     return SavedFrame(
         file, state, geometry, frame["channel_axis"], np.array(frame["sample"]["at"]), frame["sample"]["ranks"]
     )

@@ -30,6 +30,8 @@ class ObjectState:
         The key of the object that always includes this one.
     parent_chosen
         Whether the user chose `parent`. If not, it is the object in which this one is started.
+    found
+        By id, the seeds that the solver found, as against those that the user gave.
     """
 
     key: int
@@ -45,6 +47,7 @@ class ObjectState:
     parent_chosen: bool = False
     colour: Colour | None = None
     cut: Cut | None = None
+    found: dict[int, np.ndarray] = field(default_factory=dict)
     memo: Memo = field(default_factory=dict)
 
     @property
@@ -78,15 +81,16 @@ class ObjectState:
         prompts = self.prompts
         if not self.result.parts and prompts.blank and not len(prompts.deleted) and not prompts.erased:
             prompts = replace(prompts, strokes={part.id: part.seeds for part in found.parts})
-            return replace(
-                self, prompts=prompts, result=found, solved_prompts=prompts, solved_settings=self.settings, labels={}
-            )
+            solved = replace(self, result=found, solved_prompts=prompts, solved_settings=self.settings)
+            return replace(solved, prompts=prompts, labels={}, found=prompts.strokes)
         marks = [*(part.seeds for part in self.result.parts), prompts.corrected(include=False), prompts.deleted]
         known = covering(found.parts, prompts.gathered(marks)).keys()
         given = [part for part in self.result.parts if part.id in prompts.masks]
         fresh = (part.seeds for part in found.parts if part.id not in known and not covering(given, part.seeds))
         new = dict(enumerate(fresh, max(self.ids | self.drawn.keys(), default=0) + 1))
-        return replace(self, prompts=replace(prompts, strokes=prompts.strokes | new))
+        prompts = replace(prompts, strokes=prompts.strokes | new)
+        result = self.result if found.nuclear is None else replace(self.result, nuclear=found.nuclear)
+        return replace(self, prompts=prompts, result=result, found=self.found | new)
 
     def started(self) -> "ObjectState":
         """Return an object that has nothing yet as up to date with its settings, and any other as it is."""

@@ -1,20 +1,21 @@
 """Editing a segmentation step by step."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import replace
 from itertools import count
 from os import PathLike
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from napari_kconvex.errors import InputError
-from napari_kconvex.imageops import patches
+from napari_kconvex.imageops import patches, rasterise
 from napari_kconvex.progress import Progress, silent
 from napari_kconvex.prompts import ANY_PART, Correction, Prompts
 from napari_kconvex.results.colours import as_colour
+from napari_kconvex.results.filters import Filters, as_filters, passing
 from napari_kconvex.results.patching import nearest_part
 from napari_kconvex.results.resection import cut_for
 from napari_kconvex.results.segmentation import Segmentation, under
@@ -35,11 +36,15 @@ from napari_kconvex.workflows.inputs import (
 )
 from napari_kconvex.workflows.object_segmenter import ObjectSegmenter
 from napari_kconvex.workflows.segmenter import Segmenter
-from napari_kconvex.workflows.session import hand_edits, nesting
+from napari_kconvex.workflows.session import cell_edits, hand_edits, nesting
+from napari_kconvex.workflows.session.filtering import Sieve
 from napari_kconvex.workflows.session.history import History
 from napari_kconvex.workflows.session.importing import importing
 from napari_kconvex.workflows.session.object_state import ObjectState
 from napari_kconvex.workflows.session.state import State
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 AnySettings = Settings | Mapping[str, Any] | None
 
@@ -91,7 +96,7 @@ class Session:
         self._history = History(
             (State((self._blank(0, "cells" if cells else _checked(name), Settings()),)).coloured(),)
         )
-        self._keys, self._edits = count(1), 0
+        self._keys, self._edits, self._sieve = count(1), 0, Sieve()
         self._combined: tuple[State, Segmentation] | None = None
         self.update(seeds, background, as_settings(settings), around=around, within=within)
         if live and self.state.current.prompts.blank:
@@ -109,7 +114,7 @@ class Session:
         """The parts of all objects."""
         state = self.state
         if self._combined is None or self._combined[0] is not state:
-            self._combined = state, state.combined()
+            self._combined = state, self._sieve.passed(state.combined(), state.filters)
         return self._combined[1]
 
     @property
@@ -187,10 +192,16 @@ class Session:
             self.state.with_prompts(self.state.current.prompts.without_corrections(self._pixels(points)))
         )
 
-    def detect(self, nuclei: Any = None) -> Segmentation:
-        """Add the cells that have no seed and were not deleted. `nuclei` is a channel's index or an image of nuclei."""
+    def detect(self, nuclei: Any = None, *, afresh: bool = False) -> Segmentation:
+        """Add the cells that have no seed and were not deleted. `nuclei` is a nuclear channel, or an image of nuclei.
+
+        With `afresh`, the cells that were found before, and not edited, named or locked since, are dropped first.
+        """
         self._require_cells("found without seeds")
-        state = self.state.solved(self._segmenter, self.progress)
+        state = self.state
+        if afresh:
+            state = state.with_object(cell_edits.without_found(state.current, {*state.locked, *state.names}))
+        state = state.solved(self._segmenter, self.progress)
         outside, settings = state.current.prompts.background, self.settings.replace(parts={})
         if nuclei is None:
             found = self._segmenter.solve(Prompts({}, outside), settings, self.progress)
@@ -241,11 +252,12 @@ class Session:
 
     # Parts
 
-    def remove(self, part_id: int) -> Segmentation:
-        """Delete a part, with its seed and its corrections."""
-        part_id = as_id(part_id)
-        owner = self.state.owner(self._unlocked(part_id))
-        return self._commit(self.state.with_object(owner.without_parts({part_id})).tidied())
+    def remove(self, part_id: int | Iterable[int]) -> Segmentation:
+        """Delete a part, or several, with their seeds and their corrections."""
+        state, ids = self.state, self._editable(part_id)
+        for owner in state.objects:
+            state = state.with_object(owner.without_parts(ids & owner.ids))
+        return self._commit(state.tidied())
 
     def rename(self, part_id: int, name: str) -> Segmentation:
         self.state.owner(part_id := as_id(part_id))
@@ -255,6 +267,46 @@ class Session:
         """Keep a part exactly as it is through later edits, or let it change again."""
         self.result.part(part_id := as_id(part_id))
         return self._commit(replace(self.state, locked=self.locked | {part_id} if locked else self.locked - {part_id}))
+
+    # Cells
+
+    def merge(self, ids: Iterable[int]) -> Segmentation:
+        """Make one cell of several, with exactly their pixels and the least of their ids."""
+        self._require_cells("merged")
+        return self._commit(self.state.with_object(cell_edits.merged(self.state.current, self._editable(ids))).tidied())
+
+    def split(self, line: Any, part: int | None = None) -> Segmentation:
+        """Cut the cells, or the cell `part`, along the line through (n, ndim) points. It cuts through all slices."""
+        self._require_cells("split")
+        state, ids = self.state, set(self.result.ids) - self.locked if part is None else self._editable(part)
+        vertices = as_points(line, self.scan.shape, "A point of the line").astype(float)
+        if len(vertices) < 2:
+            raise InputError("A line needs two points or more; pass an array of shape (n, ndim).")
+        return self._commit(state.with_object(cell_edits.split(state.current, vertices, ids, state.free_id)))
+
+    def draw(self, outline: Any) -> Segmentation:
+        """Add a cell that is exactly the polygon with these (n, ndim) corners."""
+        self._require_cells("drawn")
+        vertices = as_points(outline, self.scan.shape, "A corner of the outline").astype(float)
+        if len(np.unique(vertices, axis=0)) < 3:
+            raise InputError("An outline needs three corners or more; draw right round the cell.")
+        return self.paint(patches.of_points(rasterise.area([vertices], self.scan.shape, edges=True)))
+
+    @property
+    def filters(self) -> Filters:
+        return self.state.filters
+
+    def filter(self, filters: Filters | None) -> Segmentation:
+        """Leave out of `result`, from now on, the cells beyond these limits; see `Segmentation.filtered`."""
+        self._require_cells("filtered")
+        filters, cells = as_filters(filters), self.state.combined()
+        if cells.parts and (new := {name: own for name, own in filters.items() if name not in self.filters}):
+            passing(self._sieve.table(cells, filters), new)
+        return self._commit(replace(self.state, filters=filters))
+
+    def measure_all(self) -> "pd.DataFrame":
+        """Return the table of all the cells, with those that are filtered out."""
+        return self._sieve.table(self.state.combined()).copy()
 
     # Objects
 
@@ -499,6 +551,14 @@ class Session:
         if not len(pixels):
             raise InputError("There are no points; pass an array of shape (n, ndim) with at least one row.")
         return np.unique(pixels, axis=0)
+
+    def _editable(self, ids: int | Iterable[int]) -> set[int]:
+        chosen = {
+            self._unlocked(as_id(i)) for i in (ids if isinstance(ids, Iterable) and not isinstance(ids, str) else [ids])
+        }
+        for missing in chosen - self.state.ids:
+            self.state.owner(missing)
+        return chosen
 
     def _unlocked(self, part_id: int) -> int:
         if part_id in self.locked:

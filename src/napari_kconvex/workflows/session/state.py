@@ -9,6 +9,7 @@ from napari_kconvex.errors import InputError
 from napari_kconvex.progress import Progress
 from napari_kconvex.prompts import Prompts
 from napari_kconvex.results.colours import free_colours, object_colours
+from napari_kconvex.results.filters import Filters, unfiltered
 from napari_kconvex.results.nesting import with_children
 from napari_kconvex.results.segmentation import Object, Part, Segmentation, under
 from napari_kconvex.scan import Scan
@@ -26,10 +27,12 @@ class State:
     index: int = 0
     names: dict[int, str] = field(default_factory=dict)
     locked: frozenset[int] = frozenset()
+    filters: Filters = field(default_factory=dict)
 
     @classmethod
     def of(cls, result: Segmentation) -> "State":
         """Return the state that gives a result. If that keeps no prompts, its seeds and seedless parts are those."""
+        filters, result = result.filters, unfiltered(result)
         records = result.objects or (Object(result.kind, result.settings),)
         keys, objects = {record.name: key for key, record in enumerate(records)}, []
         colours = object_colours(result)
@@ -44,7 +47,8 @@ class State:
             settings = record.settings
             each = ObjectState(key, record.name, prompts, settings, own, prompts, settings, parent=parent)
             objects.append(replace(each, colour=colours.get(record.name), cut=record.cut))
-        return cls(tuple(objects), names={part.id: part.name for part in result.parts if part.name}).coloured()
+        names = {part.id: part.name for part in result.parts if part.name}
+        return cls(tuple(objects), names=names, filters=filters).coloured()
 
     @property
     def current(self) -> ObjectState:

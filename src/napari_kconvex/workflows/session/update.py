@@ -55,6 +55,8 @@ def updated(
             alone = replace(prompts, strokes={new_id: points}, background=without(new.background, points))
             result = segmenter.solve(alone, target.settings, stage, name=target.name, next_id=new_id + 1)
     result = imposed(result, new, target.name)
+    if result.nuclear is not target.result.nuclear:
+        result = replace(result, nuclear=target.result.nuclear)
     if result.kind == "object" and (locked or new.corrections or new.painted or new.erased):
         result = with_pieces_noted(result)
     return replace(target, result=result, solved_prompts=new, solved_settings=target.settings, held=locked, memo=memo)
