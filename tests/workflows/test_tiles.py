@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 import napari_kconvex as kc
+from napari_kconvex.models.cells import smear
 from napari_kconvex.results.scores import instance_scores
 from napari_kconvex.workflows import tiles
 from napari_kconvex.workflows.tiles import segment_tiled
@@ -55,7 +56,7 @@ def test_found_cells_are_neither_cut_nor_doubled_and_the_image_is_never_read_who
 
     lazy.reads = 0
     pd.testing.assert_frame_equal(result.measure(), result.measure(image))
-    assert lazy.reads <= 9
+    assert lazy.reads <= 1 + smear.SAMPLE < len(centres)
 
 
 def test_clicks_keep_their_ids_in_a_lazy_volume_with_channels():

@@ -20,7 +20,9 @@ def importing(state: State, given: Segmentation, another: Callable[[State, str],
     state = replace(state, names=state.names | {ids[part.id]: part.name for part in given.parts if part.name})
     if given.kind == "cells":
         cells = [replace(part, id=ids[part.id], object=f"cell {ids[part.id]}") for part in given.parts]
-        return state.with_object(_with_masks(state.current, cells))
+        target = _with_masks(state.current, cells)
+        nuclear = given.nuclear or target.result.nuclear
+        return state.with_object(replace(target, result=replace(target.result, nuclear=nuclear)))
     keys: dict[str | None, int] = {}
     blank = {each.key for each in state.objects if each.prompts.blank and not each.result.parts}
     for record in given.objects:

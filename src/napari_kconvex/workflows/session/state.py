@@ -69,7 +69,8 @@ class State:
         def work(state: State) -> object:
             own = ("name", "prompts", "colour", "parent_chosen")
             objects = [(id(each.settings), *(getattr(each, name) for name in own)) for each in state.objects]
-            return objects, [each.parent for each in state.objects if each.parent_chosen], state.names, state.locked
+            parents = [each.parent for each in state.objects if each.parent_chosen]
+            return objects, parents, state.names, state.locked, state.filters
 
         return work(self) == work(other)
 
