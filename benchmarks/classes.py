@@ -21,7 +21,10 @@ from skimage.util import img_as_ubyte
 from sklearn.mixture import GaussianMixture
 
 import napari_kconvex as kc
+from napari_kconvex.models.mixture.histogram import tabulate
+from napari_kconvex.models.mixture.n_classes import count_peaks
 from napari_kconvex.results.scores import image_scores, partition_scores
+from napari_kconvex.workflows.classes.count import count_with_tails
 
 VARIANTS = {"DTGLMM-K": {}, "GLMM-K": {"truncated": False}, "GLMM-H": {"truncated": False, "start": "hierarchical"}}
 TUNED_ON = {"nuclei2d": 0.87, "microscopy/histology": 0.74}
@@ -42,8 +45,10 @@ def grey(image: np.ndarray) -> np.ndarray:
 
 
 def peaks(image: np.ndarray) -> int:
-    """Return the K that every method gets: the default for the grey image, and at least 2."""
-    return max(2, kc.fit_mixture(grey(image)).n_classes)
+    """Return the K that every method gets: the peaks and tails of the grey histogram, and at least 2."""
+    histogram = tabulate(grey(image).reshape(-1, 1), 512)
+    count = count_peaks(histogram, np.zeros(1))
+    return max(2, count_with_tails(count, partial(kc.fit_mixture, grey(image)), histogram))
 
 
 def samples(image: np.ndarray) -> np.ndarray:
