@@ -13,6 +13,7 @@ from .results.scores import instance_scores as instance_scores
 from .results.scores import mask_scores as mask_scores
 from .results.scores import partition_scores as partition_scores
 from .results.segmentation import Segmentation as Segmentation
+from .results.tracks import Tracks as Tracks
 from .scan import Geometry as Geometry
 from .scan import Scan as Scan
 from .settings import Settings as Settings
@@ -37,5 +38,9 @@ from .workflows.recognition import train_recogniser as train_recogniser
 from .workflows.session.session import Session as Session
 from .workflows.sweep import sweep as sweep
 from .workflows.tiles import segment_tiled as segment_tiled
+from .workflows.tracking.phantom import movie_phantom as movie_phantom
+from .workflows.tracking.session import TrackSession as TrackSession
+from .workflows.tracking.track import load_tracks as load_tracks
+from .workflows.tracking.track import track as track
 
 __version__: str

@@ -1,0 +1,1 @@
+"""Linking the cells of a movie's frames into tracks and lineages."""

@@ -1,0 +1,1 @@
+"""Following cells through a movie, and mending the result."""
