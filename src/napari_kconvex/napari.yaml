@@ -9,6 +9,9 @@ contributions:
     - id: napari-kconvex.outline_cells
       title: Outline overlapping cells
       python_name: napari_kconvex.widgets.cells:CellsWidget
+    - id: napari-kconvex.track
+      title: Follow cells through a movie
+      python_name: napari_kconvex.widgets.tracking.widget:TrackWidget
     - id: napari-kconvex.classes
       title: Find intensity classes
       python_name: napari_kconvex.widgets.classes:ClassesWidget
@@ -21,6 +24,9 @@ contributions:
     - id: napari-kconvex.cell_sample
       title: Open generated overlapping cells with clicks
       python_name: napari_kconvex.widgets.samples:cell_layers
+    - id: napari-kconvex.movie_sample
+      title: Open a generated movie of cells that cross and divide
+      python_name: napari_kconvex.widgets.samples:movie_layers
     - id: napari-kconvex.import_seeds
       title: Import seeds from another program's file
       python_name: napari_kconvex.widgets.import_seeds:ImportSeedsWidget
@@ -106,6 +112,8 @@ contributions:
       display_name: Segment object
     - command: napari-kconvex.outline_cells
       display_name: Cells
+    - command: napari-kconvex.track
+      display_name: Track cells
     - command: napari-kconvex.classes
       display_name: Intensity classes
     - command: napari-kconvex.complete
@@ -119,3 +127,6 @@ contributions:
     - command: napari-kconvex.cell_sample
       key: cells
       display_name: Generated overlapping cells (2D, with clicks)
+    - command: napari-kconvex.movie_sample
+      key: movie
+      display_name: Generated movie of cells (2D and time)

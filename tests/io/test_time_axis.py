@@ -54,7 +54,7 @@ def test_a_long_movie_is_read_frame_by_frame(tmp_path, monkeypatch):
     monkeypatch.setattr(tiff, "LAZY_IF_MOVIE", 1000)
     path, data = saved(tmp_path, (6, 40, 50), compression="zlib")
     scan = kc.read(path, time_axis=0)
-    assert scan.data.chunksize[0] == 1 and np.array_equal(scan.data[4], data[4])
+    assert scan.data.chunksize[0] == 1 and np.array_equal(scan.data[4].compute(), data[4])
     assert isinstance(kc.read(path).data, np.ndarray)
 
 

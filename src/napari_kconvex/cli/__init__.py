@@ -19,6 +19,7 @@ SUBCOMMANDS = {
     "segment": "outline one object from a stroke in each of its parts",
     "cells": "outline overlapping cells, from a click in each or from none",
     "measure": "measure another tool's cells, unchanged",
+    "track": "follow the cells of a movie through overlaps, gaps and divisions",
     "classes": "sort pixels into intensity classes, without seeds",
     "complete": "complete partly hidden objects",
     "score": "compare a result with the truth",

@@ -8,6 +8,7 @@ from typing import Any
 
 from napari_kconvex.errors import InputError
 from napari_kconvex.io import images
+from napari_kconvex.io.labels import label_scan, read_labels
 from napari_kconvex.io.read_errors import PathLike, as_path
 from napari_kconvex.scan import Scan
 
@@ -54,6 +55,19 @@ def read_movie(path: PathLike, **options: Any) -> Movie:
             "Python), or give a folder with a file a frame."
         )
     return Movie.of(scan)
+
+
+def read_label_movie(path: PathLike, like: Scan) -> Movie:
+    """Return the label image of each frame, on the grid of `like`, from a movie or a folder with a file a frame."""
+    path = as_path(path)
+    if path.is_dir() and not images.is_image(path):
+        files = frame_files(path)
+        return Movie(len(files), lambda time: Scan(read_labels(files[time], like), like.geometry), tuple(files))
+    stored = images.open_stored(path, as_labels=True, as_movie=True)
+    if stored.data.ndim == len(like.shape) + 1 and "T" not in stored.axes:
+        stored = replace(stored, axes="T" + "ZYX"[-len(like.shape) :])
+    count = images.time_points(images.as_scan(stored))
+    return Movie(count, lambda time: label_scan(stored, like, time), stored.sources)
 
 
 def frame_files(folder: Path) -> list[Path]:

@@ -106,7 +106,9 @@ def _write_archive(tracks: Tracks, path: Path, progress: Progress) -> None:
         for time in _each_frame(tracks, progress):
             frame = tracks.frames[time]
             parts = tuple(replace(part, id=number) for number, part in enumerate(frame.parts(), 1))
-            cells = records.describe(Segmentation(parts, tracks.shape, tracks.geometry, "cells"))
+            cells = records.describe(
+                Segmentation(parts, tracks.shape, tracks.geometry, "cells", nuclear=frame.nuclei())
+            )
             masks = [describe_patch(part.pixels) for part in parts]
             own = {"cells": cells, "masks": masks, "tracks": frame.ids, "pinned": frame.pinned}
             archive.writestr(f"{time}.json", records.to_text(own))
@@ -114,7 +116,8 @@ def _write_archive(tracks: Tracks, path: Path, progress: Progress) -> None:
 
 def _frame(record: records.Record, shape: tuple[int, ...]) -> Frame:
     masks = {number: restore_patch(mask, shape) for number, mask in enumerate(record["masks"], 1)}
-    frame = Frame.of(records.restore(record["cells"], masks).parts, len(shape))
+    cells = records.restore(record["cells"], masks)
+    frame = Frame.of(cells.parts, len(shape), nuclei=cells.nuclear)
     ids, pinned = np.array(record["tracks"], np.int64), np.array(record["pinned"], bool)
     if not ids.shape == pinned.shape == frame.ids.shape or (ids < 0).any():
         raise ValueError("a frame's cells and tracks do not match")

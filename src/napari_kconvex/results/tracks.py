@@ -16,12 +16,15 @@ from napari_kconvex.errors import InputError
 from napari_kconvex.imageops import boxes
 from napari_kconvex.imageops.boxes import Patch
 from napari_kconvex.progress import Progress, silent
+from napari_kconvex.results.nuclei import Nuclei
 from napari_kconvex.results.segmentation import Part, Segmentation
+from napari_kconvex.results.track_plot import track_plot
 from napari_kconvex.scan import Geometry, Scan
 from napari_kconvex.settings import Settings
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.figure import Figure
 
 DELETED = 0
 """In place of a track's id: a cell that the user has deleted. It is kept so that it is not found again."""
@@ -35,6 +38,15 @@ def centre_of(patch: Patch) -> np.ndarray:
     return np.array([axis.mean() for axis in np.nonzero(patch[1])]) + boxes.corner(patch[0])
 
 
+def _packed(value: object) -> bytes:
+    """These bytes never come from a file, and never go to one."""
+    return zlib.compress(pickle.dumps(value), 1)
+
+
+def _unpacked(packed: bytes) -> Any:
+    return pickle.loads(zlib.decompress(packed))
+
+
 @dataclass(frozen=True, eq=False)
 class Frame:
     """The cells of one time point. Their outlines are kept compressed, at a few hundred bytes a 2D cell.
@@ -45,25 +57,30 @@ class Frame:
         Each cell's track, and its centroid in pixels.
     pinned
         Whether the user has drawn, corrected or linked the cell in this frame. No solve changes it then.
+    nuclear
+        The frame's nuclei, if it has any, compressed too.
     """
 
     packed: bytes
     ids: np.ndarray
     centres: np.ndarray
     pinned: np.ndarray
+    nuclear: bytes = _packed(None)
 
     @classmethod
-    def of(cls, parts: Iterable[Part], ndim: int, pinned: Iterable[int] = ()) -> "Frame":
+    def of(cls, parts: Iterable[Part], ndim: int, pinned: Iterable[int] = (), nuclei: Nuclei | None = None) -> "Frame":
         """Return the frame of cells whose ids are those of their tracks. `pinned` are ids too."""
         parts = [part for part in parts if part.patch.any()]
         ids = np.array([part.id for part in parts], np.int64)
         centres = np.array([centre_of(part.pixels) for part in parts]).reshape(-1, ndim)
-        # These bytes never come from a file, and never go to one.
-        return cls(zlib.compress(pickle.dumps(parts), 1), ids, centres, np.isin(ids, list(pinned)))
+        return cls(_packed(parts), ids, centres, np.isin(ids, list(pinned)), _packed(nuclei))
+
+    def nuclei(self) -> Nuclei | None:
+        return _unpacked(self.nuclear)
 
     def parts(self) -> list[Part]:
         """Return the cells, deleted ones included, in the order of `ids`."""
-        parts = zip(pickle.loads(zlib.decompress(self.packed)), self.ids.tolist(), strict=True)
+        parts = zip(_unpacked(self.packed), self.ids.tolist(), strict=True)
         return [replace(part, id=i, object=f"cell {i}") for part, i in parts]
 
     def with_parts(self, parts: Iterable[Part], without: Iterable[int] = (), pinned: Iterable[int] = ()) -> "Frame":
@@ -71,7 +88,7 @@ class Frame:
         parts = list(parts)
         gone = {*without, *(part.id for part in parts)} - {DELETED}
         kept = [part for part in self.parts() if part.id not in gone]
-        return Frame.of([*kept, *parts], self.centres.shape[1], [*self.ids[self.pinned], *pinned])
+        return Frame.of([*kept, *parts], self.centres.shape[1], [*self.ids[self.pinned], *pinned], self.nuclei())
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -115,8 +132,9 @@ class Tracks:
         """Return the cells of a frame without its image."""
         if not isinstance(time, int | np.integer) or not -len(self) <= time < len(self):
             raise InputError(f"There is no frame {time!r}; the movie has those from 0 to {len(self) - 1}.")
-        parts = sorted((part for part in self.frames[time].parts() if part.id != DELETED), key=lambda part: part.id)
-        return Segmentation(tuple(parts), self.shape, self.geometry, "cells", self.settings)
+        frame = self.frames[time]
+        parts = sorted((part for part in frame.parts() if part.id != DELETED), key=lambda part: part.id)
+        return Segmentation(tuple(parts), self.shape, self.geometry, "cells", self.settings, nuclear=frame.nuclei())
 
     @cached_property
     def points(self) -> np.ndarray:
@@ -145,6 +163,11 @@ class Tracks:
 
         rows = [(i, *span, self.parents.get(i, 0)) for i, span in self.spans.items()]
         return pd.DataFrame(np.array(rows, np.int64).reshape(-1, 4), columns=["id", "first", "last", "parent"])
+
+    @property
+    def summary(self) -> str:
+        counts = {"track": len(self.spans), "division": len(set(self.parents.values())), "frame": len(self)}
+        return "{}, {} in {}".format(*(f"{count:,} {noun}{'s' * (count != 1)}" for noun, count in counts.items()))
 
     @property
     def label_type(self) -> np.dtype:
@@ -185,6 +208,10 @@ class Tracks:
         unit = "px" if self.geometry.units == "pixel" else self.geometry.units
         table[f"speed_{unit}_per_frame"] = np.linalg.norm(steps[:, 2:] * self.geometry.spacing, axis=1) / steps[:, 1]
         return table
+
+    def plot(self, measure: str | None = None) -> "Figure":
+        """Return a Matplotlib figure of a column of `measure` over time; by default, of the area or the volume."""
+        return track_plot(self.measure(), measure)
 
     def save(self, path: str | PathLike[str], **options: Any) -> None:
         """Write the format that the name asks for; see `napari_kconvex.io.tracks.save_tracks`."""

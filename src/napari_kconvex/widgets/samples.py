@@ -7,6 +7,7 @@ from napari_kconvex.widgets.layers.image_source import scan_layers
 from napari_kconvex.widgets.layers.styles import mark_style
 from napari_kconvex.widgets.layers.transforms import LayerData, about, noted, placed
 from napari_kconvex.workflows.phantom import Phantom, cell_phantom, ct_phantom
+from napari_kconvex.workflows.tracking.phantom import movie_phantom
 
 
 def phantom_layers(phantom: Phantom | None = None) -> list[LayerData]:
@@ -20,6 +21,11 @@ def cell_layers() -> list[LayerData]:
     """Return generated overlapping cells, with clicks that the cells widget takes up."""
     phantom = cell_phantom()
     return _with_marks(phantom.scan, "generated", {"seeds": phantom.clicks}, cells=True)
+
+
+def movie_layers() -> list[LayerData]:
+    """Return a generated movie of cells that wander over each other and divide."""
+    return scan_layers(movie_phantom(1)[0], "movie")
 
 
 def _with_marks(scan: Scan, name: str, marks: dict[str, np.ndarray], cells: bool, **style: object) -> list[LayerData]:

@@ -15,32 +15,28 @@ from napari_kconvex.models.tracking.tracklets import Tracklets
 _NEAREST, _SEARCHED, _KEPT = 6, 30, 5
 
 
-class Bridge(NamedTuple):
-    """A link from the end of one tracklet to the start of another.
+class Event(NamedTuple):
+    """What follows the end of the tracklet `source`.
 
     Attributes
     ----------
+    targets
+        The tracklets that start from it: one after a *bridge*, two after a division, and none after a merge.
     path
-        Where the cell is in each frame between the two.
+        Where the cell is in the frames after its tracklet, in which it was not found.
     explains
-        The tracklets that lie on that path, and the cost of taking each for this cell, merged or in pieces.
+        The tracklets that lie on that path. They may be this cell, merged with another or in pieces.
     """
 
     source: int
-    target: int
+    targets: tuple[int, ...]
     cost: float
     path: np.ndarray
-    explains: dict[int, float]
-
-
-class Division(NamedTuple):
-    mother: int
-    daughters: tuple[int, int]
-    cost: float
+    explains: tuple[int, ...] = ()
 
 
 class Events:
-    """Proposes bridges and divisions. A cell may be missed in the open for up to `max_gap` frames."""
+    """Proposes events. A cell may be missed in the open for up to `max_gap` frames."""
 
     def __init__(self, costs: Costs, before: np.ndarray, tracklets: Tracklets, max_gap: int) -> None:
         self.costs, self.spots, self.tracklets, self.max_gap = costs, costs.spots, tracklets, max_gap
@@ -51,10 +47,14 @@ class Events:
         linked = np.flatnonzero(before != NONE)[:: 1 + len(before) // 2000]
         usual = costs.motion(trail(before[linked], before, weights.WINDOW), linked[:, None]) if len(linked) else [0]
         self._usual = float(np.median(usual))
+        steps = (tracklets.tails != NONE).sum(axis=1) - 1
+        moved = self.spots.centre[tracklets.last] - self.spots.centre[tracklets.tails[np.arange(len(steps)), steps]]
+        self._velocity = moved / np.maximum(steps, 1)[:, None]
         self._near = self._starts_near_ends()
+        self._routes = dict(self._through_clumps())
 
-    def bridges(self) -> list[Bridge]:
-        routes = dict(self._routes())
+    def bridges(self) -> list[Event]:
+        routes = self._routes
         pairs = np.array(sorted({*map(tuple, self._near.tolist()), *routes}), np.int64).reshape(-1, 2)
         if not len(pairs):
             return []
@@ -72,7 +72,7 @@ class Events:
         )
         return [bridge for bridge in bridges if bridge is not None]
 
-    def divisions(self) -> list[Division]:
+    def divisions(self) -> list[Event]:
         spots, pieces, (a, b) = self.spots, self.tracklets, self._near.T
         missed = self.start[b] - self.end[a] - 1
         distance = spots.distance(pieces.first[b], spots.centre[pieces.last[a]])
@@ -90,10 +90,29 @@ class Events:
         sizes = (looks[..., 0] - self._last_looks[mother, 0] - np.log(weights.DAUGHTER_SIZE)) / weights.DAUGHTER_SPREAD
         cost = weights.DIVIDE + (offset**2 + apart**2) / scale**2 / 2 + surprise(sizes).sum(axis=0)
         cost += surprise((looks[0] - looks[1]) / weights.SISTER_SPREAD).mean(axis=1)
-        cost += weights.MISSED / 2 * missed.sum(axis=0)  # many stains fade while a cell divides
         # Sisters live side by side. Two tracklets that follow each other are one cell.
-        worthy = (self.start[daughters].max(axis=0) <= self.end[daughters].min(axis=0)) & (cost < 3 * weights.APPEAR)
-        return [Division(int(mother[i]), (int(one[i]), int(other[i])), float(cost[i])) for i in np.flatnonzero(worthy)]
+        worthy = (self.start[daughters].max(axis=0) <= self.end[daughters].min(axis=0)) & (cost < 2.5 * weights.APPEAR)
+        return [self._division(int(mother[i]), (int(one[i]), int(other[i])), cost[i]) for i in np.flatnonzero(worthy)]
+
+    def merges(self) -> Iterator[Event]:
+        """Yield an event for each way in which a tracklet may run into a clump that lasts to the movie's end."""
+        spots, pieces = self.spots, self.tracklets
+        for (source, host), route in self._routes.items():
+            times, last = np.arange(self.end[source] + 1, spots.frames), pieces.last[source]
+            cost = weights.MERGE + weights.HIDDEN * len(times)
+            if self.end[host] < times[-1] or cost > weights.APPEAR or self.length[source] < weights.WINDOW / 2:
+                continue
+            hosts = np.concatenate([self._members[each] for each in (*route, host)])
+            if np.median(spots.looks[hosts].sum(axis=1)) > self._last_looks[source].sum() + np.log(weights.CLUMP):
+                ahead = spots.centre[last] + np.outer(times - self.end[source], self._velocity[source])
+                path = self._inside(hosts, ahead - spots.centre[hosts])
+                cost += float(np.linalg.norm(path - ahead, axis=1).mean())
+                yield Event(source, (), cost, path, self._passed(times, self._under(times, path, spots.radius[last])))
+
+    def _inside(self, hosts: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+        """Return the places at `offsets` from the centres of spots, or as far that way as lies well inside them."""
+        shares = 0.8 * self.spots.radius[hosts] / np.maximum(np.linalg.norm(offsets, axis=1), 1e-9)
+        return self.spots.centre[hosts] + offsets * np.minimum(shares, 1)[:, None]
 
     def _looks(self, trails: np.ndarray) -> np.ndarray:
         """Return the median looks at an end of each tracklet. The very last may be spoilt by what happens there."""
@@ -104,24 +123,21 @@ class Events:
     def _starts_near_ends(self) -> np.ndarray:
         """Return the pairs of tracklets of which the second starts soon after the first ends, and near it."""
         spots, pieces = self.spots, self.tracklets
-        starts = type(spots)(spots.frames, self.start, spots.centre[pieces.first], *[np.empty(0)] * 3)
-        here, steps = spots.centre[pieces.last], (pieces.tails != NONE).sum(axis=1) - 1
-        earlier = spots.centre[pieces.tails[np.arange(len(pieces)), steps]]
-        velocity = (here - earlier) / np.maximum(steps, 1)[:, None]
+        starts = spots.subset(pieces.first)
+        here = spots.centre[pieces.last]
         near = [
             starts.nearest(self.end + gap, at, _NEAREST, weights.REACH)
             for gap in range(1, min(self.max_gap, spots.frames) + 2)
-            for at in (here, here + gap * velocity)
+            for at in (here, here + gap * self._velocity)
         ]
         return np.column_stack(pairs_of(np.arange(len(pieces)), np.hstack(near)))
 
-    def _routes(self) -> Iterator[tuple[tuple[int, int], tuple[int, ...]]]:
+    def _through_clumps(self) -> Iterator[tuple[tuple[int, int], tuple[int, ...]]]:
         """Yield pairs of tracklets with those between, each of which touches the last: a clump that may hide a cell."""
-        spots, (a, b) = self.spots, self._near.T
-        last, first = self.tracklets.last[a], self.tracklets.first[b]
+        spots, last, first = self.spots, self.tracklets.last[self._near[:, 0]], self.tracklets.first[self._near[:, 1]]
         touch = spots.distance(last, spots.centre[first]) < 1.2 * (spots.radius[last] + spots.radius[first])
         following: dict[int, list[int]] = {}
-        for source, target in self._near[touch & (self.start[b] - self.end[a] == 1)].tolist():
+        for source, target in self._near[touch & (spots.time[first] - spots.time[last] == 1)].tolist():
             following.setdefault(source, []).append(target)
         start = self.start.tolist()
         for source in following:
@@ -135,34 +151,45 @@ class Events:
                         heapq.heappush(waiting, (start[target], target))
             yield from (((source, target), route) for target, route in routes.items())
 
-    def _bridge(self, source: int, target: int, cost: float, route: tuple[int, ...]) -> Bridge | None:
+    def _bridge(self, source: int, target: int, cost: float, route: tuple[int, ...]) -> Event | None:
         """Return the bridge along a straight line, or else with the clump `route`; None if its gap is too long."""
         spots, times = self.spots, np.arange(self.end[source] + 1, self.start[target])
         ends = [self.tracklets.last[source], self.tracklets.first[target]]
         if not len(times):
-            return Bridge(source, target, cost, spots.centre[:0], {})
+            return Event(source, (target,), cost, spots.centre[:0])
         radius = spots.radius[ends].mean()
         path = np.linspace(*spots.centre[ends], len(times) + 2)[1:-1]
         under = self._under(times, path, radius)
         if route and (under == NONE).all(axis=1).any():
             hosts = np.concatenate([self._members[host] for host in route])
             offsets = np.linspace(*(spots.centre[ends] - spots.centre[hosts[[0, -1]]]), len(times) + 2)[1:-1]
-            lengths = np.maximum(np.linalg.norm(offsets, axis=1), 1e-9)
-            path = spots.centre[hosts] + offsets * np.minimum(0.9 * spots.radius[hosts] / lengths, 1)[:, None]
+            path = self._inside(hosts, offsets)
             under = self._under(times, path, radius)
         missed = int((under == NONE).all(axis=1).sum())
         if missed > self.max_gap:
             return None
-        size = min(self._last_looks[source, 0], self._first_looks[target, 0])
-        explains = {}
-        for other, count in zip(
-            *np.unique(self.tracklets.of_spot[under[under != NONE]], return_counts=True), strict=True
-        ):
-            if times[0] <= self.start[other] and self.end[other] <= times[-1] and count > 0.6 * self.length[other]:
-                is_piece = spots.looks[self._members[other], 0].mean() < size + np.log(0.8)
-                explains[int(other)] = weights.FRAGMENT * int(self.length[other]) * bool(is_piece)
         cost += weights.MISSED * missed + weights.HIDDEN * (len(times) - missed)
-        return Bridge(source, target, cost, path, explains)
+        return Event(source, (target,), cost, path, self._passed(times, under))
+
+    def _division(self, mother: int, daughters: tuple[int, int], cost: float) -> Event:
+        """Return a division, before which the mother may be found in pieces for some frames, or not at all."""
+        spots, pieces, births = self.spots, self.tracklets, self.start[list(daughters)]
+        times, last = np.arange(self.end[mother] + 1, births.min()), pieces.last[mother]
+        cost += weights.FADED * np.ptp(births)
+        if not len(times):
+            return Event(mother, daughters, cost, spots.centre[:0])
+        middle = spots.centre[pieces.first[list(daughters)]].mean(axis=0)
+        path = np.linspace(spots.centre[last], middle, len(times) + 2)[1:-1]
+        under = self._under(times, path, 1.3 * spots.radius[last])
+        seen = (under != NONE).any(axis=1)
+        cost += np.where(seen, weights.HIDDEN, weights.FADED).sum()
+        return Event(mother, daughters, cost, path[: int(seen.cumprod().sum())], self._passed(times, under))
+
+    def _passed(self, times: np.ndarray, under: np.ndarray) -> tuple[int, ...]:
+        """Return the tracklets that lie within `times`, and mostly on a path over the spots `under`."""
+        met, counts = np.unique(self.tracklets.of_spot[under[under != NONE]], return_counts=True)
+        is_within = (self.start[met] >= times[0]) & (self.end[met] <= times[-1])
+        return tuple(met[is_within & (counts > 0.6 * self.length[met])].tolist())
 
     def _under(self, times: np.ndarray, path: np.ndarray, radius: float) -> np.ndarray:
         """Return the spots in each frame that hold the centre of a cell on `path`, or whose centre it holds."""

@@ -4,6 +4,8 @@ It is an integer programme, since a division takes two starts together, and a br
 it passes over. An assignment can state neither.
 """
 
+from collections import Counter
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +14,7 @@ from scipy.optimize import Bounds, LinearConstraint, milp
 
 from napari_kconvex.models.tracking import weights
 from napari_kconvex.models.tracking.costs import Costs
-from napari_kconvex.models.tracking.events import Bridge, Division, Events
+from napari_kconvex.models.tracking.events import Event, Events
 from napari_kconvex.models.tracking.spots import Spots
 from napari_kconvex.models.tracking.tracklets import sure_links, tracklets_of
 
@@ -44,59 +46,52 @@ def link(spots: Spots, max_gap: int, *, divisions: bool = True, keep_all: bool =
     before = sure_links(costs)
     pieces = tracklets_of(spots, before)
     events = Events(costs.fitted(before), before, pieces, max_gap)
-    bridges, splits, rejected = _choose(events, events.bridges(), events.divisions() if divisions else [], keep_all)
+    offered = [*events.bridges(), *(events.divisions() if divisions else ()), *events.merges()]
+    chosen, rejected = _choose(events, offered, keep_all)
 
-    sources = {bridge.target: bridge.source for bridge in bridges}
+    sources = {event.targets[0]: event.source for event in chosen if len(event.targets) == 1}
     ids, count = np.zeros(len(pieces), np.int64), 0
     for piece in np.flatnonzero(~rejected).tolist():  # in the order of their starts, so a source comes first
         count += piece not in sources
         ids[piece] = ids[sources[piece]] if piece in sources else count
-    parents = {int(ids[daughter]): int(ids[split.mother]) for split in splits for daughter in split.daughters}
+    parents = {
+        int(ids[i]): int(ids[event.source]) for event in chosen if len(event.targets) == 2 for i in event.targets
+    }
     missing = [
-        (time, int(ids[bridge.source]), centre + shifts[time])
-        for bridge in bridges
-        for time, centre in enumerate(bridge.path, int(events.end[bridge.source]) + 1)
+        (time, int(ids[event.source]), centre + shifts[time])
+        for event in chosen
+        for time, centre in enumerate(event.path, int(events.end[event.source]) + 1)
     ]
     return Links(ids[pieces.of_spot], parents, missing)
 
 
-def _choose(
-    events: Events, bridges: list[Bridge], divisions: list[Division], keep_all: bool
-) -> tuple[list[Bridge], list[Division], np.ndarray]:
-    """Return the bridges and divisions that happened, and which tracklets are rejected."""
+def _choose(events: Events, offered: list[Event], keep_all: bool) -> tuple[list[Event], np.ndarray]:
+    """Return the events that happened, and which tracklets are rejected."""
     spots, pieces, count = events.spots, events.tracklets, len(events.tracklets)
-    # Each tracklet has four rows: its start and its end are accounted for once each, it is explained away only by a
-    # chosen bridge, and if it is brief it is not both a daughter and a mother.
+    # Each tracklet has four rows: its start and its end are accounted for once each, it is explained away only by
+    # chosen events, and if it is brief it is not both a daughter and a mother.
     start, end, explained, cycle = (np.arange(count) + count * row for row in range(4))
     brief = events.length < weights.SHORTEST_CYCLE
     columns: list[tuple[float, dict[int, int]]] = []
-    excuses: dict[int, float] = {}
-    for bridge in bridges:
-        rows = {end[bridge.source]: 1, start[bridge.target]: 1} | {explained[other]: -1 for other in bridge.explains}
-        columns.append((bridge.cost, rows))
-        excuses |= {other: max(cost, excuses.get(other, 0)) for other, cost in bridge.explains.items()}
-    for mother, daughters, cost in divisions:
-        rows = {cycle[piece]: 1 for piece in (mother, *daughters) if brief[piece]}
-        columns.append((cost, rows | {end[mother]: 1} | {start[daughter]: 1 for daughter in daughters}))
+    for source, targets, cost, _, explains in offered:
+        rows = {end[source]: 1} | {start[i]: 1 for i in targets} | {explained[i]: -1 for i in explains}
+        columns.append((cost, rows | {cycle[i]: 1 for i in (source, *targets) if len(targets) == 2 and brief[i]}))
     is_first, is_last = events.start == 0, events.end == spots.frames - 1
     for side, spot, is_free in ((start, pieces.first, is_first), (end, pieces.last, is_last)):
         loose = np.where(is_free, 0, np.where(spots.at_border[spot], weights.AT_BORDER, weights.APPEAR))
         columns += [(cost, {row: 1}) for cost, row in zip(loose, side, strict=True)]
-    rejections = [] if keep_all else [*range(count), *excuses]
-    if not keep_all:
-        # What the movie cuts short may well have lasted longer.
-        spurious = weights.SPURIOUS * (events.length + (is_first | is_last))
-        columns += [(spurious[piece], {start[piece]: 1, end[piece]: 1}) for piece in range(count)]
-        columns += [(cost, {start[piece]: 1, end[piece]: 1, explained[piece]: 1}) for piece, cost in excuses.items()]
 
-    row, column, value = np.array([(r, c, v) for c, (_, rows) in enumerate(columns) for r, v in rows.items()]).T
+    # A tracklet is rejected at a cost that falls with the number of cells that pass over it. What the movie cuts
+    # short may well have lasted longer.
+    costs = [weights.SPURIOUS * (events.length + (is_first | is_last)), weights.FRAGMENT * events.length, 0 * brief]
+    offers = Counter(i for event in offered for i in event.explains)
+    rejections = [] if keep_all else [(i, passing) for i in range(count) for passing in range(min(offers[i], 2) + 1)]
+    columns += [(costs[passing][i], {start[i]: 1, end[i]: 1, explained[i]: passing}) for i, passing in rejections]
+
+    row, column, value = np.array([(r, c, v) for c, (_, rows) in enumerate(columns) for r, v in rows.items() if v]).T
     matrix = sparse.csc_array((value, (row.astype(np.int32), column.astype(np.int32))), (4 * count, len(columns)))
     limits = LinearConstraint(matrix, np.repeat([1, 1, -np.inf, -np.inf], count), np.repeat([1, 1, 0, 1], count))
     chosen = milp([cost for cost, _ in columns], constraints=limits, integrality=1, bounds=Bounds(0, 1)).x > 0.5
     rejected = np.zeros(count, bool)
-    rejected[np.array(rejections, int)[chosen[len(columns) - len(rejections) :]]] = True
-    return (
-        [bridge for bridge, taken in zip(bridges, chosen, strict=False) if taken],
-        [division for division, taken in zip(divisions, chosen[len(bridges) :], strict=False) if taken],
-        rejected,
-    )
+    rejected[[i for i, _ in compress(rejections, chosen[len(columns) - len(rejections) :])]] = True
+    return list(compress(offered, chosen)), rejected

@@ -38,6 +38,10 @@ class Spots:
     def of_frame(self, time: int) -> np.ndarray:
         return np.arange(*np.searchsorted(self.time, [time, time + 1]))
 
+    def subset(self, rows: np.ndarray) -> "Spots":
+        columns = (self.time, self.centre, self.radius, self.looks, self.at_border)
+        return Spots(self.frames, *(column[rows] for column in columns))
+
     @cached_property
     def _tree(self) -> KDTree:
         return KDTree(np.column_stack([self.time * _FRAME_DISTANCE, self.centre]))

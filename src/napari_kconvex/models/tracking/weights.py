@@ -24,10 +24,15 @@ SURE_MARGIN, SURE_COST, SURE_LOOK = 2.5, 7.0, 4.0
 
 APPEAR, AT_BORDER = 7.0, 2.5
 """The cost of a track that starts or ends within the movie, and of one that does so at the image's edge."""
-SPURIOUS, FRAGMENT = 4.0, 0.6
-"""The cost, a frame, of rejecting a found cell: for no reason, or as a piece of a larger cell that passes there."""
-MISSED, HIDDEN = 1.5, 0.3
-"""The cost, a frame, of a cell that is not found: in the open, or in a clump."""
+SPURIOUS, FRAGMENT = 4.0, 0.8
+"""The cost, a frame, of rejecting a found cell: for no reason, or as a poor outline of one cell that passes there.
+
+As a clump of several that pass there, it costs nothing.
+"""
+MISSED, HIDDEN, FADED = 1.5, 0.3, 0.8
+"""The cost, a frame, of a cell that is not found: in the open, in a clump, or while it divides."""
+CLUMP, MERGE = 1.4, 3.0
+"""How much more light than one cell a clump has at the least, and the cost of staying in one to the movie's end."""
 LONGEST_HIDDEN = 100
 """The most frames for which a cell is followed inside a clump."""
 

@@ -67,20 +67,27 @@ class Correction:
         self._loose: set[int] = set()
         """The rests of the tracks that were edited. Any carried cell may go on as one of them."""
         self._doomed: set[int] = set()
+        self._overruling: set[int] = set()
+        """The tracks that may go on over deleted cells: those that the user has put where one lay."""
 
     def apply(self, edited: Segmentation, progress: Progress) -> dict[int, int]:
         """Return the track of each id of `edited`. One that the frame did not have is a new cell."""
         draft, time = self.draft, self.time
         old = {part.id: part for part in draft.frames[time].parts() if part.id != DELETED}
+        deleted = [part for part in draft.frames[time].parts() if part.id == DELETED]
         new = {part.id: part for part in edited.parts if part.patch.any()}
+        tracks = {i: i for i in new if i in old}
+        for i in sorted(new.keys() - old.keys()):
+            tracks[i] = self._predecessor(new[i], set(tracks.values()))
+            if any(iou(new[i].pixels, cell.pixels) > FOUND for cell in deleted):
+                self._overruling.add(tracks[i])
         for i in old.keys() - new.keys():
             self._doomed.add(draft.detach(i, time + 1))
             draft.delete(i, time)
         self._loose |= self._doomed
-        tracks, changed = {i: i for i in new if i in old}, []
+        changed = []
         for i, cell in new.items():
             if i not in old:
-                tracks[i] = self._predecessor(cell, set(tracks.values()))
                 changed.append(replace(cell, id=tracks[i]))
             elif (overlap := iou(cell.pixels, old[i].pixels)) < 1 or cell.name != old[i].name:
                 # Deleting a sister may have given the cell her mother's id.
@@ -173,6 +180,8 @@ class Correction:
         """Hand a cell over to what was found in a frame, if that agrees with it. Return whether it was."""
         draft, cell = self.draft, each.cell
         near = [part for part in draft.frames[time].parts() if patches.meet(part.pixels, cell.pixels)]
+        if each.former is not None or cell.id in self._overruling:
+            near = [part for part in near if part.id != DELETED]
         overlap, best = max(((iou(p.pixels, cell.pixels), p.id) for p in near), default=(0.0, DELETED))
         free = [p for p in near if p.id != DELETED and self._is_free(p.id, time)]
         if best in [part.id for part in free] and overlap >= each.agreeing:

@@ -23,7 +23,7 @@ from napari_kconvex.results.segmentation import Part, Segmentation
 from napari_kconvex.results.tracks import centre_of
 from napari_kconvex.scan import Scan
 from napari_kconvex.settings import Settings
-from napari_kconvex.workflows.cells import calibrate, segment_cells
+from napari_kconvex.workflows.cells import _split, calibrate, segment_cells
 from napari_kconvex.workflows.inputs import as_scan, as_seeds, require_finite
 
 DRIFT = 0.25
@@ -187,8 +187,9 @@ class FrameSolver:
     def _solve(self, time: int, window: Box, strokes: dict[int, np.ndarray], background: np.ndarray) -> list[Part]:
         """Solve in a window. A cell's prior is laid in the window's coordinates, and so is left behind."""
         scan, corner = self.frame(time), boxes.corner(window)
+        scan = replace(scan, data=scan.channels(window), channel_axis=0)
         cells = segment_cells(
-            replace(scan, data=scan.channels(window), channel_axis=0),
+            _split(scan, self._plain["nuclei"])[1] if "nuclei" in self._plain else scan,
             {i: points - corner for i, points in strokes.items()},
             without(background, np.concatenate(list(strokes.values()))) - corner,
             settings=self.settings,

@@ -13,11 +13,12 @@ from napari_kconvex.results.segmentation import Part, Segmentation
 from napari_kconvex.results.tracks import DELETED, Tracks, centre_of
 from napari_kconvex.settings import Settings
 from napari_kconvex.workflows.inputs import as_id, as_patch, as_points, as_settings
+from napari_kconvex.workflows.tracking import MAX_GAP
 from napari_kconvex.workflows.tracking.carry import Correction
 from napari_kconvex.workflows.tracking.draft import Draft
 from napari_kconvex.workflows.tracking.frames import FrameSolver
 from napari_kconvex.workflows.tracking.solve import looks_of, missed_cells
-from napari_kconvex.workflows.tracking.track import MAX_GAP, checked_options, solved, solver_of
+from napari_kconvex.workflows.tracking.track import checked_options, solved, solver_of
 
 MOST_STEPS = 50
 
@@ -146,6 +147,10 @@ class TrackSession:
         chosen = tracks.settings.replace(**settings) if isinstance(settings, Mapping) else settings or tracks.settings
         tracks = replace(tracks, settings=as_settings(chosen), options=checked_options({**tracks.options, **options}))
         return self._commit(solved(tracks, solver_of(tracks), self.progress))
+
+    def take(self, tracks: Tracks) -> Tracks:
+        """Go on from other tracks. It is one step to undo."""
+        return self._commit(tracks)
 
     @property
     def can_undo(self) -> bool:

@@ -13,7 +13,7 @@ from napari_kconvex.models.tracking.linking import link
 from napari_kconvex.models.tracking.spots import Spots
 from napari_kconvex.progress import Progress, within
 from napari_kconvex.results.segmentation import Part, under
-from napari_kconvex.results.tracks import DELETED, Frame
+from napari_kconvex.results.tracks import DELETED, Frame, centre_of
 from napari_kconvex.scan import Scan
 from napari_kconvex.workflows.tracking.frames import FrameSolver, sample
 
@@ -39,11 +39,8 @@ def solve(
         progress(share, step)
         cells = solver.find(time, progress=lambda *_, share=share, step=step: progress(share, step))  # type: ignore[misc]
         parts = [part for part in cells.parts if part.patch.any()]
-        frame = Frame.of(parts, ndim)
-        if known and len(known[time].ids):
-            parts = _unknown(parts, frame.centres, known[time])
-            frame = Frame.of(parts, ndim)
-        frames.append(frame)
+        parts = _unknown(parts, known[time]) if known else parts
+        frames.append(Frame.of(parts, ndim, nuclei=cells.nuclear))
         features.append(_features(parts, solver.frame(time)))
     progress(_FINDING, "Linking")
     spots, diameter = _spots(frames, np.concatenate(features), solver.first)
@@ -111,12 +108,12 @@ def _completed(
     if centres:
         usual = {track: usual[track] for track in centres}
         kept |= {cell.id: cell for cell in missed_cells(solver, time, centres, usual, list(kept.values()))}
-    return Frame.of(kept.values(), frame.centres.shape[1])
+    return Frame.of(kept.values(), frame.centres.shape[1], nuclei=frame.nuclei())
 
 
-def _unknown(parts: list[Part], centres: np.ndarray, known: Frame) -> list[Part]:
+def _unknown(parts: list[Part], known: Frame) -> list[Part]:
     """Return the parts whose centres lie in no known cell."""
-    taken = under(known.parts(), np.rint(centres).astype(np.int64))
+    taken = under(known.parts(), np.rint([centre_of(part.pixels) for part in parts]).astype(np.int64))
     return [part for part, is_known in zip(parts, taken, strict=True) if not is_known]
 
 

@@ -15,12 +15,12 @@ from napari_kconvex.prompts import Prompts
 from napari_kconvex.results.tracks import DELETED, Tracks
 from napari_kconvex.settings import Settings
 from napari_kconvex.workflows.inputs import as_seeds, as_settings
+from napari_kconvex.workflows.tracking import LONGEST_GAP, MAX_GAP
 from napari_kconvex.workflows.tracking.carry import Correction, iou
 from napari_kconvex.workflows.tracking.draft import Draft
 from napari_kconvex.workflows.tracking.frames import FrameSolver, as_movie
 from napari_kconvex.workflows.tracking.solve import solve
 
-MAX_GAP, LONGEST_GAP = 4, 50
 _OF_CELLS = ("background", "nuclei", "labels", "channels", "classifier", "probability", "calibration")
 OPTIONS = (*_OF_CELLS, "max_gap", "divisions")
 
@@ -95,6 +95,7 @@ def load_tracks(path: PathLike, movie: Any = None, *, channel_axis: int | None =
     `options` are those keywords of `track` that a file does not keep, such as the `classifier`.
     """
     tracks = read_tracks(path)
+    tracks = replace(tracks, options=checked_options({**tracks.options, **options}))
     if movie is None:
         return tracks
     frames = as_movie(movie, None, channel_axis, like=np.broadcast_to(False, tracks.shape))
@@ -104,7 +105,7 @@ def load_tracks(path: PathLike, movie: Any = None, *, channel_axis: int | None =
             f"shape {frames[0].shape}; open the movie that was tracked."
         )
     placed = replace(frames, fetch=lambda time: replace(frames[time], geometry=tracks.geometry))
-    return replace(tracks, movie=placed, options=checked_options({**tracks.options, **options}))
+    return replace(tracks, movie=placed)
 
 
 def checked_options(options: Mapping[str, Any]) -> dict[str, Any]:
@@ -139,7 +140,8 @@ def solved(tracks: Tracks, solver: FrameSolver, progress: Progress) -> Tracks:
         parents = {int(names[child - 1]): int(names[parent - 1]) for child, parent in parents.items()}
         parents |= {child: parent for child, parent in tracks.parents.items() if child in kept}
         frames = [
-            old.with_parts(replace(new, ids=names[new.ids - 1]).parts()) for old, new in zip(known, frames, strict=True)
+            replace(old, nuclear=new.nuclear).with_parts(replace(new, ids=names[new.ids - 1]).parts())
+            for old, new in zip(known, frames, strict=True)
         ]
     is_empty = not any(frame.ids.any() for frame in frames)
     notes = ("No cells were found; if there are some, click them in the first frame, or set their diameter.",)

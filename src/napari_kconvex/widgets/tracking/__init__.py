@@ -1,0 +1,1 @@
+"""The widget that follows cells through a movie."""
