@@ -13,6 +13,7 @@ from napari_kconvex.errors import InputError, require_memory
 from napari_kconvex.io import arrays, images, records
 from napari_kconvex.io.formats.raw_image import RawImage
 from napari_kconvex.io.labels import Grid, grid_mapping, label_scan
+from napari_kconvex.io.meshes import MESH_FORMATS, write_meshes
 from napari_kconvex.io.names import ending
 from napari_kconvex.io.outputs import atomic, check_output
 from napari_kconvex.io.read_errors import PathLike, as_path, reading
@@ -23,21 +24,22 @@ from napari_kconvex.results.nesting import merged_objects, with_children
 from napari_kconvex.results.segmentation import Segmentation
 from napari_kconvex.scan import Scan
 
-Content = Literal["labels", "union", "parts"]
+Content = Literal["objects", "labels", "union", "parts"]
 
 TILED_ABOVE = 2**25
 """A TIFF whose planes have more pixels than this is written tile by tile, as OME-TIFF."""
 
 _BYTES_TO_PARTITION = 4
-_WITH_OVERLAPS = {".seg.nrrd": "seg_nrrd", ".zip": "rois", ".json": "coco", ".geojson": "geojson"}
+_WITH_OVERLAPS = {".zip": "rois", ".json": "coco", ".geojson": "geojson"}
 RESULT_SUFFIXES = (".seg.nrrd", *arrays.ARRAY_SUFFIXES, ".zip", ".json", ".geojson", ".csv", ".dcm")
+_SUFFIXES = (*RESULT_SUFFIXES, *MESH_FORMATS.values(), ".html")
 
 
 def save(
     result: Segmentation,
     path: PathLike,
     *,
-    content: Content = "labels",
+    content: Content = "objects",
     overwrite: bool = False,
     inputs: Iterable[PathLike | None] = (),
     source: Scan | None = None,
@@ -49,10 +51,11 @@ def save(
     path
         Its ending picks the format. `.seg.nrrd` keeps everything. `.nii.gz`, `.nii`, `.tif`, `.ome.tif`, `.nrrd`,
         `.mha` and `.png` are label images. `.zip` is ImageJ ROIs, `.json` COCO, `.geojson` QuPath objects,
-        `.dcm` DICOM SEG, and `.csv` the measurements.
+        `.dcm` DICOM SEG, `.csv` the measurements and `.html` a report. `.glb`, `.stl`, `.ply` and `.obj` are surfaces.
     content
-        For a label image: "labels" gives each pixel one part, "union" is a mask of all, and "parts" a stack with a
-        mask a part. The other formats hold whole, overlapping parts, or with "union" whole objects.
+        "objects" writes a segment, label, outline or row for each object, and "labels" one for each part. For a label
+        image, "union" is one mask of all, and "parts" a stack with a mask a part; other formats take these two as
+        "objects" and "labels".
     overwrite
         Whether to replace an existing file. The image's files and `inputs` are never replaced.
     source
@@ -61,7 +64,25 @@ def save(
     source = source or result.scan
     inputs = (*inputs, *(file for scan in (source, result.scan) if scan for file in scan.sources))
     path = _checked(path, result.shape, source, content, overwrite, inputs)
-    suffix = ending(path, RESULT_SUFFIXES)
+    suffix, by_object = ending(path, _SUFFIXES), content in ("objects", "union")
+    if suffix in MESH_FORMATS.values():
+        write_meshes(result, path, overwrite=overwrite, inputs=inputs)
+        return
+    if suffix == ".csv":
+        table = replace(result, scan=source).measure(by="object" if by_object else "part")
+        write_table(table, path, overwrite=overwrite, inputs=inputs)
+        return
+    if suffix in (".seg.nrrd", ".html"):
+        from napari_kconvex.io.formats import html_report, seg_nrrd
+
+        with atomic(path, overwrite=overwrite, inputs=inputs) as draft:
+            if suffix == ".html":
+                html_report.write(draft, replace(result, scan=source))
+            else:
+                seg_nrrd.write(draft, result, by_object=by_object)
+        return
+    if content == "objects" or (by_object and suffix not in arrays.ARRAY_SUFFIXES):
+        result, content = merged_objects(result), "labels"
     if (
         suffix == ".dcm"
         and source
@@ -80,10 +101,7 @@ def save(
             array, result.geometry, path, channel_axis=axis, overwrite=overwrite, inputs=inputs, record=record
         )
         return
-    result = replace(merged_objects(result) if content == "union" else result, scan=source)
-    if suffix == ".csv":
-        write_table(result.measure(), path, overwrite=overwrite, inputs=inputs)
-        return
+    result = replace(result, scan=source)
     with atomic(path, overwrite=overwrite, inputs=inputs) as draft:
         import_module(f"{__package__}.formats.{_WITH_OVERLAPS.get(suffix, 'dicom_seg')}").write(draft, result)
 
@@ -92,7 +110,7 @@ def check_result_path(
     path: PathLike,
     scan: Scan,
     *,
-    content: Content = "labels",
+    content: Content = "objects",
     overwrite: bool = False,
     inputs: Iterable[PathLike | None] = (),
 ) -> Path:
@@ -110,8 +128,10 @@ def _checked(
 ) -> Path:
     if content not in get_args(Content):
         raise InputError(f"content is {content!r}; choose one of {', '.join(get_args(Content))}.")
-    path = check_output(path, overwrite=overwrite, inputs=inputs, suffixes=RESULT_SUFFIXES)
-    suffix = ending(path, RESULT_SUFFIXES)
+    path = check_output(path, overwrite=overwrite, inputs=inputs, suffixes=_SUFFIXES)
+    suffix = ending(path, _SUFFIXES)
+    if suffix in MESH_FORMATS.values() and len(shape) != 3:
+        raise InputError(f"{path} would be a surface, which only a 3D result has; write outlines as .zip or .geojson.")
     arrays.require_fit(path, (1, *shape) if content == "parts" else shape)
     if suffix in (*arrays.ARRAY_SUFFIXES, ".dcm") and not _goes_in_tiles(path, shape, content):
         cure = "write .seg.nrrd, .ome.tif, .zip or .geojson, which are written piece by piece"
@@ -160,7 +180,7 @@ def _flat(result: Segmentation, content: Content) -> np.ndarray:
 def load(path: PathLike, like: Grid | None = None) -> Segmentation:
     """Read a result from `.seg.nrrd` (this program's or 3D Slicer's), DICOM SEG, RTSTRUCT or any label image.
 
-    A label image that this program wrote keeps its names, seeds and settings. In another, each label is an object.
+    A label image that this program wrote keeps its names, colours and settings. In another, each label is an object.
     `like` is the image of a DICOM file. An RTSTRUCT needs it unless its series lies beside it.
     """
     path = as_path(path)
@@ -174,7 +194,7 @@ def load(path: PathLike, like: Grid | None = None) -> Segmentation:
 
         with reading(path, "a DICOM segmentation"):
             return dicom_seg.read(path, like)
-    if ending(path, [".zip", ".json", ".geojson", ".csv"]):
+    if ending(path, [".zip", ".json", ".geojson", ".csv", ".html", *MESH_FORMATS.values()]):
         raise InputError(f"{path} is an export for other programs and cannot be loaded; save results as .seg.nrrd.")
     return from_stored(images.open_stored(path, as_labels=True))
 

@@ -26,6 +26,10 @@ _PALETTE = (
 """Bright enough for an outline on a grey image, and each far from those before it."""
 
 
+RESECTED: Colour = (0.9, 0.15, 0.2)
+"""The side of a cut that goes."""
+
+
 def object_colours(result: Segmentation) -> dict[str, Colour]:
     """Return each object's colour by name: its own, or the one that all its parts have, or else one not yet in use."""
     chosen = {}

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from napari_kconvex.imageops import patches
+from napari_kconvex.results.colours import object_colours
 from napari_kconvex.results.patching import grown_by, nearest_part
 from napari_kconvex.results.segmentation import Part, Segmentation, under
 
@@ -33,21 +34,17 @@ def object_ids(result: Segmentation) -> dict[str, int]:
 
 
 def merged_objects(result: Segmentation) -> Segmentation:
-    """Return the result with the parts of each object merged into one."""
+    """Return the result with one part for each object, of its name and colour, and with its label as the id."""
     if result.kind == "cells":
         return result
-    groups = {each.name: result.parts_of(each.name) for each in result.objects}
+    colours, ids = object_colours(result), object_ids(result)
+    if len(ids) == len(result.parts):
+        return replace(result, parts=tuple(replace(p, name=p.object, colour=colours[p.object]) for p in result.parts))
+    # No seed gives the union of several parts, so each object is now a mask, as if it had been imported.
     merged = tuple(
-        Part(
-            number,
-            *result.outline(name),
-            np.concatenate([part.seeds for part in parts]),
-            name,
-            name,
-            parts[0].colour,
-            confidence=parts[0].confidence,
-        )
-        for number, (name, parts) in enumerate(groups.items(), 1)
+        Part(i, *result.outline(name), first.seeds[:0], name, name, colours[name], confidence=first.confidence)
+        for name, i in ids.items()
+        for first in result.parts_of(name)[:1]
     )
     described = (replace(each, settings=each.settings.replace(parts={}), prompts=None) for each in result.objects)
     settings = result.settings.replace(parts={})

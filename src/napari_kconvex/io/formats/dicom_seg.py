@@ -8,6 +8,7 @@ from typing import Any
 import highdicom as hd
 import numpy as np
 import pydicom
+from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 
 from napari_kconvex.errors import InputError, require_memory
@@ -20,12 +21,12 @@ from napari_kconvex.io.formats.raw_image import require_room
 from napari_kconvex.io.geometry import affine_of, geometry_from, require_same_space, transformed, versions
 from napari_kconvex.io.labels import Grid
 from napari_kconvex.io.seeds.marks import lps_positions
+from napari_kconvex.results.anatomy import is_lesion, meaning_of
 from napari_kconvex.results.colours import colour_bytes
 from napari_kconvex.results.layers import masks_of
 from napari_kconvex.results.segmentation import Part, Segmentation
 from napari_kconvex.scan import Geometry, Scan
 
-_TISSUE = Code("85756007", "SCT", "Tissue")
 _ALGORITHM_FAMILY = Code("123101", "DCM", "Neighborhood Analysis")
 _MAY_BE_EMPTY = (
     *("PatientID", "PatientName", "PatientBirthDate", "PatientSex", "AccessionNumber"),
@@ -64,19 +65,22 @@ def write(path: Path, result: Segmentation) -> None:
     if not 0 < len(result.parts) < 2**16:
         raise InputError(f"DICOM SEG holds 1 to 65535 segments, not {len(result.parts)}; write .seg.nrrd.")
     size = (len(result.parts), len(frames), *result.shape[-2:])
-    require_memory(3.0 * np.prod(size, dtype=float), f"DICOM SEG of {size[0]} parts", "write the union or .seg.nrrd")
+    require_memory(3.0 * np.prod(size, dtype=float), f"DICOM SEG of {size[0]} segments", "write .seg.nrrd")
     masks = np.zeros(size, np.uint8)
     for mask, part in zip(masks, result.parts, strict=True):
         mask.reshape(result.shape)[part.box] = part.patch
     if any(frame.index for frame in frames):
         masks = masks[:, np.argsort([frame.index for frame in frames])]
+    parents = {each.name: each.parent for each in result.objects}
     with quietly():
         try:
             segmentation = hd.seg.Segmentation(
                 source_images=_sources(frames, stated),
                 pixel_array=np.moveaxis(masks, 0, -1),
                 segmentation_type=hd.seg.SegmentationTypeValues.BINARY,
-                segment_descriptions=[_segment(number, part) for number, part in enumerate(result.parts, 1)],
+                segment_descriptions=[
+                    _segment(n, part, parents.get(part.object)) for n, part in enumerate(result.parts, 1)
+                ],
                 series_instance_uid=hd.UID(),
                 series_number=900,
                 sop_instance_uid=hd.UID(),
@@ -149,14 +153,36 @@ def _complete(headers: list[pydicom.Dataset]) -> None:
             header.PatientSex = None
 
 
-def _segment(number: int, part: Part) -> hd.seg.SegmentDescription:
+def _concepts(name: str, parent: str | None) -> tuple[Code, hd.sr.CodedConcept, list[hd.sr.CodedConcept]]:
+    """Return the category and the type of an object, and for a lesion the organ in which it lies, by their names."""
+    own = meaning_of(name)
+    site = own if own.anatomy or parent is None else meaning_of(parent)
+    lesion = own.lesion or ("Lesion" if parent is not None and is_lesion(name) else "")
+
+    def concept(keyword: str, modifier: str = "") -> hd.sr.CodedConcept:
+        made = hd.sr.CodedConcept.from_code(getattr(codes.SCT, keyword))
+        if modifier and site.side:
+            setattr(made, modifier, [concept(site.side)])
+        return made
+
+    if lesion:
+        regions = [concept(site.anatomy, "AnatomicRegionModifierSequence")] if site.anatomy else []
+        return codes.SCT.MorphologicallyAbnormalStructure, concept(lesion), regions
+    if own.anatomy:
+        return codes.SCT.AnatomicalStructure, concept(own.anatomy, "SegmentedPropertyTypeModifierCodeSequence"), []
+    return codes.SCT.Tissue, concept("Tissue"), []
+
+
+def _segment(number: int, part: Part, parent: str | None) -> hd.seg.SegmentDescription:
+    category, kind, regions = _concepts(part.object, parent)
     # A label has at most 64 bytes, and a backslash would split it in two.
     label = "".join(letter if letter.isprintable() and letter != "\\" else " " for letter in part.title)
     return hd.seg.SegmentDescription(
         segment_number=number,
         segment_label=label.encode()[:64].decode(errors="ignore").strip() or str(part.id),
-        segmented_property_category=_TISSUE,
-        segmented_property_type=_TISSUE,
+        segmented_property_category=category,
+        segmented_property_type=kind,
+        anatomic_regions=regions or None,
         algorithm_type=hd.seg.SegmentAlgorithmTypeValues.SEMIAUTOMATIC,
         algorithm_identification=hd.AlgorithmIdentificationSequence(
             name=records.SOFTWARE, family=_ALGORITHM_FAMILY, version=records.software_version()

@@ -1,4 +1,4 @@
-"""3D Slicer's .seg.nrrd, the native format: layers of labels, so that parts may overlap."""
+"""3D Slicer's .seg.nrrd, the native format: layers of labels, so that segments may overlap."""
 
 import gzip
 import math
@@ -16,14 +16,25 @@ from napari_kconvex.imageops import boxes, patches
 from napari_kconvex.io import records
 from napari_kconvex.io.formats.nrrd import RECORD_KEY, geometry_of, read_header, stored_type, unescaped, write_slabs
 from napari_kconvex.io.formats.raw_image import require_room
+from napari_kconvex.io.prompts import describe_patch, restore_patch
 from napari_kconvex.results.colours import colour_of
 from napari_kconvex.results.layers import Masks, masks_of, pack
+from napari_kconvex.results.nesting import merged_objects
 from napari_kconvex.results.segmentation import Part, Segmentation
 
 PIECE = 1 << 22
 
 
-def write(path: Path, result: Segmentation) -> None:
+def write(path: Path, result: Segmentation, *, by_object: bool = True) -> None:
+    """Write a segment for each object, whose parts then go into the record, or else one for each part."""
+    record = records.describe(result)
+    if by_object and result.kind != "cells":
+        whole, result = result, merged_objects(result)
+        record["segments"] = [
+            {"label": one.id, "parts": [[p.id, describe_patch(p.pixels) if len(own) > 1 else None] for p in own]}
+            for one in result.parts
+            for own in [whole.parts_of(one.object)]
+        ]
     layers = pack(result.parts, result.shape) or [[]]
     layer_of = {part.id: number for number, layer in enumerate(layers) for part in layer}
     fields: dict[str, object] = {}
@@ -41,7 +52,7 @@ def write(path: Path, result: Segmentation) -> None:
     fields["Segmentation_MasterRepresentation"] = "Binary labelmap"
     fields["Segmentation_ContainedRepresentationNames"] = "Binary labelmap|"
     fields["Segmentation_ReferenceImageExtentOffset"] = "0 0 0"
-    fields[RECORD_KEY] = records.to_text(records.describe(result))
+    fields[RECORD_KEY] = records.to_text(record)
     shape, dtype = (*result.shape, len(layers)), np.min_scalar_type(max(result.ids, default=0))
     write_slabs(path, _painted(result.parts, layer_of, shape, dtype), shape, dtype, result.geometry, fields)
 
@@ -87,9 +98,29 @@ def read(path: Path) -> Segmentation:
             found = _layers(file, shape, dtype)
     segments = _segments(own, found)
     masks = {label: found[place] for label, (place, _) in segments.items() if place in found}
-    if record is None or set(record["parts"]["id"]) != set(segments):
-        record = {**(record or records.blank(shape[:-1], geometry)), "parts": _described(segments)}
-    return records.restore(records.stamped(geometry, record), masks)
+    parts = record and _recorded_parts(record, set(segments), masks)
+    if record is None or parts is None:
+        record, parts = {**(record or records.blank(shape[:-1], geometry)), "parts": _described(segments)}, masks
+        record["objects"] = [{**each, "prompts": None, "colour": None} for each in record.get("objects", ())]
+    return records.restore(records.stamped(geometry, record), parts)
+
+
+def _recorded_parts(record: records.Record, labels: set[int], masks: Masks) -> Masks | None:
+    """Return the mask of each part of the record, or None if the segments were edited and no longer are those."""
+    if "segments" not in record:
+        return masks if set(record["parts"]["id"]) == labels else None
+    if {segment["label"] for segment in record["segments"]} != labels:
+        return None
+    parts: Masks = {}
+    for segment in record["segments"]:
+        shown = [masks[segment["label"]]] if segment["label"] in masks else []
+        own = {i: restore_patch(patch, tuple(record["shape"])) for i, patch in segment["parts"] if patch}
+        if own:
+            frame = boxes.enclosing(box for box, _ in (*own.values(), *shown))
+            if not np.array_equal(boxes.painted(own.values(), frame), boxes.painted(shown, frame)):
+                return None
+        parts |= own or {segment["parts"][0][0]: patch for patch in shown}
+    return parts
 
 
 def _layers(file: Any, shape: tuple[int, ...], dtype: np.dtype) -> dict[tuple[int, int], Any]:
