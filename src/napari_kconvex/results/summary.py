@@ -31,3 +31,8 @@ def size_text(result: Segmentation, pixels: float) -> str:
     elif result.units == "pixel":
         unit = "pixels" if size == pixels else f"px{len(result.shape)}"
     return f"{size:,.0f} {unit}" if size >= 100 else f"{size:.3g} {unit}"
+
+
+def quantity(value: float) -> str:
+    """Return a measure with one decimal, or if it is below 1 with two significant digits."""
+    return f"{value:,.1f}" if abs(value) >= 1 or not value else f"{value:.2g}"
