@@ -2,8 +2,6 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from napari_kconvex.imageops import patches
 from napari_kconvex.results.colours import object_colours
 from napari_kconvex.results.patching import grown_by, nearest_part

@@ -21,6 +21,7 @@ def summary(result: Segmentation) -> str:
         return f"{things}, median {size} {size_text(result, float(median))}{dropped}"
     frame = boxes.enclosing(part.box for part in result.parts)
     union = union_over(result.parts, frame)
+    things = f"{len(result.objects):,} objects" if len(result.objects) > 1 else things
     return f"{things}, {size_text(result, int(np.count_nonzero(union)))}"
 
 

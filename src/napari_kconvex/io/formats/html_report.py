@@ -24,9 +24,11 @@ body { max-width: 72rem; margin: 2rem auto; padding: 0 1rem; color: #1b1f27; bac
   font: 15px/1.45 system-ui, sans-serif; print-color-adjust: exact }
 h1 { margin: 0; font-size: 1.6rem } h2 { margin: 2rem 0 .4rem; font-size: 1.15rem; overflow-wrap: anywhere }
 p { margin: .3rem 0 .6rem } .aside, figcaption { color: #5b6472; font-size: .85rem }
-.scroll { overflow-x: auto } table { border-collapse: collapse; margin-bottom: .6rem; font-variant-numeric: tabular-nums }
+.scroll { overflow-x: auto }
+table { border-collapse: collapse; margin-bottom: .6rem; font-variant-numeric: tabular-nums }
 th, td { padding: .3rem .7rem; border-bottom: 1px solid #d9dde3; text-align: right }
-th { font-size: .85rem; vertical-align: bottom } td { white-space: nowrap } th:first-child, td:first-child { text-align: left }
+th { font-size: .85rem; vertical-align: bottom } td { white-space: nowrap }
+th:first-child, td:first-child { text-align: left }
 i { display: inline-block; width: .8em; height: .8em; margin-right: .45em; border-radius: 2px }
 section { break-inside: avoid } img { max-width: 100% }
 .planes, .series { display: grid; gap: .5rem; margin-top: .5rem; grid-template-columns: repeat(3, 1fr) }

@@ -119,7 +119,9 @@ def _recorded_parts(record: records.Record, labels: set[int], masks: Masks) -> M
             frame = boxes.enclosing(box for box, _ in (*own.values(), *shown))
             if not np.array_equal(boxes.painted(own.values(), frame), boxes.painted(shown, frame)):
                 return None
-        parts |= own or {segment["parts"][0][0]: patch for patch in shown}
+            parts |= own
+        elif shown:
+            parts[segment["parts"][0][0]] = shown[0]
     return parts
 
 
