@@ -87,7 +87,7 @@ def test_only_dicom_outputs_hold_the_frame_of_reference(tmp_path):
 )
 def test_a_seg_of_an_image_without_a_position_opens_again(tmp_path, kind, tags):
     scan = kc.read(write_frames(tmp_path / "a.dcm", BLANK[0], kind, **tags))
-    (result := replace(ragged(scan.shape, scan.geometry), scan=scan)).save(tmp_path / "seg.dcm")
+    (result := replace(ragged(scan.shape, scan.geometry), scan=scan)).save(tmp_path / "seg.dcm", content="parts")
     foreign = pydicom.dcmread(tmp_path / "seg.dcm")
     foreign.remove_private_tags()
     foreign.save_as(tmp_path / "foreign.dcm")

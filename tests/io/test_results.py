@@ -26,6 +26,7 @@ from napari_kconvex.results.segmentation import Part, Segmentation
 from napari_kconvex.scan import Geometry, Scan
 
 RAS = np.diag([-1, -1, 1, 1])
+MESHES = [".glb", ".stl", ".ply", ".obj"]
 LABEL_IMAGES = [".nii.gz", ".nii", ".tif", ".ome.tif", ".nrrd", ".mha"]
 
 
@@ -97,7 +98,7 @@ def test_a_file_of_a_later_format_asks_for_an_upgrade(tmp_path):
 def test_other_libraries_find_the_same_voxels_in_the_same_place(tmp_path, direction):
     result = ragged(geometry=turned(direction))
     for suffix in (".seg.nrrd", ".nii.gz", ".nrrd", ".mha"):
-        result.save(tmp_path / f"a{suffix}")
+        result.save(tmp_path / f"a{suffix}", content="labels")
     nifti = nib.load(tmp_path / "a.nii.gz")
     for affine in (nifti.get_sform(), nifti.get_qform()):
         np.testing.assert_allclose(RAS @ affine, lps_matrix(result.geometry), atol=1e-4)
@@ -126,7 +127,7 @@ def test_other_libraries_find_the_same_voxels_in_the_same_place(tmp_path, direct
 
 def test_tiff_states_the_pixel_size_as_imagej_and_ome_read_it(tmp_path):
     result = ragged()
-    result.save(tmp_path / "a.tif")
+    result.save(tmp_path / "a.tif", content="labels")
     result.save(tmp_path / "a.ome.tif", content="parts")
     with tifffile.TiffFile(tmp_path / "a.tif") as file:
         np.testing.assert_array_equal(file.asarray(), result.labels)
@@ -162,7 +163,7 @@ def test_a_header_that_another_program_changed_outranks_the_record(tmp_path):
 @pytest.mark.parametrize("shape", [(20, 27), (4, 9, 11), (1, 6)])
 def test_imagej_rois_fill_to_the_masks(tmp_path, shape):
     result = ragged(shape)
-    result.save(tmp_path / "a.zip")
+    result.save(tmp_path / "a.zip", content="parts")
     rois = iter(roifile.roiread(tmp_path / "a.zip"))
     for part in result.parts:
         for z, mask in enumerate(result.mask(part.id).reshape(-1, *shape[-2:])):
@@ -179,7 +180,7 @@ def test_imagej_rois_fill_to_the_masks(tmp_path, shape):
 @pytest.mark.parametrize("seed", range(3))
 def test_geojson_polygons_are_simple_and_fill_to_the_masks(tmp_path, seed):
     result = ragged((3, 14, 17), seed=seed)
-    result.save(tmp_path / "a.geojson")
+    result.save(tmp_path / "a.geojson", content="parts")
     found = {label: np.zeros(result.shape, bool) for label in result.ids}
     for feature in json.loads((tmp_path / "a.geojson").read_text())["features"]:
         shape = feature["geometry"]
@@ -196,26 +197,18 @@ def test_pycocotools_decodes_the_masks(tmp_path):
     whole = Part(9, (slice(0, 40), slice(0, 33)), np.ones((40, 33), bool), np.array([[0, 0]]), "all")
     dot = Part(10, (slice(30, 31), slice(20, 21)), np.ones((1, 1), bool), np.array([[30, 20]]), "dot")
     result = replace(result, parts=(*result.parts, whole, dot))
-    result.save(tmp_path / "a.json")
+    result.save(tmp_path / "a.json", content="parts")
     coco = COCO(tmp_path / "a.json")
     for label in result.ids:
         np.testing.assert_array_equal(coco.annToMask(coco.anns[label]), result.mask(label))
     assert (coco.anns[10]["bbox"], coco.cats[coco.anns[7]["category_id"]]["name"]) == ([20, 30, 1, 1], "spleen")
 
 
-def test_the_union_of_a_format_with_overlaps_is_a_segment_an_object(tmp_path):
-    result = ragged()
-    result.save(tmp_path / "a.seg.nrrd", content="union")
-    merged = kc.load(tmp_path / "a.seg.nrrd")
-    assert [part.title for part in merged.parts] == ["liver", "spleen"]
-    np.testing.assert_array_equal(merged.mask(1), result.mask(1) | result.mask(2))
-
-
 @pytest.mark.parametrize(("direction", "slices"), [("plain", 6), ("oblique", 6), ("plain", 1)])
 def test_dicom_seg_lies_on_its_series(tmp_path, direction, slices):
     scan = kc.read(write_series(tmp_path / "ct", np.ones((slices, 20, 27), np.uint16), turned(direction)))
     result = replace(ragged(scan.shape, scan.geometry), scan=scan)
-    result.save(tmp_path / "ct" / "seg.dcm")
+    result.save(tmp_path / "ct" / "seg.dcm", content="parts")
     seg = hd.seg.segread(tmp_path / "ct" / "seg.dcm")
     slices = [hd.imread(file) for file in scan.sources]
     masks = seg.get_pixels_by_source_instance(
@@ -232,14 +225,14 @@ def test_dicom_seg_lies_on_its_series(tmp_path, direction, slices):
 @pytest.mark.parametrize("options", [{"spacing": (1, 2, 3)}, {"units": "um"}])
 def test_dicom_seg_lies_on_its_slices_whatever_spacing_was_given(tmp_path, options):
     scan = kc.read(write_series(tmp_path / "ct", np.ones((6, 20, 27), np.uint16), turned()), **options)
-    (result := replace(ragged(scan.shape, scan.geometry), scan=scan)).save(tmp_path / "seg.dcm")
+    (result := replace(ragged(scan.shape, scan.geometry), scan=scan)).save(tmp_path / "seg.dcm", content="parts")
     np.testing.assert_array_equal(kc.load(tmp_path / "seg.dcm").overlap, result.overlap)
 
 
 def test_another_programs_dicom_seg_is_placed_by_its_frames(tmp_path):
     scan = kc.read(write_series(tmp_path / "ct", np.ones((6, 20, 27), np.uint16), turned()))
     result = replace(ragged(scan.shape, scan.geometry), scan=scan)
-    result.save(tmp_path / "seg.dcm")
+    result.save(tmp_path / "seg.dcm", content="parts")
     seg = hd.seg.segread(tmp_path / "seg.dcm")
     seg.remove_private_tags()
     seg.save_as(tmp_path / "other.dcm")
@@ -250,17 +243,18 @@ def test_another_programs_dicom_seg_is_placed_by_its_frames(tmp_path):
 
 @pytest.mark.parametrize("suffix", sorted(set(results.RESULT_SUFFIXES) - {".dcm"}))
 def test_no_other_format_names_the_patient_or_the_source(tmp_path, suffix):
-    (file,) = write_series(tmp_path / "Secret Name", np.ones((1, 8, 9), np.uint16), turned()).iterdir()
-    scan = kc.read(file.rename(file.with_suffix(".Secret")))
+    folder = write_series(tmp_path / "Secret Name", np.ones((1 + (suffix in MESHES), 8, 9), np.uint16), turned())
+    files = [file.rename(file.with_suffix(".Secret")) for file in list(folder.iterdir())]
+    scan = kc.read(folder if suffix in MESHES else files[0])
     replace(ragged(scan.shape, scan.geometry), scan=scan).save(path := tmp_path / f"a{suffix}")
     content = gzip.decompress(path.read_bytes()) if suffix.endswith(".gz") else path.read_bytes()
     content = content.replace(b"\0", b"").replace(b"&quot;", b'"')
     assert b"secret" not in content.lower() and b"IM1_" not in content
-    assert suffix == ".csv" or (b'"theta":30.0' in content and kc.__version__.encode() in content)
+    assert suffix in results.DERIVED_SUFFIXES or (b'"theta":30.0' in content and kc.__version__.encode() in content)
 
 
 def test_the_table_keeps_a_name_as_text(tmp_path):
-    ragged().save(tmp_path / "a.csv")
+    ragged().save(tmp_path / "a.csv", content="parts")
     assert "'" + AWKWARD_NAME in pd.read_csv(tmp_path / "a.csv").to_numpy()
 
 

@@ -3,9 +3,9 @@
     kconvex batch cases.csv --out livers          columns: image, seeds, background
     kconvex batch images/ --cells --out cells     pairs NAME.tif with NAME_seeds.csv, if there is one
 
-The folder gets results/, previews/, table.csv, status.csv and index.html. Run the same command again to resume:
-only what is missing, or whose input or settings changed, is redone, and results that you have corrected are measured
-again. The exit status is 1 if any case failed.
+The folder gets results/, previews/, reports/, table.csv, status.csv and index.html. Run the same command again to
+resume: only what is missing, or whose input or settings changed, is redone, and results that you have corrected are
+measured again. The exit status is 1 if any case failed.
 """
 
 import sys

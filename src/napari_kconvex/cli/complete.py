@@ -87,7 +87,11 @@ def run(args: Namespace) -> None:
             outputs.report(args, f"{recogniser.rules()}\n{recogniser.summary()}.")
         counts = ", ".join(f"{count} {name}" for name, count in table["class"].value_counts().items())
         outputs.report(args, f"Recognised {counts or 'nothing'}.")
-    flat = args.content == "labels" and ending(args.out, ARRAY_SUFFIXES) and not ending(args.out, [".seg.nrrd"])
+    flat = (
+        args.content in ("objects", "labels")
+        and ending(args.out, ARRAY_SUFFIXES)
+        and not ending(args.out, [".seg.nrrd"])
+    )
     if flat and any(isinstance(hider, int) for one in result if not one.flagged for hider in one.hidden_by):
         outputs.report(
             args,

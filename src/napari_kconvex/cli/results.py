@@ -5,6 +5,8 @@ from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
 from napari_kconvex.cli import inputs, outputs
+from napari_kconvex.errors import InputError
+from napari_kconvex.io.names import MESH_FORMATS
 from napari_kconvex.io.previews import PREVIEW_SUFFIXES
 
 if TYPE_CHECKING:
@@ -20,14 +22,19 @@ def add_outputs(parser: ArgumentParser, *, required: bool = True) -> None:
     add_content(parser)
     outputs.add_file(parser, "--table", "a CSV table of measurements, a row a part", suffixes=(".csv",))
     outputs.add_file(parser, "--preview", "a PNG or JPEG picture of the outlines", suffixes=PREVIEW_SUFFIXES)
+    outputs.add_file(parser, "--report", "an HTML page with the measures and the outlined slices", suffixes=(".html",))
+    outputs.add_file(
+        parser, "--mesh", "the objects' surfaces: .glb, .stl, .ply or .obj", suffixes=MESH_FORMATS.values()
+    )
+    parser.add_argument("--separate-meshes", action="store_true", help="write --mesh as a file for each object")
 
 
 def add_content(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--content",
-        choices=("labels", "union", "parts"),
-        default="labels",
-        help="what a label image holds: an id a pixel (default), one mask of all, or a stack with a mask a part",
+        choices=("objects", "labels", "union", "parts"),
+        default="objects",
+        help="a label or segment an object (default), one a part, one mask of all, or a stack with a mask a part",
     )
 
 
@@ -38,7 +45,11 @@ def check(args: Namespace, scan: "Scan") -> None:
 
     if args.out:
         check_result_path(args.out, scan, content=args.content, overwrite=args.overwrite)
-    for path in filter(None, (args.table, args.preview)):
+    if args.mesh:
+        check_result_path(args.mesh, scan, overwrite=args.overwrite)
+    elif args.separate_meshes:
+        raise InputError("--separate-meshes needs a name for the files; add --mesh, such as --mesh case.stl.")
+    for path in filter(None, (args.table, args.preview, args.report)):
         check_output(path, overwrite=args.overwrite, inputs=scan.sources)
 
 
@@ -57,6 +68,12 @@ def write(args: Namespace, result: "Segmentation") -> None:
         from napari_kconvex.results.preview import preview
 
         write_preview(preview(result), args.preview, **options)
+    if args.report:
+        result.save(args.report, **options)
+    if args.mesh:
+        from napari_kconvex.io.meshes import write_meshes
+
+        args.mesh = ", ".join(map(str, write_meshes(result, args.mesh, separate=args.separate_meshes, **options)))
     outputs.report(args, f"{summary(result)}.")
     notes = [*result.notes]
     if unused := sorted(set(result.settings.parts) - set(result.ids)):

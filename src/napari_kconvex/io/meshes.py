@@ -9,7 +9,7 @@ import numpy as np
 
 from napari_kconvex.errors import InputError
 from napari_kconvex.io.geometry import affine_of, factor, transformed
-from napari_kconvex.io.names import ending
+from napari_kconvex.io.names import MESH_FORMATS, ending
 from napari_kconvex.io.outputs import atomic, check_output
 from napari_kconvex.io.read_errors import PathLike
 from napari_kconvex.results.colours import as_bytes, colour_of, object_colours
@@ -18,12 +18,6 @@ from napari_kconvex.results.segmentation import Colour, Segmentation
 if TYPE_CHECKING:
     import trimesh
 
-MESH_FORMATS = {
-    "GLB, with names and colours": ".glb",
-    "STL": ".stl",
-    "PLY, with colours": ".ply",
-    "OBJ, with a named group an object": ".obj",
-}
 
 _PARENT_OPACITY = 0.35
 _LPS_TO_GLTF = np.array([[1, 0, 0], [0, 0, 1], [0, -1, 0]])

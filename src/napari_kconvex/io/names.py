@@ -7,6 +7,13 @@ from napari_kconvex.io.read_errors import PathLike
 
 _DOUBLE = (".nii.gz", ".seg.nrrd", ".ome.tif", ".ome.tiff", ".ome.zarr", ".mrk.json")
 
+MESH_FORMATS = {
+    "GLB, with names and colours": ".glb",
+    "STL": ".stl",
+    "PLY, with colours": ".ply",
+    "OBJ, with a named group an object": ".obj",
+}
+
 
 def ending(path: PathLike, among: Iterable[str]) -> str:
     """Return the longest of the lower-case endings `among` that the name has in any letter case, or ""."""

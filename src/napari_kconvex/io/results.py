@@ -13,8 +13,8 @@ from napari_kconvex.errors import InputError, require_memory
 from napari_kconvex.io import arrays, images, records
 from napari_kconvex.io.formats.raw_image import RawImage
 from napari_kconvex.io.labels import Grid, grid_mapping, label_scan
-from napari_kconvex.io.meshes import MESH_FORMATS, write_meshes
-from napari_kconvex.io.names import ending
+from napari_kconvex.io.meshes import write_meshes
+from napari_kconvex.io.names import MESH_FORMATS, ending
 from napari_kconvex.io.outputs import atomic, check_output
 from napari_kconvex.io.read_errors import PathLike, as_path, reading
 from napari_kconvex.io.tables import write_table
@@ -31,8 +31,9 @@ TILED_ABOVE = 2**25
 
 _BYTES_TO_PARTITION = 4
 _WITH_OVERLAPS = {".zip": "rois", ".json": "coco", ".geojson": "geojson"}
-RESULT_SUFFIXES = (".seg.nrrd", *arrays.ARRAY_SUFFIXES, ".zip", ".json", ".geojson", ".csv", ".dcm")
-_SUFFIXES = (*RESULT_SUFFIXES, *MESH_FORMATS.values(), ".html")
+DERIVED_SUFFIXES = (".csv", ".html", *MESH_FORMATS.values())
+"""The formats that describe a result and do not hold its pixels."""
+RESULT_SUFFIXES = (".seg.nrrd", *arrays.ARRAY_SUFFIXES, ".zip", ".json", ".geojson", ".dcm", *DERIVED_SUFFIXES)
 
 
 def save(
@@ -64,7 +65,7 @@ def save(
     source = source or result.scan
     inputs = (*inputs, *(file for scan in (source, result.scan) if scan for file in scan.sources))
     path = _checked(path, result.shape, source, content, overwrite, inputs)
-    suffix, by_object = ending(path, _SUFFIXES), content in ("objects", "union")
+    suffix, by_object = ending(path, RESULT_SUFFIXES), content in ("objects", "union")
     if suffix in MESH_FORMATS.values():
         write_meshes(result, path, overwrite=overwrite, inputs=inputs)
         return
@@ -128,8 +129,8 @@ def _checked(
 ) -> Path:
     if content not in get_args(Content):
         raise InputError(f"content is {content!r}; choose one of {', '.join(get_args(Content))}.")
-    path = check_output(path, overwrite=overwrite, inputs=inputs, suffixes=_SUFFIXES)
-    suffix = ending(path, _SUFFIXES)
+    path = check_output(path, overwrite=overwrite, inputs=inputs, suffixes=RESULT_SUFFIXES)
+    suffix = ending(path, RESULT_SUFFIXES)
     if suffix in MESH_FORMATS.values() and len(shape) != 3:
         raise InputError(f"{path} would be a surface, which only a 3D result has; write outlines as .zip or .geojson.")
     arrays.require_fit(path, (1, *shape) if content == "parts" else shape)
@@ -194,7 +195,7 @@ def load(path: PathLike, like: Grid | None = None) -> Segmentation:
 
         with reading(path, "a DICOM segmentation"):
             return dicom_seg.read(path, like)
-    if ending(path, [".zip", ".json", ".geojson", ".csv", ".html", *MESH_FORMATS.values()]):
+    if ending(path, [".zip", ".json", ".geojson", *DERIVED_SUFFIXES]):
         raise InputError(f"{path} is an export for other programs and cannot be loaded; save results as .seg.nrrd.")
     return from_stored(images.open_stored(path, as_labels=True))
 

@@ -89,7 +89,11 @@ class Figures:
         pixels = [plane_pixels(scan, plane, (_SIDE, _SIDE)) for plane in planes]
         sparse = (slice(None, None, max(1, round((outer[1].size / 1e5) ** (1 / outer[1].ndim)))),) * outer[1].ndim
         inside = scan.channels(outer[0])[0][sparse][outer[1][sparse]]
-        limits = display_limits(scan, pixels, inside, _WINDOW_REACH)
+        around = boxes.grown(outer[0], np.array(outer[1].shape) // 2 + 2, scan.shape)
+        middle = planes_through(around, scan.geometry, lambda axis: (outer[0][axis].start + outer[0][axis].stop) // 2)[
+            0
+        ]
+        limits = display_limits(scan, [plane_pixels(scan, middle, (_SIDE, _SIDE))], inside, _WINDOW_REACH)
         return [coloured(channels, limits) for channels in pixels]
 
     def _figure(self, plane: Plane, picture: np.ndarray | None, ends: np.ndarray | None, marked: bool) -> Figure:
@@ -99,14 +103,16 @@ class Figures:
         height, width = size = extent * spacing * zoom
 
         def path(lines: list[np.ndarray], style: str) -> str:
-            """Draw lines that are given in the rows and columns of the plane."""
-            shares = ((line + 0.5) / extent for line in lines)
+            """Draw lines that are given in the rows and columns of `flat`."""
+            shares = ((line - 0.5) / extent for line in lines)
             placed = (np.where(plane.flips, 1 - share, share) * size for share in shares)
             steps = "".join("M" + " ".join(f"{x:.1f},{y:.1f}" for y, x in line.tolist()) for line in placed)
             return f'<path {style} d="{steps}"/>' if steps else ""
 
         def flat(box: Box, mask: np.ndarray) -> np.ndarray:
-            return plane.flat(boxes.reframed(mask, box, plane.box))
+            """Return a mask with a pixel beyond each edge, so that an outline that goes on is not closed there."""
+            wider = tuple(slice(s.start - (a in axes), s.stop + (a in axes)) for a, s in enumerate(plane.box))
+            return plane.flat(boxes.reframed(mask, box, wider))
 
         drawn = []
         if picture is not None:
@@ -117,13 +123,13 @@ class Figures:
         for done in self._resections:
             stays, goes = flat(done.box, done.remnant), flat(done.box, done.resected)
             drawn.append(path(_rings(goes), f'class="resected" fill="{as_hex(RESECTED)}"'))
-            if min(goes.shape) > 1:
-                drawn.append(path(find_contours(goes, 0.5, mask=stays | goes), 'class="cut"'))
+            drawn.append(path(find_contours(goes, 0.5, mask=stays | goes), 'class="cut"'))
         for name, (box, mask) in self._outlines.items():
             if all(boxes.extent(boxes.shared(box, plane.box))):
                 drawn.append(path(_rings(flat(box, mask)), f'class="outline" stroke="{as_hex(self._colours[name])}"'))
         if ends is not None:
-            drawn.append(path(list((ends - boxes.corner(plane.box))[..., axes]), 'class="diameter"'))
+            drawn.append(path(list((ends - boxes.corner(plane.box))[..., axes] + 1), 'class="diameter"'))
+        drawn = [f'<svg width="{width:.1f}" height="{height:.1f}">{"".join(drawn)}</svg>']  # which clips them
         caption, letters = self._caption(plane)
         if marked:
             most = width / zoom / 4

@@ -33,9 +33,9 @@ i { display: inline-block; width: .8em; height: .8em; margin-right: .45em; borde
 section { break-inside: avoid } img { max-width: 100% }
 .planes, .series { display: grid; gap: .5rem; margin-top: .5rem; grid-template-columns: repeat(3, 1fr) }
 .series { grid-template-columns: repeat(6, 1fr) }
-figure { display: flex; flex-direction: column; margin: 0 } svg { flex: 1; width: 100%; background: #000 }
+figure { display: flex; flex-direction: column; margin: 0 } figure > svg { flex: 1; width: 100%; background: #000 }
 path { stroke-linejoin: round; vector-effect: non-scaling-stroke }
-.outline { fill: none; stroke-width: 1.5 } .resected { fill-opacity: .3; fill-rule: evenodd }
+.outline { fill: none; stroke-width: 1.5 } .resected { fill-opacity: .2; fill-rule: evenodd }
 .cut { fill: none; stroke: #fff; stroke-width: 1.5; stroke-dasharray: 5 3 }
 .diameter { stroke: #fffb00; stroke-width: 1.3 } .bar { stroke: #fff; stroke-width: 2 }
 text { fill: #fff; stroke: #000; stroke-width: 2.5; paint-order: stroke; font-size: 13px }

@@ -9,7 +9,8 @@ from magicgui.widgets import PushButton
 from napari.layers import Layer
 
 from napari_kconvex.errors import InputError
-from napari_kconvex.io.meshes import MESH_FORMATS, write_meshes
+from napari_kconvex.io.meshes import write_meshes
+from napari_kconvex.io.names import MESH_FORMATS
 from napari_kconvex.results.segmentation import Segmentation
 from napari_kconvex.widgets.controls import dialogs
 from napari_kconvex.widgets.controls.forms import Fold, Text, button, column, row

@@ -58,7 +58,9 @@ class Record(BaseModel):
     Attributes
     ----------
     key
-        A hash of the recipe and the inputs.
+        A hash of the recipe and the inputs. It takes results by object for results by part.
+    content
+        The recipe's, which tells those two apart. Version 1 has none, and its results stand for both.
     sources
         The stamps of files that were read but not named, by their path from the image's folder.
     location, image
@@ -75,6 +77,7 @@ class Record(BaseModel):
 
     version: int = VERSION
     key: str = ""
+    content: str | None = None
     sources: dict[str, str] = {}
     location: Location | None = None
     image: str = ""

@@ -11,7 +11,7 @@ import numpy as np
 from napari_kconvex.errors import InputError
 from napari_kconvex.io.images import read, time_point, time_points
 from napari_kconvex.io.previews import write_preview
-from napari_kconvex.io.results import check_result_path, save
+from napari_kconvex.io.results import Content, check_result_path, save
 from napari_kconvex.io.seeds import read_background, read_seeds
 from napari_kconvex.progress import Progress, silent
 from napari_kconvex.results.preview import preview
@@ -53,7 +53,7 @@ class Recipe:
     reading: dict[str, Any] = field(default_factory=dict)
     seed_units: Literal["pixel", "physical"] | None = None
     formats: tuple[str, ...] = (NATIVE,)
-    content: Literal["labels", "union", "parts"] = "labels"
+    content: Content = "objects"
     name: str = "object"
     tile: int | None = None
     nuclei: int | None = None
@@ -78,9 +78,12 @@ class Job:
     protected: tuple[str, ...] = ()
 
     def outputs(self) -> list[str]:
-        """Return the names of the preview and then the results."""
+        """Return the names of the preview, the results and, but for cells, the report."""
         title = self.case.title
-        return [f"previews/{title}.jpg", *(f"results/{title}{ending}" for ending in self.recipe.formats)]
+        return [f"previews/{title}.jpg", *self.results(), *[f"reports/{title}.html"] * (self.recipe.kind != "cells")]
+
+    def results(self) -> list[str]:
+        return [f"results/{self.case.title}{ending}" for ending in self.recipe.formats]
 
 
 @dataclass(frozen=True)
@@ -106,7 +109,7 @@ def run_job(job: Job, cluster: Cluster | None = None, progress: Progress = silen
         return None
 
     stage = job.checkpoint.new_stage()
-    for path in (stage / name for name in job.outputs()[1:]):
+    for path in (stage / name for name in job.results()):
         path.parent.mkdir(exist_ok=True)
         try:
             check_result_path(path, scan, content=recipe.content)

@@ -39,7 +39,7 @@ class Outcome:
     message
         The result in one line, or why there is none.
     files
-        The preview and then the results, relative to the output folder.
+        The preview, the results and any report, relative to the output folder.
     table
         The measurements, as `columns` and rows of `data`.
     """
@@ -118,8 +118,9 @@ def _card(outcome: Outcome) -> str:
     if outcome.status == "failed":
         return f'<figure class="failed"><figcaption><b>{title}</b> failed. {message}</figcaption></figure>'
     picture, result = (quote(name) for name in outcome.files[:2])
+    pages = "".join(f' <a href="{quote(name)}">Report</a>' for name in outcome.files if name.startswith("reports/"))
     notes = "".join(f'<p class="note">{escape(note)}</p>' for note in outcome.notes)
     return (
         f'<figure><a href="{picture}"><img src="{picture}" loading="lazy" alt="The outlines of {title}"></a>'
-        f'<figcaption><a href="{result}"><b>{title}</b></a> {message}{notes}</figcaption></figure>'
+        f'<figcaption><a href="{result}"><b>{title}</b></a> {message}{pages}{notes}</figcaption></figure>'
     )

@@ -9,6 +9,7 @@ from functools import cache
 from pathlib import Path
 
 from napari_kconvex.errors import Cancelled, InputError
+from napari_kconvex.io.results import DERIVED_SUFFIXES
 from napari_kconvex.io.settings import read_settings
 from napari_kconvex.progress import Progress, silent
 from napari_kconvex.workflows import cells, objects
@@ -121,7 +122,7 @@ class _Study:
             if self._same_inputs(job, record) and (record.times or record.current):
                 states = {name: self.checkpoint.state(record, name) for name in record.current}
                 protected = () if self.overwrite else tuple(name for name in states if states[name] == "foreign")
-                outlines = (name for name in job.outputs()[1:] if name in protected and not name.endswith(".csv"))
+                outlines = (name for name in job.results() if name in protected and not name.endswith(DERIVED_SUFFIXES))
                 edited = {name: stamp(self.checkpoint.out / name) for name in outlines}
                 now = record.replace(location=job.record.location, image=job.record.image, edited=edited)
                 if edited == record.edited and all(states[name] == "current" or name in protected for name in states):
@@ -150,12 +151,15 @@ class _Study:
             recipe = replace(recipe, settings=recipe.settings.replace(**changes))
         stamps = {role: self.stamp(path) for role, path in case.files.items() if role != "settings"}
         described = {**vars(recipe), "settings": recipe.settings.model_dump(mode="json", exclude_defaults=True)}
+        described["content"] = "labels" if recipe.content == "objects" else recipe.content
         key = json.dumps([described, stamps, case.series], sort_keys=True)
         digest, location = hashlib.sha256(key.encode()).hexdigest(), self.checkpoint.locate(case.image)
-        return Job(case, recipe, self.checkpoint, Record(key=digest, location=location, image=stamps["image"]))
+        record = Record(key=digest, content=recipe.content, location=location, image=stamps["image"])
+        return Job(case, recipe, self.checkpoint, record)
 
     def _same_inputs(self, job: Job, record: Record) -> bool:
-        return record.key == job.record.key and self._same_sources(job.case, record)
+        alike = record.key == job.record.key and record.content in (None, job.record.content)
+        return alike and self._same_sources(job.case, record)
 
     def _same_sources(self, case: Case, record: Record) -> bool:
         return all(self.stamp(case.image.parent / name) == value for name, value in record.sources.items())
@@ -223,7 +227,10 @@ class _Study:
             self.waiting += [replace(case, time=time) for time in range(record.times)]
             self.total += record.times - 1
         else:
-            files, table = tuple(sorted(record.current)), record.table.model_dump() if record.table else None
+            files, table = (
+                tuple(sorted(record.current, key=_report_last)),
+                record.table.model_dump() if record.table else None,
+            )
             self._end(Outcome(case, status, record.summary, tuple(record.notes), files, table))
 
     def _fail(self, case: Case, error: Exception) -> None:
@@ -237,3 +244,7 @@ class _Study:
         self.outcomes.append(outcome)
         self.ended(outcome)
         self._tell()
+
+
+def _report_last(name: str) -> tuple[bool, str]:
+    return name.startswith("reports/"), name
