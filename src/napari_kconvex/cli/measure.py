@@ -28,7 +28,7 @@ def run(args: Namespace) -> None:
     from napari_kconvex.results.nuclei import Nuclei
     from napari_kconvex.workflows.cells import with_nuclei
 
-    if not (args.table or args.out or args.preview):
+    if not (args.table or args.out or args.preview or args.report or args.mesh):
         raise InputError("There is no output; name one with --table, such as cells.csv, or with --out or --preview.")
     if args.nuclei is not None and args.nucleus_labels:
         raise InputError("--nuclei and --nucleus-labels each say where the nuclei are; give only one of them.")

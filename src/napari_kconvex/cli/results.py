@@ -20,7 +20,7 @@ def add_outputs(parser: ArgumentParser, *, required: bool = True) -> None:
     about = "the result; .seg.nrrd keeps overlaps and settings, .nii.gz and .tif hold a label image"
     outputs.add_file(parser, "--out", about, required=required)
     add_content(parser)
-    outputs.add_file(parser, "--table", "a CSV table of measurements, a row a part", suffixes=(".csv",))
+    outputs.add_file(parser, "--table", "a CSV table of measurements, a row an object or cell", suffixes=(".csv",))
     outputs.add_file(parser, "--preview", "a PNG or JPEG picture of the outlines", suffixes=PREVIEW_SUFFIXES)
     outputs.add_file(parser, "--report", "an HTML page with the measures and the outlined slices", suffixes=(".html",))
     outputs.add_file(
@@ -60,9 +60,7 @@ def write(args: Namespace, result: "Segmentation") -> None:
     if args.out:
         result.save(args.out, content=args.content, **options)
     if args.table:
-        from napari_kconvex.io.tables import write_table
-
-        write_table(result.measure(), args.table, **options)
+        result.save(args.table, content=args.content, **options)
     if args.preview:
         from napari_kconvex.io.previews import write_preview
         from napari_kconvex.results.preview import preview

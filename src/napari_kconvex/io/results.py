@@ -65,12 +65,12 @@ def save(
     source = source or result.scan
     inputs = (*inputs, *(file for scan in (source, result.scan) if scan for file in scan.sources))
     path = _checked(path, result.shape, source, content, overwrite, inputs)
-    suffix, by_object = ending(path, RESULT_SUFFIXES), content in ("objects", "union")
+    suffix, by_object = ending(path, RESULT_SUFFIXES), unit_of(content) == "object"
     if suffix in MESH_FORMATS.values():
         write_meshes(result, path, overwrite=overwrite, inputs=inputs)
         return
     if suffix == ".csv":
-        table = replace(result, scan=source).measure(by="object" if by_object else "part")
+        table = replace(result, scan=source).measure(by=unit_of(content))
         write_table(table, path, overwrite=overwrite, inputs=inputs)
         return
     if suffix in (".seg.nrrd", ".html"):
@@ -105,6 +105,11 @@ def save(
     result = replace(result, scan=source)
     with atomic(path, overwrite=overwrite, inputs=inputs) as draft:
         import_module(f"{__package__}.formats.{_WITH_OVERLAPS.get(suffix, 'dicom_seg')}").write(draft, result)
+
+
+def unit_of(content: Content) -> Literal["object", "part"]:
+    """Return what a segment, an outline or a row stands for."""
+    return "object" if content in ("objects", "union") else "part"
 
 
 def check_result_path(

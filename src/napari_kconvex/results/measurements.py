@@ -35,7 +35,7 @@ def measure(
     measured over its share of that object, so that the volumes of the parts add up to the object's. Slow columns are
     left out if those `needed` can be had without them.
     """
-    scan = result.scan if image is None else _as_scan(image, result)
+    scan = result.scan if image is None else measured_scan(image, result)
     if result.scan is None and result.nuclear is None and scan is not None:
         result = replace(result, scan=scan)
     cells, parts = result.kind == "cells", (*result.parts, *result.excluded)
@@ -216,7 +216,7 @@ def _intensities(
     return {f"{name}{suffix}": own[:, at] for at, suffix in enumerate(suffixes) for name, own in values.items()}
 
 
-def _as_scan(image: Any, result: Segmentation) -> Scan:
+def measured_scan(image: Any, result: Segmentation) -> Scan:
     if not isinstance(image, Scan):
         data = image if hasattr(image, "chunks") else np.asarray(image)
         extra = [a for a in range(data.ndim) if data.shape[:a] + data.shape[a + 1 :] == result.shape]

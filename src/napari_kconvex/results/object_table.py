@@ -10,7 +10,7 @@ from napari_kconvex.imageops import boxes, patches
 from napari_kconvex.imageops.boxes import Patch
 from napari_kconvex.results.anatomy import count_pieces, lesions_of
 from napari_kconvex.results.diameters import diameters
-from napari_kconvex.results.measurements import _as_scan, channel_suffixes
+from napari_kconvex.results.measurements import channel_suffixes, measured_scan
 from napari_kconvex.results.nesting import object_ids
 from napari_kconvex.results.resection import resection
 from napari_kconvex.results.segmentation import Segmentation
@@ -33,7 +33,7 @@ def size_unit(result: Segmentation) -> tuple[str, float]:
 
 def measure_objects(result: Segmentation, image: Scan | np.ndarray | None = None) -> pd.DataFrame:
     """Return a table with a row an object. Each is measured over its whole outline, with all that lies in it."""
-    scan = result.scan if image is None else _as_scan(image, result)
+    scan = result.scan if image is None else measured_scan(image, result)
     outlines = {each.name: result.outline(each.name) for each in result.objects}
     counts = {name: int(np.count_nonzero(mask)) for name, (_, mask) in outlines.items()}
     parents, ids = {each.parent for each in result.objects}, object_ids(result)

@@ -1,11 +1,17 @@
 """A result in one line."""
 
 import math
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from napari_kconvex.imageops import boxes
 from napari_kconvex.results.segmentation import Segmentation, union_over
+
+if TYPE_CHECKING:
+    from napari_kconvex.results.resection import Resection
+
+SIDE_WORDS = {"remnant": "stays", "resected": "is resected", "both": "lies on both sides"}
 
 
 def summary(result: Segmentation) -> str:
@@ -37,3 +43,18 @@ def size_text(result: Segmentation, pixels: float) -> str:
 def quantity(value: float) -> str:
     """Return a measure with one decimal, or if it is below 1 with two significant digits."""
     return f"{value:,.1f}" if abs(value) >= 1 or not value else f"{value:.2g}"
+
+
+def cut_summary(result: Segmentation, done: "Resection") -> str:
+    """Return a line for each side of a cut and for each lesion."""
+    remnant, resected = (
+        size_text(result, v / math.prod(result.spacing)) for v in (done.remnant_volume, done.resected_volume)
+    )
+    share = f", {done.remnant_percent:.1f}%{' without lesions' * bool(done.margins)}" * math.isfinite(
+        done.remnant_percent
+    )
+    lines = [f"Remnant (green): {remnant}{share}", f"Resected (red): {resected}"]
+    for name, (side, distance) in done.margins.items():
+        away = f", {quantity(distance)} {result.units} from the cut" * (distance > 0)
+        lines.append(f"{name} {SIDE_WORDS[side]}{away}")
+    return "\n".join(lines)

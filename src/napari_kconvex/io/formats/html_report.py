@@ -15,7 +15,7 @@ from napari_kconvex.results.measurements import channel_suffixes
 from napari_kconvex.results.object_table import length_unit, size_unit
 from napari_kconvex.results.preview import preview
 from napari_kconvex.results.segmentation import Segmentation
-from napari_kconvex.results.summary import quantity, summary
+from napari_kconvex.results.summary import SIDE_WORDS, quantity, summary
 
 MOST_PICTURED = 40
 
@@ -40,7 +40,6 @@ path { stroke-linejoin: round; vector-effect: non-scaling-stroke }
 .diameter { stroke: #fffb00; stroke-width: 1.3 } .bar { stroke: #fff; stroke-width: 2 }
 text { fill: #fff; stroke: #000; stroke-width: 2.5; paint-order: stroke; font-size: 13px }
 """
-_SIDES = {"remnant": "stays", "resected": "is resected", "both": "lies on both sides"}
 
 
 def write(path: Path, result: Segmentation) -> None:
@@ -140,7 +139,7 @@ def _cut(result: Segmentation, table: pd.DataFrame, name: str, titles: dict[str,
         yield _table(
             {
                 "Lesion": [titles[lesion] for lesion in lesions],
-                "Side": [_SIDES[table.cut_side[lesion]] for lesion in lesions],
+                "Side": [SIDE_WORDS[table.cut_side[lesion]] for lesion in lesions],
                 f"Distance to the cut ({length})": [_known(table[f"cut_distance_{length}"][one]) for one in lesions],
             }
         )

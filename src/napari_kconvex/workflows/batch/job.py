@@ -11,7 +11,7 @@ import numpy as np
 from napari_kconvex.errors import InputError
 from napari_kconvex.io.images import read, time_point, time_points
 from napari_kconvex.io.previews import write_preview
-from napari_kconvex.io.results import Content, check_result_path, save
+from napari_kconvex.io.results import Content, check_result_path, save, unit_of
 from napari_kconvex.io.seeds import read_background, read_seeds
 from napari_kconvex.progress import Progress, silent
 from napari_kconvex.results.preview import preview
@@ -139,7 +139,7 @@ def _staged(job: Job, stage: Path, record: Record, result: Segmentation, scan: S
                 write_preview(preview(result, scan, PREVIEW_SIZE), stage / name)
             else:
                 save(result, stage / name, content=job.recipe.content)
-    table = Table(**result.measure().to_dict("split", index=False))
+    table = Table(**result.measure(by=unit_of(job.recipe.content)).to_dict("split", index=False))
     return Staged(stage, record.replace(table=table, summary=summary(result)))
 
 
