@@ -83,10 +83,16 @@ def test_a_batch_gives_each_case_the_result_of_a_single_run(truths, redone):
         saved = kc.load(f"out/results/{name}.seg.nrrd")
         assert (saved.labels == kc.segment(*two_discs(shift)[:2]).labels).all()
         assert table[table["case"] == name]["pixels"].sum() == saved.union.sum()
-    assert table["group"].tolist() == ["007", "007", "'=1+1", "'=1+1", "x", "x"]
+    assert table["group"].tolist() == ["007", "'=1+1", "x"]
     links = Page("out/index.html").links
-    assert {f"previews/{name}.jpg" for name in truths} <= set(links)
+    assert {file for name in truths for file in (f"previews/{name}.jpg", f"reports/{name}.html")} <= set(links)
     assert all(Path("out", link).is_file() for link in links)
+
+
+def test_results_by_part_are_a_recipe_of_their_own(truths, redone):
+    redone()
+    assert redone(f"{BATCH} --content labels") == ["a", "b", "c"]
+    assert pd.read_csv("out/table.csv")["id"].tolist() == [1, 2] * 3
 
 
 def test_bad_cases_fail_alone_and_are_tried_again(truths, redone, here):
@@ -150,7 +156,7 @@ def test_the_data_file_beside_a_header_counts_as_input(truths, redone):
     assert redone() == ["a"]
 
 
-@pytest.mark.parametrize("moves", range(9))
+@pytest.mark.parametrize("moves", range(10))
 def test_a_run_killed_between_any_two_renames_resumes_to_the_same_files(truths, redone, monkeypatch, moves):
     Path("cases.csv").write_text("image,seeds\na.tif,a_seeds.tif")
     redone()
@@ -163,8 +169,8 @@ def test_a_run_killed_between_any_two_renames_resumes_to_the_same_files(truths, 
 
     with monkeypatch.context() as patch:
         patch.setattr(Path, "replace", mortal)
-        assert kconvex(f"{BATCH} --smoothness 3") == (130 if moves < 7 else 0)
-    assert redone(f"{BATCH} --smoothness 3") == (["a"] if moves < 3 else [])
+        assert kconvex(f"{BATCH} --smoothness 3") == (130 if moves < 8 else 0)
+    assert redone(f"{BATCH} --smoothness 3") == (["a"] if moves < 4 else [])
     redone("batch cases.csv --out whole --smoothness 3")
     assert visible("out") == visible("whole")
 
@@ -333,7 +339,7 @@ def test_each_time_point_is_a_case(truths, redone):
     tifffile.imwrite("movie.tif", movie, imagej=True, metadata={"axes": "TYX"})
     line = "batch movie.tif --seeds b_seeds.tif --out out --workers 0 --format tif"
     assert redone(line) == ["movie@t000", "movie@t001", "movie@t002"]
-    assert pd.read_csv("out/table.csv")["time"].tolist() == [0, 0, 1, 1, 2, 2]
+    assert pd.read_csv("out/table.csv")["time"].tolist() == [0, 1, 2]
     for time, truth in enumerate(truths.values()):
         found = tifffile.imread(f"out/results/movie@t00{time}.tif") > 0
         assert dice(found, truth) == max(dice(found, other) for other in truths.values())

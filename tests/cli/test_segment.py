@@ -29,8 +29,8 @@ def test_segment_writes_what_python_returns_with_a_table_and_a_picture(here, cap
 
 def test_settings_of_a_part_that_does_not_exist_are_named(here, capsys):
     write_case(here, "a")
-    assert kconvex(f"{SEGMENT} --out out.tif --part 9:theta=10 --quiet") == 0
-    assert "no part 9" in capsys.readouterr().err
+    assert kconvex(f"{SEGMENT} --out out.tif --part 9:theta=10 --quiet") == 2
+    assert "part 9, which has no seed" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
@@ -74,7 +74,7 @@ def test_overwrite_replaces_an_output(here):
     write_case(here, "a")
     (here / "old.tif").write_text("earlier work")
     assert kconvex(f"{SEGMENT} --out old.tif --overwrite") == 0
-    assert tifffile.imread("old.tif").max() == 2
+    assert tifffile.imread("old.tif").max() == 1
 
 
 def test_a_time_series_needs_a_time_point(here, capsys):

@@ -18,10 +18,11 @@ def session():
 
 def test_volumes_shares_and_diameters_of_balls_match_their_closed_forms(session):
     table = session.result.measure(by="object").set_index("object")
-    for name, (_, radius, value) in BALLS.items():
+    for name, (centre, radius, value) in BALLS.items():
         row = table.loc[name]
         assert row.volume_ml == pytest.approx(4e-3 / 3 * np.pi * radius**3, rel=0.02)
         assert [row.longest_diameter_mm, row.perpendicular_diameter_mm] == pytest.approx([2 * radius] * 2, abs=0.9)
+        assert row.filter(like="centroid").tolist() == pytest.approx(centre, abs=0.15)
         assert (row["median"], row["max"], row.touches_border) == (value, value, False)
     assert (table.id.tolist(), table.parent.tolist()) == ([1, 2, 3, 4], ["", "liver", "liver", ""])
     assert table.percent_of_parent["tumour"] == pytest.approx(100 * 10**3 / 38**3, rel=0.02)

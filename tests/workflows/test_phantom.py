@@ -21,6 +21,17 @@ def test_no_threshold_separates_the_organ_from_its_neighbours_and_its_marks_are_
     assert leak.sum() > 0.25 * phantom.truth.sum()
 
 
+def test_lesions_are_dark_lie_deep_in_the_liver_and_change_nothing_else():
+    plain, phantom = ct_phantom(), ct_phantom(lesions=True)
+    liver, first, second, spleen = phantom.objects.values()
+    assert list(plain.objects) == ["liver", "spleen"] and np.array_equal(liver, plain.truth)
+    near = ndimage.binary_dilation(first | second, iterations=2)
+    assert ndimage.label(near)[1] == 2 and liver[near].all() and not phantom.seeds[near].any()
+    assert np.array_equal(phantom.scan.data[~near], plain.scan.data[~near])
+    medians = [np.median(phantom.scan.data[mask]) for mask in (liver, first, second, spleen)]
+    assert medians == pytest.approx([110, 50, 62, 110], abs=5)
+
+
 @pytest.mark.parametrize("rng", range(3))
 def test_cells_overlap_and_each_click_is_in_its_own_cell_alone(rng):
     phantom = cell_phantom(rng)

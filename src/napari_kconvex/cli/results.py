@@ -73,9 +73,7 @@ def write(args: Namespace, result: "Segmentation") -> None:
 
         args.mesh = ", ".join(map(str, write_meshes(result, args.mesh, separate=args.separate_meshes, **options)))
     outputs.report(args, f"{summary(result)}.")
-    notes = [*result.notes]
-    if unused := sorted(set(result.settings.parts) - set(result.ids)):
-        notes.insert(0, f"There is no part {' or '.join(map(str, unused))}, so its settings had no effect.")
+    notes = result.notes
     for note in notes[:MOST_NOTES]:
         inputs.print_note(note)
     if len(notes) > MOST_NOTES:

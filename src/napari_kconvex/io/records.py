@@ -123,7 +123,7 @@ def restore(record: Record, masks: "Masks") -> "Segmentation":
 
 
 def describe_cut(cut: "Cut | None") -> Record | None:
-    return cut and {"lines": [line.tolist() for line in cut.lines], "axis": cut.axis, "keep": cut.keep}
+    return None if cut is None else {"lines": [line.tolist() for line in cut.lines], "axis": cut.axis, "keep": cut.keep}
 
 
 def restore_cut(saved: Record | None) -> "Cut | None":

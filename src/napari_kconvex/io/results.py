@@ -30,7 +30,7 @@ TILED_ABOVE = 2**25
 """A TIFF whose planes have more pixels than this is written tile by tile, as OME-TIFF."""
 
 _BYTES_TO_PARTITION = 4
-_WITH_OVERLAPS = {".zip": "rois", ".json": "coco", ".geojson": "geojson"}
+_WRITERS = {".zip": "rois", ".json": "coco", ".geojson": "geojson", ".dcm": "dicom_seg", ".html": "html_report"}
 DERIVED_SUFFIXES = (".csv", ".html", *MESH_FORMATS.values())
 """The formats that describe a result and do not hold its pixels."""
 RESULT_SUFFIXES = (".seg.nrrd", *arrays.ARRAY_SUFFIXES, ".zip", ".json", ".geojson", ".dcm", *DERIVED_SUFFIXES)
@@ -73,14 +73,11 @@ def save(
         table = replace(result, scan=source).measure(by=unit_of(content))
         write_table(table, path, overwrite=overwrite, inputs=inputs)
         return
-    if suffix in (".seg.nrrd", ".html"):
-        from napari_kconvex.io.formats import html_report, seg_nrrd
+    if suffix == ".seg.nrrd":
+        from napari_kconvex.io.formats import seg_nrrd
 
         with atomic(path, overwrite=overwrite, inputs=inputs) as draft:
-            if suffix == ".html":
-                html_report.write(draft, replace(result, scan=source))
-            else:
-                seg_nrrd.write(draft, result, by_object=by_object)
+            seg_nrrd.write(draft, result, by_object=by_object)
         return
     if content == "objects" or (by_object and suffix not in arrays.ARRAY_SUFFIXES):
         result, content = merged_objects(result), "labels"
@@ -104,7 +101,7 @@ def save(
         return
     result = replace(result, scan=source)
     with atomic(path, overwrite=overwrite, inputs=inputs) as draft:
-        import_module(f"{__package__}.formats.{_WITH_OVERLAPS.get(suffix, 'dicom_seg')}").write(draft, result)
+        import_module(f"{__package__}.formats.{_WRITERS[suffix]}").write(draft, result)
 
 
 def unit_of(content: Content) -> Literal["object", "part"]:

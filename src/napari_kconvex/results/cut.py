@@ -6,7 +6,6 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from skimage.measure import approximate_polygon
 
 from napari_kconvex.errors import InputError
 from napari_kconvex.imageops import boxes
@@ -86,6 +85,8 @@ class CutField:
     """A function of the pixels whose sign tells the two sides of a cut apart, and whose zeros are the cut."""
 
     def __init__(self, cut: Cut, box: Box, spacing: tuple[float, ...]) -> None:
+        from skimage.measure import approximate_polygon
+
         self.cut, self.box = cut, box
         self._others = [a for a in range(3) if a != cut.axis]
         self._spacing = np.take(spacing, self._others)

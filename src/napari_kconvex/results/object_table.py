@@ -18,7 +18,14 @@ from napari_kconvex.scan import Scan
 
 Row = dict[str, Any]
 
-_STATISTICS: dict[str, Any] = {"mean": np.mean, "std": np.std, "median": np.median, "min": np.min, "max": np.max}
+_STATISTICS: dict[str, Any] = {
+    "mean": np.mean,
+    "std": np.std,
+    "median": np.median,
+    "min": np.min,
+    "max": np.max,
+    "sum": np.sum,
+}
 
 
 def length_unit(result: Segmentation) -> str:
@@ -57,6 +64,7 @@ def measure_objects(result: Segmentation, image: Scan | np.ndarray | None = None
         if found := diameters(outline, result.geometry):
             row[f"longest_diameter_{length}"], row[f"perpendicular_diameter_{length}"] = found[:2]
             row["diameter_slice"] = found.slice
+            row |= zip(_centroid_columns(result), _centroid(outline) * result.spacing, strict=True)
         if each.name in parents:
             lesions = [outlines[name] for name in lesions_of(result, each.name)]
             diseased = int(np.count_nonzero(patches.union(lesions)[1])) if lesions else 0
@@ -90,9 +98,21 @@ def _columns(result: Segmentation, scan: Scan | None) -> list[str]:
         *("pixels", "percent_of_parent", f"longest_diameter_{length}", f"perpendicular_diameter_{length}"),
         *["diameter_slice"] * (len(result.shape) == 3),
         *("lesions", f"lesion_{size}_{unit}", "tumour_burden_percent", "confidence", "touches_border"),
+        *_centroid_columns(result),
         *(f"{name}{suffix}" for suffix in channel_suffixes(scan) for name in _STATISTICS),
         *of_cuts * any(each.cut for each in result.objects),
     ]
+
+
+def _centroid_columns(result: Segmentation) -> list[str]:
+    return [f"centroid_{axis}_{length_unit(result)}" for axis in "zyx"[-len(result.shape) :]]
+
+
+def _centroid(outline: Patch) -> np.ndarray:
+    box, mask = outline
+    rows, columns = mask.sum(axis=-1, dtype=np.int32), mask.sum(axis=tuple(range(mask.ndim - 1)), dtype=np.int32)
+    profiles = [rows, columns] if mask.ndim == 2 else [rows.sum(axis=1), rows.sum(axis=0), columns]
+    return boxes.corner(box) + [np.average(np.arange(len(profile)), weights=profile) for profile in profiles]
 
 
 def _percent(part: int, whole: int) -> float:

@@ -7,7 +7,6 @@ from itertools import count
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from napari_kconvex.errors import InputError
 from napari_kconvex.imageops import boxes, patches
@@ -97,6 +96,8 @@ class Resector:
         return replace(cut, keep=tuple((pixels[depths.argmax()] + boxes.corner(self.box)).tolist()))
 
     def _margins(self, field: CutField, remnant: np.ndarray, resected: np.ndarray) -> Iterator[tuple[str, Margin]]:
+        from scipy.spatial import KDTree
+
         surface = _crossings(field, remnant, resected) + boxes.corner(self.box)
         tree = KDTree(surface @ self._steps, 64, compact_nodes=False, balanced_tree=False)
         for name, (box, mask) in self._lesions.items():
@@ -106,7 +107,7 @@ class Resector:
             skin = self._skins[name]
             if not len(surface) or not len(skin):
                 distance = math.nan
-            elif side == "both" and any(_meeting(*here, axis).any() for axis in range(3)):
+            elif side == "both" and any(_meeting(here[0], here[1], axis).any() for axis in range(3)):
                 distance = 0.0
             else:
                 # A few probes bound the distance, which spares the search most of the other points.

@@ -35,6 +35,12 @@ _NEIGHBOURS: list[tuple[Triple, Triple, float]] = [
     ((10, 42, 84), (44, 22, 42), -0.75),
     ((-48, 44, 50), (36, 23, 19), -0.5),
 ]
+_SPLEEN = _NEIGHBOURS[3]
+# One in each of the two large lobes, clear of the strokes, and how bright each is.
+_LESIONS: list[tuple[tuple[Triple, Triple, float], float]] = [
+    (((27, 2, -92), (15, 17, 14), 0.4), 50),
+    (((21, -50, -4), (10, 9, 11), -0.3), 62),
+]
 _VESSELS: list[tuple[Triple, Triple, float]] = [
     ((3, -14, -72), (4, 3.5, 26), -0.35),
     ((0, 16, -84), (4, 20, 3), 0.5),
@@ -47,12 +53,17 @@ _VESSELS: list[tuple[Triple, Triple, float]] = [
 
 @dataclass(frozen=True, eq=False)
 class Phantom:
-    """A CT-like scan in HU, a stroke in each lobe of its organ, loops round it, and the organ's true mask."""
+    """A CT-like scan in HU, a stroke in each lobe of its organ, loops round it, and the organ's true mask.
+
+    `objects` holds the true masks of "liver", which is that organ with its lesions, "spleen" and any "tumour 1" and
+    "tumour 2".
+    """
 
     scan: Scan
     seeds: np.ndarray
     background: np.ndarray
     truth: np.ndarray
+    objects: dict[str, np.ndarray]
     window: tuple[float, float] = (-160, 260)
 
 
@@ -65,8 +76,11 @@ class CellPhantom:
     truth: Segmentation
 
 
-def ct_phantom(rng: int | np.random.Generator = 0) -> Phantom:
-    """Return a drawn abdomen whose lobed organ touches neighbours of the same brightness. `rng` makes the noise."""
+def ct_phantom(rng: int | np.random.Generator = 0, *, lesions: bool = False) -> Phantom:
+    """Return a drawn abdomen whose lobed organ touches neighbours of the same brightness.
+
+    `rng` makes the noise. With `lesions`, two dark tumours lie in the organ.
+    """
     rng = np.random.default_rng(rng)
     axes = [(np.arange(n, dtype=np.float32) - n // 2) * step for n, step in zip(_SHAPE, _SPACING, strict=True)]
     z, y, x = np.ix_(*axes)
@@ -82,12 +96,17 @@ def ct_phantom(rng: int | np.random.Generator = 0) -> Phantom:
     _paint(image, organ, _ORGAN)
     for shape in _VESSELS:
         _paint(image, _depth(z, y, x, *shape), 165)
+    objects = {"liver": organ > 0}
+    for number, (shape, value) in enumerate(_LESIONS if lesions else (), 1):
+        _paint(image, depth := np.minimum(_depth(z, y, x, *shape), organ), value)
+        objects[f"tumour {number}"] = depth > 0
+    objects["spleen"] = (_depth(z, y, x, *_SPLEEN) > 0) & (organ <= 0)
     noise = ndimage.uniform_filter(rng.standard_normal(_SHAPE, np.float32), (1, 2, 2))
     image += 2 * _NOISE * noise
 
-    truth = organ > 0
+    truth = objects["liver"]
     geometry = Geometry(_SPACING, "mm", (0.0, 0.0, 0.0), tuple(np.eye(3).ravel().tolist()))
-    return Phantom(Scan(np.rint(image).astype(np.int16), geometry), _strokes(), _loops(truth), truth)
+    return Phantom(Scan(np.rint(image).astype(np.int16), geometry), _strokes(), _loops(truth), truth, objects)
 
 
 def _depth(z: np.ndarray, y: np.ndarray, x: np.ndarray, centre: Triple, radii: Triple, turn: float) -> np.ndarray:

@@ -154,7 +154,7 @@ class Checkpoint:
         return stage
 
     def staged(self, stage: Path) -> dict[str, Path]:
-        return {path.relative_to(stage).as_posix(): path for path in stage.rglob("*") if path.is_file()}
+        return {path.relative_to(stage).as_posix(): path for path in sorted(stage.rglob("*")) if path.is_file()}
 
     def locate(self, path: Path) -> Location:
         path = path.resolve()
