@@ -13,6 +13,8 @@ from napari_kconvex.widgets.editing.diameters import Diameters
 from napari_kconvex.widgets.layers.image_source import scan_layers
 from napari_kconvex.widgets.objects import ObjectWidget
 
+HEALTHY = ball("liver") & ~ball("tumour") & ~ball("cyst")
+
 
 @pytest.fixture
 def widget(viewer, dock, finish, monkeypatch):
@@ -43,7 +45,7 @@ def resected(widget):
 
 
 def right_of(column):
-    return ball("liver") & (np.arange(PLACES.shape[2]) > column)
+    return HEALTHY & (np.arange(PLACES.shape[2]) > column)
 
 
 def test_a_line_cuts_the_lesions_organ_follows_a_drag_and_is_undone(widget, mouse, finish):
@@ -64,7 +66,7 @@ def test_a_line_cuts_the_lesions_organ_follows_a_drag_and_is_undone(widget, mous
     mouse.drag(world(widget, (20, 50, 65.5), (20, 50, 60.5), (20, 50, 55.5)))
     finish(widget)
     assert seen == [(right_of(60.5).sum(), before), (right_of(55.5).sum(), before)]
-    assert widget.session.result.resection("liver").resected.sum() == right_of(55.5).sum()
+    assert widget.session.result.resection("liver").cut.lines[0][:, 2] == pytest.approx(55.5, abs=0.35)
     mouse.key("Ctrl+Z")
     finish(widget)
     assert np.array_equal(resected(widget), right_of(65.5))
@@ -87,11 +89,11 @@ def test_ends_move_further_lines_tilt_and_the_sides_swap_and_export(widget, mous
 
     before = resected(widget)
     panel.swap_button.native.click()
-    assert np.array_equal(resected(widget), ball("liver") & ~before)
+    assert np.array_equal(resected(widget), HEALTHY & ~before)
     monkeypatch.setattr(dialogs, "ask_to_save", lambda *_: tmp_path / "sides.seg.nrrd")
     panel.export_button.native.click()
     finish(panel.bar)
-    assert np.array_equal(kc.load(tmp_path / "sides.seg.nrrd").object_mask("liver remnant"), before)
+    assert np.array_equal(kc.load(tmp_path / "sides.seg.nrrd").object_mask("liver remnant") & HEALTHY, before)
 
     panel.lines.layer.add([[5, 50.5, 10], [40, 50.5, 110]], shape_type="line")  # as another plane does
     QTest.qWait(1)
@@ -110,6 +112,12 @@ def test_the_diameters_of_the_current_object_are_drawn_on_their_slice(widget, fi
         found = widget.session.result.diameters(name)
         assert np.array(shown.lines.read(widget.live.work.source)) == pytest.approx(found.ends, abs=1e-3)
         assert shown.lines.layer.text.values[0] == f"{found.longest:.1f} \u00d7 {found.perpendicular:.1f} mm"
+    widget.live.work.hidden = frozenset({widget.session.state.current.key})
+    widget.live.follow()
+    finish(widget)
+    finish(shown.bar)
+    assert not shown.lines.layer.nshapes
+    widget.live.work.hidden = frozenset()
     shown.shown.value = False
     finish(shown.bar)
     assert not shown.lines.layer.nshapes

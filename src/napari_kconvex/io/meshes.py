@@ -51,9 +51,10 @@ def write_meshes(
     colours = {part.object: colour_of(part) for part in result.parts} if cells else object_colours(result)
     for file, own in files.items():
         with atomic(file, overwrite=overwrite, inputs=inputs) as draft:
-            (_scene(own, colours, result) if suffix == ".glb" else _joined(own, colours, suffix)).export(
-                str(draft), suffix[1:]
-            )
+            if suffix == ".glb":
+                _scene(own, colours, result).export(str(draft), "glb", include_normals=True)  # they smooth the shading
+            else:
+                _joined(own, colours, suffix).export(str(draft), suffix[1:])
     return list(files)
 
 
@@ -103,18 +104,16 @@ def _scene(meshes: "dict[str, trimesh.Trimesh]", colours: dict[str, Colour], res
             roughnessFactor=0.6,
         )
         mesh.visual = trimesh.visual.TextureVisuals(material=material)
-        mesh.vertex_normals = mesh.vertex_normals  # only normals that are set are written, and they smooth the shading
         scene.add_geometry(mesh, name, name, transform=upright)
     return scene
 
 
-def _joined(
-    meshes: "dict[str, trimesh.Trimesh]", colours: dict[str, Colour], suffix: str
-) -> "trimesh.Scene | trimesh.Trimesh":
+def _joined(meshes: "dict[str, trimesh.Trimesh]", colours: dict[str, Colour], suffix: str) -> "trimesh.parent.Geometry":
     import trimesh
 
     if suffix == ".obj":
-        return trimesh.Scene({word: meshes[name] for name, word in _words(meshes).items()})
+        groups: dict[str, trimesh.parent.Geometry] = {word: meshes[name] for name, word in _words(meshes).items()}
+        return trimesh.Scene(groups)
     for name, mesh in meshes.items() if suffix == ".ply" else ():
         mesh.visual = trimesh.visual.ColorVisuals(mesh, vertex_colors=as_bytes(colours[name]))
     return trimesh.util.concatenate(list(meshes.values()))

@@ -86,6 +86,12 @@ class Resector:
             dict(self._margins(field, sides[stays], sides[1 - stays])) if self._lesions else {},
         )
 
+    def labels(self, done: Resection) -> np.ndarray:
+        """Return a picture over the box: 1 stays and 2 goes. The lesions are left 0, so that they can be seen."""
+        labels = np.ascontiguousarray(done.remnant.view(np.uint8) + done.resected + done.resected)
+        labels.ravel()[self._diseased] = 0
+        return labels
+
     def swapped(self, cut: Cut) -> Cut:
         """Return the cut with the other side staying. That is marked far from the cut, where a drag will not pass."""
         resected = self.apply(cut).resected

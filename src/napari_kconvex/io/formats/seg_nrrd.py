@@ -98,7 +98,7 @@ def read(path: Path) -> Segmentation:
             found = _layers(file, shape, dtype)
     segments = _segments(own, found)
     masks = {label: found[place] for label, (place, _) in segments.items() if place in found}
-    parts = record and _recorded_parts(record, set(segments), masks)
+    parts = None if record is None else _recorded_parts(record, set(segments), masks)
     if record is None or parts is None:
         record, parts = {**(record or records.blank(shape[:-1], geometry)), "parts": _described(segments)}, masks
         record["objects"] = [{**each, "prompts": None, "colour": None} for each in record.get("objects", ())]

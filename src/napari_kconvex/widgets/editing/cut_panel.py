@@ -199,7 +199,7 @@ class CutPanel:
         if work is None or self._dragging or work.source.layer not in self._viewer.layers:
             return
         target = self._target()
-        cut = target.cut if target.result.parts and target.name not in work.hidden else None
+        cut = target.cut if target.result.parts and target.key not in work.hidden else None
         self._show(cut)
 
     def _show(self, cut: Cut | None) -> None:
@@ -211,7 +211,7 @@ class CutPanel:
                 or not same_lines(last.cut.lines, cut.lines)
             ):
                 self.resection = done = resector.apply(cut)
-                labels = done.remnant.view(np.uint8) + done.resected + done.resected
+                labels = resector.labels(done)
                 data, meta, _ = self._live.require().source.layer_data(labels, "labels", "", boxes.corner(done.box))
                 move(sides, meta)
                 if sides.data.shape == data.shape:

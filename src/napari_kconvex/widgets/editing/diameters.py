@@ -12,8 +12,10 @@ from napari_kconvex.results.summary import quantity
 from napari_kconvex.widgets.controls.jobs import JobBar
 from napari_kconvex.widgets.editing.controller import Controller
 from napari_kconvex.widgets.layers.line_layer import LineLayer
+from napari_kconvex.widgets.layers.shapes import Link
 
 _COLOUR = "#fffb00"
+_TEXT_GAP = 0.04
 
 
 class Diameters:
@@ -22,7 +24,7 @@ class Diameters:
     def __init__(self, live: Controller) -> None:
         self._live, self.bar = live, JobBar()
         self._found: diameters.Diameters | None = None
-        self.lines = LineLayer(live.viewer, "diameters", _COLOUR, thickness=0.5)
+        self.lines = LineLayer(live.viewer, "diameters", _COLOUR, thickness=0.8)
         self.shown = CheckBox(
             text="Diameters",
             value=True,
@@ -50,7 +52,7 @@ class Diameters:
 
     def _layer(self) -> Shapes:
         if (layer := self.lines.layer) is None:
-            text = {"string": "{length}", "color": _COLOUR, "size": 10}
+            text = {"string": "{length}", "color": _COLOUR, "size": 9}
             layer = self.lines.add(self._live.require().source, features={"length": np.empty(0, object)}, text=text)
             layer.editable = False
         return layer
@@ -80,14 +82,18 @@ class Diameters:
         if (
             found is None
             or not self.shown.value
-            or work.session.object in work.hidden
+            or work.session.state.current.key in work.hidden
             or across != {found.axis} - {None}
         ):
             self.lines.show([], work.source)
             return
         layer, unit = self._layer(), length_unit(work.result)
         if self.lines.show(list(found.ends), work.source):
-            # The lines cross near their middles, where napari puts a text, so one text gives both lengths.
+            # napari puts a text on the middle of its line, where it would hide a lesion, so it is moved aside.
+            rows, shift = int(found.axis == 0), np.zeros(layer.ndim)
+            beyond = found.ends[..., rows].max() + _TEXT_GAP * work.source.scan.shape[rows]
+            shift[Link.between(layer, work.source).spatial[rows]] = beyond - found.ends[0, :, rows].mean()
+            layer.text.translation = shift
             lengths = f"{quantity(found.longest)} \u00d7 {quantity(found.perpendicular)} {unit}"
             layer.features = {"length": np.array([lengths, ""], object)}
             layer.refresh_text()

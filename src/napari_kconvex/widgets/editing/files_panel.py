@@ -73,7 +73,7 @@ class FilesPanel:
         if self.bar.failed:
             self.bar.say("")
 
-    def _write(self, title: str, formats: dict[str, str], write: Callable[[Path], None]) -> None:
+    def _write(self, title: str, formats: dict[str, str], write: Callable[[Path], object]) -> None:
         name = self._live.require().source.name + next(iter(formats.values()))
         if path := dialogs.ask_to_save(self.fold, title, name, formats):
             self.bar.run(lambda progress: write(path), lambda _: self.bar.say(f"Wrote {path.name}."))
