@@ -17,6 +17,7 @@ from file_samples import itk_image, ragged, turned, write_series
 from PIL import Image
 
 import napari_kconvex as kc
+from napari_kconvex.io.names import MESH_FORMATS
 from napari_kconvex.io.outputs import atomic, check_output
 from napari_kconvex.io.results import RESULT_SUFFIXES
 from napari_kconvex.io.seeds import SEED_SUFFIXES, read_seeds
@@ -113,7 +114,9 @@ def test_a_damaged_last_dicom_slice_is_not_passed_over(tmp_path, length):
 def test_a_full_disk_leaves_the_earlier_output(tmp_path, suffix):
     import resource
 
-    scan = kc.read(write_series(tmp_path / "ct", PIXELS[:1].astype(np.uint16), turned()))
+    scan = kc.read(
+        write_series(tmp_path / "ct", PIXELS[: 1 + (suffix in MESH_FORMATS.values())].astype(np.uint16), turned())
+    )
     result = replace(ragged(scan.shape, scan.geometry), scan=scan)
     result.save(path := tmp_path / f"a{suffix}")
     earlier, limits = path.read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)

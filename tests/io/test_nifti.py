@@ -85,7 +85,7 @@ def test_itk_opens_a_tilted_ct_with_its_volume_and_its_seeds_come_back_in_place(
         dataset.ImagePositionPatient = [0, z, 2 * z]
 
     scan = kc.read(write_series(tmp_path / "ct", np.ones(SHAPE, np.uint16), turned("plain"), edit=tilt))
-    (result := replace(ragged(SHAPE, scan.geometry), scan=scan)).save(tmp_path / "a.nii.gz")
+    (result := replace(ragged(SHAPE, scan.geometry), scan=scan)).save(tmp_path / "a.nii.gz", content="labels")
     opened = sitk.ReadImage(tmp_path / "a.nii.gz")
     np.testing.assert_array_equal(sitk.GetArrayFromImage(opened), result.labels)
     assert opened.GetSpacing() == pytest.approx((0.6, 0.8, 2))

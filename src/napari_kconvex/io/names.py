@@ -8,8 +8,8 @@ from napari_kconvex.io.read_errors import PathLike
 _DOUBLE = (".nii.gz", ".seg.nrrd", ".ome.tif", ".ome.tiff", ".ome.zarr", ".mrk.json")
 
 MESH_FORMATS = {
-    "GLB, with names and colours": ".glb",
     "STL": ".stl",
+    "GLB, with names and colours": ".glb",
     "PLY, with colours": ".ply",
     "OBJ, with a named group an object": ".obj",
 }
