@@ -1,4 +1,6 @@
+from contextlib import suppress
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 import pytest
@@ -139,3 +141,31 @@ def test_an_impossible_edit_is_refused_and_changes_nothing(truth, edit, cause):
     with pytest.raises(kc.InputError, match=cause):
         edit(session)
     assert session.tracks is truth
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_any_run_of_edits_leaves_sound_tracks_and_what_was_drawn(seed):
+    rng = np.random.default_rng(seed)
+    session = kc.TrackSession(kc.movie_phantom(seed, 4, (80, 80), 8, radius=8, divisions=2)[1])
+    for _ in range(12):
+        before = session.tracks
+        a, time = before.points[rng.integers(len(before.points)), :2].astype(int).tolist()
+        b, shifted = int(rng.choice(before.ids)), np.roll(before[time].mask(a), 3, axis=0)
+        name, arguments = [
+            ("add", (time, rng.integers(80, size=2))),
+            ("draw", (time, shifted, a)),
+            ("draw", (time, shifted | np.roll(shifted, 9, axis=1))),
+            ("remove", (a, time)),
+            ("link", (a, b, time)),
+            ("cut", (a, time)),
+            ("set_parent", (a, b)),
+        ][rng.integers(7)]
+        with suppress(kc.InputError):
+            getattr(session, name)(*arguments)
+        tracks = session.tracks
+        assert all(len(set(cells.ids)) == len(cells.ids) for cells in tracks)
+        assert all(tracks.spans[parent][1] < tracks.spans[child][0] for child, parent in tracks.parents.items())
+        for t in range(time + 1, 8):
+            outlines = {(str(part.box), part.patch.tobytes()) for part in tracks.frames[t].parts()}
+            pinned = compress(before.frames[t].parts(), before.frames[t].pinned)
+            assert {(str(part.box), part.patch.tobytes()) for part in pinned} <= outlines

@@ -110,6 +110,11 @@ def test_frames_are_not_kept_and_long_label_movies_go_to_a_file(monkeypatch):
     assert isinstance(tracks.labels, np.memmap) and tracks.labels[7].max() == 2
 
 
+def test_a_movie_of_one_frame_is_its_cells():
+    data = two_lanes(frames=1)[0].data
+    assert np.array_equal(kc.track(data).labels[0], kc.segment_cells(data[0]).labels)
+
+
 def test_an_empty_movie_gives_no_tracks_and_says_so():
     tracks = kc.track(np.zeros((3, 40, 40)))
     assert not tracks.ids and not tracks.labels.any() and tracks.measure().empty and tracks.lineage.empty
@@ -130,6 +135,7 @@ def with_nan():
         (np.ones((2, 5, 5, 5, 40, 40)), {}, "spatial axes"),
         (kc.Scan(np.ones((9, 40, 40)), kc.Geometry((1.0,) * 3)), {}, "no time axis"),
         ([np.ones((40, 40)), np.ones((40, 41))], {}, "Frame 1 has shape"),
+        (np.ones((3, 2, 40, 40)), {}, "counts time"),
         (with_nan(), {}, "frame 2.*NaN"),
         (np.ones((3, 40, 40)), {"channel_axis": 0}, "is time"),
         (np.ones((3, 40, 40)), {"max_gap": -1}, "max_gap"),

@@ -12,7 +12,7 @@ from napari_kconvex.models.tracking.costs import Costs, surprise
 from napari_kconvex.models.tracking.spots import NONE, pairs_of, trail
 from napari_kconvex.models.tracking.tracklets import Tracklets
 
-_NEAREST, _SEARCHED, _KEPT = 6, 30, 5
+_NEAREST, _SEARCHED, _KEPT = 6, 30, 4
 
 
 class Event(NamedTuple):
@@ -92,6 +92,7 @@ class Events:
         cost += surprise((looks[0] - looks[1]) / weights.SISTER_SPREAD).mean(axis=1)
         # Sisters live side by side. Two tracklets that follow each other are one cell.
         worthy = (self.start[daughters].max(axis=0) <= self.end[daughters].min(axis=0)) & (cost < 2.5 * weights.APPEAR)
+        worthy &= _rank(mother, np.where(worthy, cost, np.inf)) < _KEPT
         return [self._division(int(mother[i]), (int(one[i]), int(other[i])), cost[i]) for i in np.flatnonzero(worthy)]
 
     def merges(self) -> Iterator[Event]:

@@ -1,7 +1,7 @@
 """Choosing, for the whole movie at once, the cheapest account of every tracklet's start and end.
 
-It is an integer programme, since a division takes two starts together, and a bridge may account for the tracklets that
-it passes over. An assignment can state neither.
+It is an integer programme and no assignment, since a division takes two starts together, and an event may account for
+the tracklets that it passes over.
 """
 
 from collections import Counter
@@ -17,6 +17,9 @@ from napari_kconvex.models.tracking.costs import Costs
 from napari_kconvex.models.tracking.events import Event, Events
 from napari_kconvex.models.tracking.spots import Spots
 from napari_kconvex.models.tracking.tracklets import sure_links, tracklets_of
+
+_DIVE = (0.9, 0.6, 0.45, 0.45, 0.3, 0.3)
+"""In each round, the share that the relaxation must give an event for it to be taken."""
 
 
 class Links(NamedTuple):
@@ -77,9 +80,9 @@ def _choose(events: Events, offered: list[Event], keep_all: bool) -> tuple[list[
         rows = {end[source]: 1} | {start[i]: 1 for i in targets} | {explained[i]: -1 for i in explains}
         columns.append((cost, rows | {cycle[i]: 1 for i in (source, *targets) if len(targets) == 2 and brief[i]}))
     is_first, is_last = events.start == 0, events.end == spots.frames - 1
-    for side, spot, is_free in ((start, pieces.first, is_first), (end, pieces.last, is_last)):
-        loose = np.where(is_free, 0, np.where(spots.at_border[spot], weights.AT_BORDER, weights.APPEAR))
-        columns += [(cost, {row: 1}) for cost, row in zip(loose, side, strict=True)]
+    at_border = spots.at_border[[pieces.first, pieces.last]]
+    loose = np.where([is_first, is_last], 0, np.where(at_border, weights.AT_BORDER, weights.APPEAR))
+    columns += [(cost, {row: 1}) for cost, row in zip(loose.ravel(), (*start, *end), strict=True)]
 
     # A tracklet is rejected at a cost that falls with the number of cells that pass over it. What the movie cuts
     # short may well have lasted longer.
@@ -91,7 +94,31 @@ def _choose(events: Events, offered: list[Event], keep_all: bool) -> tuple[list[
     row, column, value = np.array([(r, c, v) for c, (_, rows) in enumerate(columns) for r, v in rows.items() if v]).T
     matrix = sparse.csc_array((value, (row.astype(np.int32), column.astype(np.int32))), (4 * count, len(columns)))
     limits = LinearConstraint(matrix, np.repeat([1, 1, -np.inf, -np.inf], count), np.repeat([1, 1, 0, 1], count))
-    chosen = milp([cost for cost, _ in columns], constraints=limits, integrality=1, bounds=Bounds(0, 1)).x > 0.5
-    rejected = np.zeros(count, bool)
-    rejected[[i for i, _ in compress(rejections, chosen[len(columns) - len(rejections) :])]] = True
-    return list(compress(offered, chosen)), rejected
+    chosen = _dive(np.array([cost for cost, _ in columns]), limits, offered)
+
+    # With the events settled, each tracklet that none of them links is kept or rejected on its own.
+    passing = np.bincount([i for event in chosen for i in event.explains], minlength=count).clip(max=2)
+    rejected = (np.choose(passing, costs) < loose.sum(axis=0)) & (not keep_all)
+    rejected[[i for event in chosen for i in (event.source, *event.targets)]] = False
+    return chosen, rejected
+
+
+def _dive(costs: np.ndarray, limits: LinearConstraint, offered: list[Event]) -> list[Event]:
+    """Return the events, which are the first columns, of a solution near the best.
+
+    The linear relaxation settles nearly all. Of the rest, the likeliest are taken and it is solved again. Branching
+    would find the very best, but on a crowded movie it may never end.
+    """
+    low = np.zeros(len(costs))
+    matrix, room, count = limits.A, np.array(limits.ub, float), len(offered)
+    for least in _DIVE:
+        shares = milp(costs, constraints=limits, bounds=Bounds(low, 1)).x[:count].round(6)
+        for at in np.lexsort((costs[:count], -shares))[: np.count_nonzero(shares > least)].tolist():
+            own = slice(*matrix.indptr[at : at + 2])
+            rows, uses = matrix.indices[own], matrix.data[own]
+            if not low[at] and (uses <= room[rows]).all():
+                room[rows] -= uses
+                low[at] = 1
+        if (shares == low[:count]).all():
+            break
+    return list(compress(offered, low))

@@ -18,6 +18,8 @@ from napari_kconvex.widgets.tracking.movie import MovieSource
 
 MOST_LAYERS = 4
 """Where more cells than this lie over each other, the last layer shows the rest as far as it can."""
+MOST_NUMBERED = 100
+"""With more cells than this in a frame, their ids are not written on them at first."""
 
 
 def label_movies(tracks: Tracks, count: int) -> list[da.Array]:
@@ -74,7 +76,9 @@ class TrackLayers:
                 "blending": "translucent_no_depth",
                 "colormaps_dict": {"track_id": part_colours()},
             }
+            is_new = "tracks" not in self.layers
             layer = self._put("tracks", movie, points, "tracks", **style)
+            layer.display_id = len(tracks.points) <= MOST_NUMBERED * len(tracks) if is_new else layer.display_id
             layer.graph = {child: [parent] for child, parent in tracks.parents.items()}
         elif "tracks" in self.layers:
             self._viewer.layers.remove(self._layers["tracks"])

@@ -68,6 +68,7 @@ class TrackPlot(Container):
     def _draw(self) -> None:
         if self.canvas is not None:
             self.native.layout().removeWidget(self.canvas)
+            self.canvas.hide()
             self.canvas.deleteLater()
             self.canvas = None
         self.measure.visible = bool(len(self.table))

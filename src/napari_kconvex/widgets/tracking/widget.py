@@ -33,6 +33,7 @@ from napari_kconvex.workflows.tracking.session import TrackSession
 from napari_kconvex.workflows.tracking.track import load_tracks, track
 
 _FORMATS = {"Tracks, to open again": ENDING, "Label movie": ".ome.tif", "Table of cells": ".csv"}
+_ANEW = "With seeds, or with other axes, channels or spacing, the tracks are made anew without your edits. Go on?"
 
 
 @dataclass(eq=False)
@@ -150,7 +151,7 @@ class TrackWidget(Container):
             raise InputError(f"Layer '{self.seeds.value.name}' marks nothing in the first frame; mark the cells there.")
         if work is not None and seeds is None and work.movie.source.identity == movie.source.identity:
             self.edit(lambda session: session.solve(settings, **options))
-        else:
+        elif work is None or not work.session.can_undo or dialogs.confirm(self, "Track anew", _ANEW):
             self._replace(
                 movie, lambda progress: track(movie.frames, seeds, settings=settings, progress=progress, **options)
             )

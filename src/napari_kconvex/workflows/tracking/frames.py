@@ -57,21 +57,29 @@ def as_movie(
                 f"The movie has shape {np.shape(movie)}; it needs time first, and then 2 or 3 spatial axes."
             )
         channel_axis = _within_frame(channel_axis, movie.ndim, 0)
-    elif len(movie):
-        channel_axis = _within_frame(channel_axis, np.ndim(getattr(movie[0], "data", movie[0])) + 1, 0)
+    elif len(movie) and channel_axis is not None:
+        channel_axis = _within_frame(channel_axis, len(_shape(movie[0])) + 1, 0)
     count = movie.shape[0] if hasattr(movie, "shape") else len(movie)
     if not count:
         raise InputError("The movie has no frames; pass at least one.")
-    first = as_scan(movie[0], spacing, channel_axis, units, like=like)
+    try:
+        first = as_scan(movie[0], spacing, channel_axis, units, like=like)
+    except InputError as error:
+        counting = " For a movie, add 1 to channel_axis, which counts time too." * ("channel_axis=" in str(error))
+        raise InputError(f"In frame 0: {error}{counting}") from None
 
     def fetch(time: int) -> Scan:
         frame = movie[time]
-        if (shape := np.shape(frame.data if isinstance(frame, Scan) else frame)) != first.data.shape:
+        if (shape := _shape(frame)) != first.data.shape:
             raise InputError(f"Frame {time} has shape {shape}, and the first {first.data.shape}; make them all alike.")
         with naming(time):
             return replace(first, data=as_scan(frame, first.spacing, first.channel_axis).data)
 
     return Movie(count, fetch, getattr(movie, "sources", ()))
+
+
+def _shape(frame: Any) -> tuple[int, ...]:
+    return np.shape(frame.data if isinstance(frame, Scan) else frame)
 
 
 def _within_frame(axis: int | None, ndim: int, time_axis: int) -> int | None:
