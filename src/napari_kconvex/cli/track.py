@@ -10,6 +10,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from napari_kconvex.cli import inputs, outputs, settings
+from napari_kconvex.cli.cells import channel
 from napari_kconvex.cli.progress import progress_bar
 from napari_kconvex.errors import InputError
 from napari_kconvex.workflows.tracking import MAX_GAP
@@ -21,7 +22,12 @@ def add_arguments(parser: ArgumentParser) -> None:
     inputs.add_seeds(parser, required=False, scope=", for the first frame")
     parser.set_defaults(time=0)
     inputs.add_file(parser, "--labels", "another tool's cells in each frame, as a movie or a folder; they are linked")
-    parser.add_argument("--nuclei", type=int, metavar="CHANNEL", help="a nuclear channel, from 0; each seeds a cell")
+    parser.add_argument(
+        "--nuclei",
+        type=channel,
+        metavar="CHANNEL",
+        help="a nuclear channel, by name or from 0; its nuclei seed the cells",
+    )
     group = parser.add_argument_group("linking")
     group.add_argument(
         "--max-gap", type=int, default=MAX_GAP, metavar="N", help=f"frames that a cell may be missed in ({MAX_GAP})"

@@ -45,7 +45,8 @@ def track_plot(table: "pd.DataFrame", measure: str | None = None, selected: int 
     born = [i for i in curves if parents[i] in curves]
     ties = [np.array([curves[parents[i]][-1], curves[i][0]]) for i in born]
     axes.add_collection(LineCollection(ties, colors=[colours[i] for i in born], linewidths=1, linestyles="dotted"))
-    axes.scatter(*np.array([curve[0] for curve in curves.values()]).T, s=8, c=list(colours.values()))
+    frames, values = np.array([curve[0] for curve in curves.values()]).T
+    axes.scatter(frames, values, s=8, c=list(colours.values()))
     axes.autoscale_view()
     axes.set_ylabel(measure, parse_math=False)
     return figure

@@ -159,11 +159,11 @@ class Events:
         if not len(times):
             return Event(source, (target,), cost, spots.centre[:0])
         radius = spots.radius[ends].mean()
-        path = np.linspace(*spots.centre[ends], len(times) + 2)[1:-1]
+        path = _between(spots.centre[ends], len(times))
         under = self._under(times, path, radius)
         if route and (under == NONE).all(axis=1).any():
             hosts = np.concatenate([self._members[host] for host in route])
-            offsets = np.linspace(*(spots.centre[ends] - spots.centre[hosts[[0, -1]]]), len(times) + 2)[1:-1]
+            offsets = _between(spots.centre[ends] - spots.centre[hosts[[0, -1]]], len(times))
             path = self._inside(hosts, offsets)
             under = self._under(times, path, radius)
         missed = int((under == NONE).all(axis=1).sum())
@@ -180,7 +180,7 @@ class Events:
         if not len(times):
             return Event(mother, daughters, cost, spots.centre[:0])
         middle = spots.centre[pieces.first[list(daughters)]].mean(axis=0)
-        path = np.linspace(spots.centre[last], middle, len(times) + 2)[1:-1]
+        path = _between(np.array([spots.centre[last], middle]), len(times))
         under = self._under(times, path, 1.3 * spots.radius[last])
         seen = (under != NONE).any(axis=1)
         cost += np.where(seen, weights.HIDDEN, weights.FADED).sum()
@@ -198,6 +198,11 @@ class Events:
         return np.where(
             self.spots.distance(near, path[:, None]) < np.maximum(self.spots.radius[near], radius), near, NONE
         )
+
+
+def _between(ends: np.ndarray, count: int) -> np.ndarray:
+    """Return `count` points at equal steps between two."""
+    return np.linspace(ends[0], ends[1], count + 2)[1:-1]
 
 
 def _rank(groups: np.ndarray, cost: np.ndarray) -> np.ndarray:

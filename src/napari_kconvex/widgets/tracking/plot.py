@@ -1,6 +1,7 @@
 """A plot of any measure of the tracks over time."""
 
 from collections.abc import Callable
+from typing import Any
 
 import pandas as pd
 from magicgui.widgets import Container
@@ -30,7 +31,7 @@ class TrackPlot(Container):
         self.margins = (0, 0, 0, 0)
         self.canvas: FigureCanvasQTAgg | None = None
         self._selected: int | None = None
-        self._measured: dict[tuple[object, ...], tuple[list[int], pd.DataFrame]] = {}
+        self._measured: dict[Any, tuple[list[int], pd.DataFrame]] = {}
         self.measure.changed.connect(lambda: self._draw())
 
     def follow(self, tracks: Tracks | None) -> None:
@@ -84,7 +85,7 @@ class TrackPlot(Container):
         axes.spines[:].set_color(ink)
         self.canvas = FigureCanvasQTAgg(figure)
         self.canvas.setFixedHeight(_HEIGHT)
-        self.canvas.mpl_connect("button_press_event", lambda event: self._on_click(event))  # type: ignore[arg-type]
+        self.canvas.mpl_connect("button_press_event", lambda event: self._on_click(event))
         self.native.layout().addWidget(self.canvas)
 
     def _on_click(self, event: MouseEvent) -> None:

@@ -55,7 +55,7 @@ class _Carried:
 def iou(a: Patch, b: Patch) -> float:
     common = boxes.shared(a[0], b[0])
     both = np.count_nonzero(a[1][boxes.inside(common, a[0])] & b[1][boxes.inside(common, b[0])])
-    return both / max(np.count_nonzero(a[1]) + np.count_nonzero(b[1]) - both, 1)
+    return int(both) / max(int(np.count_nonzero(a[1]) + np.count_nonzero(b[1]) - both), 1)
 
 
 class Correction:
@@ -211,7 +211,8 @@ class Correction:
         draft, scan = self.draft, self.solver.frame(time)
         frame, cells = draft.frames[time], [each.cell for each in carried]
         formers = {each.former for each in carried}
-        wrong, others = [], []
+        wrong: list[Part] = []
+        others: list[Part] = []
         for part in (part for part in frame.parts() if part.id != DELETED):
             is_piece = part.id in self._doomed or (
                 under(cells, patches.pixels(part.pixels)).mean() > AGREEING and self._is_free(part.id, time)

@@ -1,5 +1,6 @@
 """Generated movies, with their true tracks."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -72,7 +73,7 @@ def movie_phantom(
     cells: list[MovingCell] = []
     for i in range(1, n_cells + 1):
         tried = rng.uniform(low, high, (20, ndim))
-        room = [min((np.linalg.norm(place - cell.centre) for cell in cells), default=0) for place in tried]
+        room = [min((math.dist(place, cell.centre) for cell in cells), default=0) for place in tried]
         looks = rng.uniform([0.85 * radius, 50, 1, 0], [1.15 * radius, 85, 1.2, np.pi])
         cells.append(MovingCell(i, tried[np.argmax(room)], *looks))
     velocities = {cell.id: rng.normal(0, speed / np.sqrt(ndim), ndim) for cell in cells}

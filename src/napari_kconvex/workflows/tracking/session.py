@@ -39,7 +39,8 @@ class TrackSession:
         if not isinstance(tracks, Tracks):
             raise InputError(f"The tracks are a {type(tracks).__name__}; pass what `track` or `load_tracks` returned.")
         self.progress = progress or silent
-        self._history, self._at = (tracks,), 0
+        self._history: tuple[Tracks, ...] = (tracks,)
+        self._at = 0
         self._solver: tuple[Mapping[str, Any], FrameSolver] | None = None
 
     @property

@@ -37,7 +37,7 @@ def solve(
     for time in range(count):
         share, step = _FINDING * time / count, f"Frame {time + 1} of {count}"
         progress(share, step)
-        cells = solver.find(time, progress=lambda *_, share=share, step=step: progress(share, step))  # type: ignore[misc]
+        cells = solver.find(time, progress=lambda *_, share=share, step=step: progress(share, step))
         parts = [part for part in cells.parts if part.patch.any()]
         parts = _unknown(parts, known[time]) if known else parts
         frames.append(Frame.of(parts, ndim, nuclei=cells.nuclear))

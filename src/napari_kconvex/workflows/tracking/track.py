@@ -186,7 +186,7 @@ def _seeded(tracks: Tracks, solver: FrameSolver, marks: Prompts, progress: Progr
     tracks = draft.finished()
     newcomers, free = 2 * len(matches) > len(found.parts), count(max(marks.strokes) + 1)
     for i in sorted(tracks.spans.keys() - names.keys(), key=lambda i: tracks.spans[i]):
-        parent = tracks.parents.get(i)
+        parent = tracks.parents.get(i, 0)
         is_wanted = names[parent] != DELETED if parent else newcomers and i not in unwanted
         names[i] = next(free) if is_wanted else DELETED
     draft = Draft(replace(tracks, parents={}))
