@@ -2,12 +2,14 @@ from .errors import Cancelled as Cancelled
 from .errors import InputError as InputError
 from .io.arrays import write_array as write_array
 from .io.cells import read_cells as read_cells
+from .io.classifiers import load_classifier as load_classifier
 from .io.images import list_series as list_series
 from .io.images import read as read
 from .io.meshes import write_meshes as write_meshes
 from .io.results import check_result_path as check_result_path
 from .io.results import load as load
 from .io.seeds import read_seeds as read_seeds
+from .models.cells.network.classifier import Classifier as Classifier
 from .results.scores import image_scores as image_scores
 from .results.scores import instance_scores as instance_scores
 from .results.scores import mask_scores as mask_scores
@@ -37,6 +39,7 @@ from .workflows.recognition import load_recogniser as load_recogniser
 from .workflows.recognition import train_recogniser as train_recogniser
 from .workflows.session.session import Session as Session
 from .workflows.sweep import sweep as sweep
+from .workflows.teach import train_classifier as train_classifier
 from .workflows.tiles import segment_tiled as segment_tiled
 from .workflows.tracking.phantom import movie_phantom as movie_phantom
 from .workflows.tracking.session import TrackSession as TrackSession

@@ -73,8 +73,10 @@ class Settings(BaseModel):
     polarity: Literal["auto", "bright", "dark"] = _setting(
         "auto", "Whether cells are brighter or darker than the background.", only="cells"
     )
-    appearance: Literal["auto", "solid", "nucleated"] = _setting(
-        "auto", "Whether cells are solid bodies, or pale sheets round a dense nucleus, as in a smear.", only="cells"
+    appearance: Literal["auto", "solid", "nucleated", "network"] = _setting(
+        "auto",
+        "Solid bodies, pale sheets round a dense nucleus as in a smear, or any other look, read by the network.",
+        only="cells",
     )
     diameter: Annotated[float, Field(gt=0), _NUMBER] | None = _setting(
         None, "A typical cell's diameter.", units="the image's units", only="cells"

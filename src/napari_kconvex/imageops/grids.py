@@ -65,6 +65,11 @@ class Grid:
         found = ((points[boxes.holds(self.box, points)] - boxes.corner(self.box) + 0.5) / self.stride).astype(np.int64)
         return np.stack(np.unravel_index(np.unique(np.ravel_multi_index(tuple(found.T), self.shape)), self.shape), 1)
 
+    def containing(self, points: np.ndarray) -> np.ndarray:
+        """Return the voxel that holds each of the image pixels `points`, or the nearest one."""
+        found = ((points - boxes.corner(self.box) + 0.5) / self.stride).astype(np.int64)
+        return np.clip(found, 0, np.array(self.shape) - 1)
+
     def pixels(self, voxels: Box) -> Box:
         """Return the box of the image that a box of `voxels` covers."""
         start = boxes.corner(self.box) + boxes.corner(voxels) * self.stride

@@ -4,44 +4,45 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
+from typing import Any
 
 import numpy as np
 
-from napari_kconvex.errors import InputError, require_memory
+from napari_kconvex.errors import InputError
 from napari_kconvex.imageops import boxes, patches
 from napari_kconvex.imageops.boxes import Box
 from napari_kconvex.imageops.contacts import bounds_of
 from napari_kconvex.imageops.grids import Grid
 from napari_kconvex.imageops.points import as_3d, joined, same, without
-from napari_kconvex.models.cells.calibration.calibrate import estimate
-from napari_kconvex.models.cells.detection.detect import detect
-from napari_kconvex.models.cells.normalise import Calibration, NormalisedImage, grey_image, normalise, working_grid
-from napari_kconvex.models.cells.outlines import CellTask, outline_cells
+from napari_kconvex.models.cells.calibration.calibrate import Calibration, estimate
+from napari_kconvex.models.cells.image import CellImage
+from napari_kconvex.models.cells.model import CellModel
+from napari_kconvex.models.cells.network.classifier import Classifier
+from napari_kconvex.models.cells.sketches import CellTask
 from napari_kconvex.models.cells.weights import PRESETS
 from napari_kconvex.progress import Progress, silent, within
 from napari_kconvex.prompts import ANY_PART, Correction, Prompts
 from napari_kconvex.results.patching import mended
 from napari_kconvex.results.segmentation import Part, Segmentation, covering, solid_patch, under
 from napari_kconvex.scan import Scan
-from napari_kconvex.settings import Settings
+from napari_kconvex.settings import PartSettings, Settings
 from napari_kconvex.solver.priors import prior_class
 from napari_kconvex.solver.priors.prior import ShapePrior
-from napari_kconvex.workflows.inputs import as_field, require_finite, seeds_of, with_seeds
+from napari_kconvex.workflows.cell_inputs import cell_image, require_one_appearance
+from napari_kconvex.workflows.inputs import as_field, seeds_of, with_seeds
 from napari_kconvex.workflows.segmenter import Memo
+
+POOR_FIT = 0.55
+"""Below this mean confidence the image as a whole is not one that the model knows."""
 
 
 @dataclass(frozen=True, eq=False)
 class _Reading:
-    """A scan's density, with the settings and the number of clicks that it was calibrated from."""
+    """A scan's model, with the settings and the number of clicks that it was calibrated from."""
 
-    calibration: Calibration
-    density: NormalisedImage
+    model: CellModel
     asked: tuple[object, ...]
     clicks: int
-
-    @cached_property
-    def posterior(self) -> np.ndarray:
-        return np.clip(self.density.values[..., 0] / 0.7, 0, 1)
 
 
 class CellSegmenter:
@@ -51,27 +52,40 @@ class CellSegmenter:
     ----------
     calibration
         Used in place of an estimate from the scan.
+    channels, classifier, probability
+        As for `segment_cells`.
     """
 
     replays = False
     """Corrections become seeds, so that a solve stays local."""
 
-    def __init__(self, scan: Scan, calibration: Calibration | None = None) -> None:
+    def __init__(
+        self,
+        scan: Scan,
+        calibration: Calibration | None = None,
+        *,
+        channels: Any = None,
+        classifier: Classifier | None = None,
+        probability: Any = None,
+    ) -> None:
+        require_one_appearance(channels, classifier, probability)
+        self._appearance = channels, classifier, probability
         self.scan, self._given = scan, calibration
         self.grid = Grid.native(boxes.whole(scan.solid_shape), scan.solid_spacing)
         self._reading: _Reading | None = None
 
+    @property
+    def calibration(self) -> Calibration | None:
+        """The last one used, if any."""
+        return None if self._reading is None else self._reading.model.calibration
+
     @cached_property
-    def _channels(self) -> np.ndarray:
-        job = f"An image of {self.grid.size:,} pixels"
-        require_memory(40 * self.grid.size, job, "crop it, or run `kconvex cells`, which works in tiles")
-        channels = self.scan.channels()
-        require_finite(channels)
-        return channels if channels.ndim == 4 else channels[:, None]
+    def _image(self) -> CellImage:
+        return cell_image(self.scan, *self._appearance)
 
     def calibrate(self, seeds: Prompts, settings: Settings) -> Calibration:
         if self._given is not None:
-            if not isinstance(self._given, Calibration) or len(self._given.weights) != len(self._channels):
+            if not isinstance(self._given, Calibration) or len(self._given.view.mixing[0]) != len(self._image.channels):
                 raise InputError("The calibration is not one of an image with these channels; call `calibrate` again.")
             return self._given
         span, pixel = max(np.multiply(self.scan.shape, self.scan.spacing)), min(self.scan.spacing)
@@ -82,12 +96,11 @@ class CellSegmenter:
             )
         middles = [_middle(points) for points in seeds.strokes.values()]
         clicks = as_3d(np.array(middles, np.int64).reshape(-1, len(self.scan.shape)))
-        return estimate(self._channels, self.grid.pixel, clicks, settings)
+        return estimate(self._image, clicks, settings)
 
     def _read(self, seeds: Prompts, settings: Settings) -> _Reading:
-        calibration = self.calibrate(seeds, settings)
-        density = normalise(grey_image(self._channels, calibration.weights), self.grid.pixel, calibration)
-        self._reading = _Reading(calibration, density, _asked(settings), len(seeds.strokes))
+        model = CellModel(self._image, self.calibrate(seeds, settings))
+        self._reading = _Reading(model, _asked(settings), len(seeds.strokes))
         return self._reading
 
     def _recall(self, seeds: Prompts, settings: Settings) -> _Reading:
@@ -99,8 +112,7 @@ class CellSegmenter:
 
     def find(self, background: np.ndarray, settings: Settings, progress: Progress = silent) -> dict[int, np.ndarray]:
         """Return one seed pixel for each cell that the image shows, by id, in raster order."""
-        points = detect(self._read(Prompts({}, background), settings).density, progress)
-        points = np.unique(np.clip(points, 0, np.array(self.grid.shape) - 1), axis=0)[:, -len(self.scan.shape) :]
+        points = self._read(Prompts({}, background), settings).model.find(progress)[:, -len(self.scan.shape) :]
         return dict(enumerate(without(points, background)[:, None], 1))
 
     def solve(
@@ -262,22 +274,18 @@ class CellSegmenter:
         return seeds
 
     def _around(self, points: np.ndarray, reading: _Reading, radii: float = 1) -> Box:
-        reach = np.ceil(radii * reading.calibration.diameter / 2 / np.array(self.scan.spacing))
+        reach = np.ceil(radii * reading.model.calibration.length / 2 / np.array(self.scan.spacing))
         return boxes.grown(boxes.around_points(points), reach, self.scan.shape)
 
-    def _priors(
-        self, seeds: Mapping[int, np.ndarray], background: np.ndarray, settings: Settings, reading: _Reading
-    ) -> list[ShapePrior]:
+    def _priors(self, seeds: Mapping[int, np.ndarray], background: np.ndarray, settings: Settings) -> list[ShapePrior]:
         common, priors, shape = settings.of_part(0), [], self.scan.shape
-        grid = working_grid(self.grid.shape, self.grid.pixel, reading.calibration.diameter / 2)
         pixels, start = as_3d(np.concatenate(list(seeds.values()))), 0
         for i, points in seeds.items():
             own = settings.of_part(i) if i in settings.parts else common
             assert own.prior is not None
             theta = PRESETS[settings.energy].theta if own.theta is None else own.theta
-            guide = (grid, reading.posterior) if prior_class(own.prior).needs_guide else None
             field, stop = as_field(own.field, shape, i), start + len(points)
-            priors.append(prior_class(own.prior)(pixels[start:stop], theta, field, guide))
+            priors.append(prior_class(own.prior)(pixels[start:stop], theta, field))
             priors[-1].require_clear_of(background, f"Cell {i}", len(shape))
             start = stop
         return priors
@@ -304,19 +312,28 @@ class CellSegmenter:
         twins = {i: first.setdefault(points.tobytes(), i) for i, points in moving.items()}
         distinct = replace(seeds, strokes={i: moving[i] for i in first.values()})
         outlines, energy = (
-            outline_cells(self._task(distinct, settings, reading, kept), progress) if moving else ([], 0.0)
+            reading.model.outline(self._task(distinct, settings, reading, kept), progress) if moving else ([], 0.0)
         )
         cells, parts = dict(zip(distinct.strokes, outlines, strict=True)), dict(kept)
         for i, points in moving.items():
-            box, patch, prior, _ = cells[twins[i]]
-            parts[i] = Part(i, box[-ndim:], patch if ndim == 3 else patch[0], points, f"cell {i}", prior=prior)
+            box, patch, prior, confidence, _ = cells[twins[i]]
+            parts[i] = Part(
+                i,
+                box[-ndim:],
+                patch if ndim == 3 else patch[0],
+                points,
+                f"cell {i}",
+                prior=prior,
+                confidence=confidence,
+            )
             if i in old:
                 parts[i] = replace(parts[i], object=old[i].object, name=old[i].name, colour=old[i].colour)
-        faint = [i for i in moving if cells[twins[i]].level < max(0.03, 1.5 * reading.calibration.noise)]
+        faint = [i for i in moving if cells[twins[i]].empty]
         notes = _noted([i for i in moving if twins[i] != i], "has the same seed as an earlier cell, and so its outline")
         notes += _noted(faint, "seems to lie on empty background")
+        notes += _doubted([part.confidence for part in parts.values() if part.confidence is not None])
         if not parts:
-            notes = ("No cells were found; if there are some, click one or two, or set polarity and diameter.",)
+            notes = ("No cells were found; if there are some, click one or two, or outline a few and use Teach.",)
         progress(1, "Done")
         ordered, total = tuple(parts[i] for i in sorted(parts)), None if kept else energy
         return Segmentation(ordered, scan.shape, scan.geometry, "cells", settings, total, seeds.background, notes, scan)
@@ -332,9 +349,10 @@ class CellSegmenter:
         near = [kept[i] for i in _meeting(kept.values(), places) if kept[i].patch.any()]
         return CellTask(
             self.grid,
-            reading.density,
-            self._priors(seeds.strokes, background, settings, reading),
+            self._priors(seeds.strokes, background, settings),
             [solid_patch(part) for part in near],
+            [as_3d(part.seeds) for part in near if len(part.seeds)],
+            all(_is_open(settings.of_part(i)) for i in {0, *settings.parts}) and settings.energy != "paper",
             forbidden,
             1.0 if settings.smoothness is None else settings.smoothness,
             PRESETS[settings.energy],
@@ -345,7 +363,21 @@ class CellSegmenter:
 
 def _asked(settings: Settings) -> tuple[object, ...]:
     """Return the settings that a calibration depends on."""
-    return settings.polarity, settings.appearance, settings.diameter
+    return settings.polarity, settings.appearance, settings.diameter, settings.energy
+
+
+def _is_open(own: PartSettings) -> bool:
+    """Whether a cell's prior is the default, which may give way to one that fits the cell."""
+    return own.prior == "hedgehog" and own.theta is None and own.field is None
+
+
+def _doubted(confidences: list[float]) -> tuple[str, ...]:
+    if len(confidences) < 3 or (mean := float(np.mean(confidences))) >= POOR_FIT:
+        return ()
+    return (
+        f"The model fits this image poorly (mean confidence {mean:.2f}); correct the cells in a small region and use "
+        "Teach (`train_classifier`).",
+    )
 
 
 def _reset(a: Settings, b: Settings) -> list[int]:

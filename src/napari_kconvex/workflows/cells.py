@@ -9,15 +9,17 @@ import numpy as np
 from napari_kconvex.errors import InputError
 from napari_kconvex.imageops import patches
 from napari_kconvex.imageops.morphology import dilated, eroded
-from napari_kconvex.models.cells.normalise import Calibration
+from napari_kconvex.models.cells.calibration.calibrate import Calibration
+from napari_kconvex.models.cells.network.classifier import Classifier
 from napari_kconvex.progress import Progress, silent, within
 from napari_kconvex.prompts import Prompts
 from napari_kconvex.results.nuclei import Nuclei
 from napari_kconvex.results.segmentation import Object, Segmentation
 from napari_kconvex.scan import Scan
 from napari_kconvex.settings import Settings
+from napari_kconvex.workflows.cell_inputs import channel_indices
 from napari_kconvex.workflows.cell_segmenter import CellSegmenter
-from napari_kconvex.workflows.inputs import as_cell_labels, as_scan, as_seeds, as_settings, channel_index, require_parts
+from napari_kconvex.workflows.inputs import as_cell_labels, as_scan, as_seeds, as_settings, require_parts
 
 _STAIN = Settings()
 """The user's polarity and diameter are those of the cells; the nuclei's are worked out."""
@@ -34,6 +36,9 @@ def segment_cells(
     units: str | None = None,
     nuclei: Any = None,
     labels: Any = None,
+    channels: Any = None,
+    classifier: Classifier | None = None,
+    probability: Any = None,
     calibration: Calibration | None = None,
     progress: Progress | None = None,
 ) -> Segmentation:
@@ -52,6 +57,12 @@ def segment_cells(
         The name or index of a nuclear channel, or an image of the nuclei. Each is outlined, and seeds a cell.
     labels
         Another tool's label image. Each cell keeps its id and its pixels, and is extended under its neighbours.
+    channels
+        The indices or names of the channels that show the cells; by default all.
+    classifier
+        What `train_classifier` or `load_classifier` returned, as the appearance.
+    probability
+        Another tool's map of the foreground, from 0 to 1, as the appearance.
     calibration
         What `calibrate` returned, to treat several images or tiles alike.
 
@@ -65,84 +76,115 @@ def segment_cells(
     if sum(source is not None for source in (seeds, nuclei, labels)) > 1:
         raise InputError("More than one of seeds, nuclei and labels is given; each seeds the cells, so pass one.")
     like = next(
-        (hint for hint in (seeds, labels, nuclei) if isinstance(hint, Mapping | Sequence) or np.ndim(hint)), None
+        (
+            hint
+            for hint in (seeds, labels, nuclei, probability)
+            if isinstance(hint, Mapping | Sequence) or np.ndim(hint)
+        ),
+        None,
     )
     scan = as_scan(image, spacing, channel_axis, units, like=like)
     chosen, progress = as_settings(settings), progress or silent
+    appearance = {"channels": channels, "classifier": classifier, "probability": probability}
     if labels is not None:
-        return _extended(scan, labels, background, chosen, calibration, progress)
+        return _extended(CellSegmenter(scan, calibration, **appearance), labels, background, chosen, progress)
     marks = as_seeds(seeds, background, scan.shape, cells=True)
     require_parts(chosen, marks.strokes)
     if nuclei is None:
-        return CellSegmenter(scan, calibration).solve(marks, chosen, progress)
-    stain, bodies = _split(scan, nuclei)
+        return CellSegmenter(scan, calibration, **appearance).solve(marks, chosen, progress)
+    stain = _stain(scan, nuclei)
     found = CellSegmenter(stain, getattr(calibration, "stain", None)).solve(marks, _STAIN, within(progress, 0, 0.4))
     if found.parts:
         marks = replace(marks, strokes={part.id: part.seeds for part in found.parts})
-        result = CellSegmenter(bodies, calibration).solve(marks, chosen, within(progress, 0.4, 1))
+        result = CellSegmenter(scan, calibration, **beside_nuclei(scan, nuclei, appearance)).solve(
+            marks, chosen, within(progress, 0.4, 1)
+        )
     else:
         result = _nothing(scan, marks, chosen, "No nuclei were found, so there are no cells.")
-    return replace(result, scan=scan, nuclear=Nuclei(tuple(part.pixels for part in found.parts)))
+    return replace(result, nuclear=Nuclei(tuple(part.pixels for part in found.parts)))
 
 
 def with_nuclei(cells: Segmentation, nuclei: Any, *, progress: Progress | None = None) -> Segmentation:
     """Return the same cells with the nuclei of a channel, given by its name or index, or of an image of their own."""
     if cells.kind != "cells" or cells.scan is None:
         raise InputError("Only cells that know their image can be given nuclei; pass cells=True and the image.")
-    stain = CellSegmenter(_split(cells.scan, nuclei)[0])
+    stain = CellSegmenter(_stain(cells.scan, nuclei))
     found = stain.solve(Prompts.none(len(cells.shape)), _STAIN, progress or silent)
     return replace(cells, nuclear=Nuclei(tuple(part.pixels for part in found.parts)))
 
 
 def calibrate(
-    scan: Scan, seeds: Prompts | None = None, settings: Settings | None = None, nuclei: int | None = None
+    scan: Scan,
+    seeds: Prompts | None = None,
+    settings: Settings | None = None,
+    nuclei: int | None = None,
+    *,
+    channels: Any = None,
+    classifier: Classifier | None = None,
+    probability: Any = None,
 ) -> Calibration:
     """Return all that `segment_cells` estimates from the image as a whole."""
     seeds, chosen = seeds or as_seeds(None, None, scan.shape), as_settings(settings)
+    appearance = {"channels": channels, "classifier": classifier, "probability": probability}
     if nuclei is None:
-        return CellSegmenter(scan).calibrate(seeds, chosen)
-    stain, bodies = _split(scan, nuclei)
+        return CellSegmenter(scan, **appearance).calibrate(seeds, chosen)
+    stain = _stain(scan, nuclei)
     of_stain = CellSegmenter(stain).calibrate(replace(seeds, strokes={}), _STAIN)
     seeds = replace(seeds, strokes=CellSegmenter(stain, of_stain).find(seeds.background, _STAIN))
-    return replace(CellSegmenter(bodies).calibrate(seeds, chosen), stain=of_stain)
+    return replace(
+        CellSegmenter(scan, **beside_nuclei(scan, nuclei, appearance)).calibrate(seeds, chosen), stain=of_stain
+    )
 
 
 def warm_up() -> None:
     """Compile the kernels, or load them from the cache, on a tiny problem."""
     y, x = np.mgrid[:32, :32]
-    segment_cells(np.hypot(y - 16, x - 16) < 7)
+    for appearance in ("solid", "network"):
+        segment_cells(np.hypot(y - 16, x - 16) < 7, settings={"appearance": appearance})
 
 
 def _nothing(scan: Scan, seeds: Prompts, settings: Settings, note: str) -> Segmentation:
     return Segmentation((), scan.shape, scan.geometry, "cells", settings, 0.0, seeds.background, (note,), scan)
 
 
-def _split(scan: Scan, nuclei: Any) -> tuple[Scan, Scan]:
-    """Return the image of the nuclei and that of the cells."""
-    nuclei = channel_index(scan, nuclei) if isinstance(nuclei, str) else nuclei
+def _stain(scan: Scan, nuclei: Any) -> Scan:
+    """Return the image of the nuclei."""
+    nuclei = channel_indices(scan, nuclei)[0] if isinstance(nuclei, str) else nuclei
     if np.ndim(nuclei) or isinstance(nuclei, Scan):
         stain = as_scan(nuclei, scan.spacing, units=scan.units, like=np.broadcast_to(False, scan.shape))
         if stain.shape != scan.shape:
             raise InputError(f"The image of the nuclei has shape {stain.shape}; it needs the cells' {scan.shape}.")
-        return replace(stain, geometry=scan.geometry), scan
+        return replace(stain, geometry=scan.geometry)
     channels = scan.channels()
     if not isinstance(nuclei, int | np.integer) or not -len(channels) <= nuclei < len(channels):
         raise InputError(
             f"nuclei is {nuclei!r}, but the image has {len(channels)} channel(s); "
             "give a channel's index, from 0, or an image of the nuclei, and name any channel_axis."
         )
-    others = np.delete(channels, nuclei, axis=0) if len(channels) > 1 else channels
-    return Scan(channels[nuclei], scan.geometry), Scan(others, scan.geometry, 0)
+    return Scan(channels[nuclei], scan.geometry)
+
+
+def beside_nuclei(scan: Scan, nuclei: Any, appearance: dict[str, Any]) -> dict[str, Any]:
+    """Return the appearance of cells that are seeded from `nuclei`: unless the user chose one, the other channels."""
+    if (
+        isinstance(nuclei, Scan)
+        or np.ndim(nuclei)
+        or any(appearance.get(name) is not None for name in ("channels", "classifier", "probability"))
+    ):
+        return appearance
+    others = [i for i in channel_indices(scan, None) if [i] != channel_indices(scan, nuclei)]
+    return appearance | {"channels": others or None}
 
 
 def _extended(
-    scan: Scan, labels: Any, background: Any, settings: Settings, calibration: Calibration | None, progress: Progress
+    segmenter: CellSegmenter, labels: Any, background: Any, settings: Settings, progress: Progress
 ) -> Segmentation:
+    scan = segmenter.scan
     prompts = extending(labels, background, scan.shape)
     require_parts(settings, prompts.strokes)
     if not prompts.strokes:
         return _nothing(scan, prompts, settings, "The label image is empty, so there are no cells.")
-    result = CellSegmenter(scan, calibration).solve(prompts, settings, progress)
+    result = segmenter.solve(prompts, settings, progress)
     return replace(result, records=(Object("cells", settings, prompts),))
 
 

@@ -79,15 +79,6 @@ def as_scan(
     return replace(image, geometry=geometry, channel_axis=channel_axis, channel_names=names, is_z_assumed=False)
 
 
-def channel_index(scan: Scan, name: str) -> int:
-    """Return the index of the channel that has this name, in any letter case."""
-    names = [own.strip().casefold() for own in scan.channel_names]
-    if names.count(name.strip().casefold()) != 1:
-        known = f"its channels are {', '.join(scan.channel_names)}" if any(names) else "it names none"
-        raise InputError(f"The image has no one channel called '{name}': {known}. Give a name, or an index from 0.")
-    return names.index(name.strip().casefold())
-
-
 def as_spacing(spacing: Sequence[float] | float | None, ndim: int) -> tuple[float, ...]:
     steps = _as_array(1.0 if spacing is None else spacing, "spacing")
     if (
@@ -146,6 +137,21 @@ def as_cell_labels(labels: Any, shape: tuple[int, ...]) -> np.ndarray:
         return labels
     masks.require_sparse(int(np.count_nonzero(labels)), labels.size)
     return masks.numbered(labels)
+
+
+def as_probability(probability: Any, shape: tuple[int, ...]) -> np.ndarray:
+    """Return another tool's map of the foreground, checked."""
+    values = _as_array(probability, "The probability map")
+    if not _is_picture(values, shape):
+        raise InputError(
+            f"The probability map has shape {values.shape}; it needs one number for each pixel of the image, {shape}. "
+            "Of a map with a channel for each class, pass that of the foreground."
+        )
+    if not 0 <= values.min() <= values.max() <= 1:
+        raise InputError(
+            f"The probability map runs from {values.min():g} to {values.max():g}; scale it to lie between 0 and 1."
+        )
+    return values
 
 
 def as_id(part_id: Any) -> int:

@@ -17,6 +17,7 @@ import numpy as np
 from napari_kconvex.errors import InputError
 from napari_kconvex.imageops import boxes
 from napari_kconvex.imageops.boxes import Box, Patch
+from napari_kconvex.models.cells.network.classifier import Classifier
 from napari_kconvex.models.cells.normalise import aligned, period
 from napari_kconvex.progress import Progress, silent
 from napari_kconvex.prompts import Prompts
@@ -24,6 +25,7 @@ from napari_kconvex.results.nuclei import Nuclei
 from napari_kconvex.results.segmentation import Part, Segmentation
 from napari_kconvex.scan import Scan
 from napari_kconvex.settings import Settings
+from napari_kconvex.workflows.cell_inputs import channel_indices, require_one_appearance
 from napari_kconvex.workflows.cells import Calibration, calibrate, segment_cells, warm_up
 from napari_kconvex.workflows.cluster import Cluster
 from napari_kconvex.workflows.inputs import (
@@ -31,7 +33,6 @@ from napari_kconvex.workflows.inputs import (
     as_scan,
     as_seeds,
     as_settings,
-    channel_index,
     require_finite,
 )
 from napari_kconvex.workflows.stitching import Sighting, stitch
@@ -70,13 +71,14 @@ def segment_any_size(
 
 @dataclass(frozen=True, eq=False)
 class _Tile:
-    """All that a worker needs for one tile. The seeds and the labels are in the window's coordinates."""
+    """All that a worker needs for one tile. The seeds, labels and probability are in the window's coordinates."""
 
     core: Box
     window: Box
     seeds: dict[int, np.ndarray] | None
     background: np.ndarray
     labels: np.ndarray | None
+    probability: Any = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,6 +100,9 @@ def segment_tiled(
     tile: int | None = None,
     nuclei: int | str | None = None,
     labels: np.ndarray | None = None,
+    channels: Any = None,
+    classifier: Classifier | None = None,
+    probability: Any = None,
     cluster: Cluster | None = None,
     reopen: Callable[[], Scan] | None = None,
     progress: Progress = silent,
@@ -114,27 +119,36 @@ def segment_tiled(
         A picklable function that opens the image again, so that workers read their own tiles and none is sent.
     """
     scan, settings = as_scan(image, like=seeds), as_settings(settings)
-    nuclei = channel_index(scan, nuclei) if isinstance(nuclei, str) else nuclei
+    nuclei = channel_indices(scan, nuclei)[0] if isinstance(nuclei, str) else nuclei
     marks = as_seeds(seeds, background, scan.shape, cells=True)
     if tile is not None and tile < MIN_TILE:
         raise InputError(f"The tile size is {tile}; give at least {MIN_TILE} pixels.")
     labels = None if labels is None else as_cell_labels(labels, scan.shape)
     run = partial(_on_windows, cluster or Cluster(workers=0), scan, reopen)
-    cut_out = partial(_tile, _Points.of(marks), labels)
+    require_one_appearance(channels, classifier, probability)
+    probability = probability.data if isinstance(probability, Scan) else probability
+    if probability is not None and np.shape(probability) != scan.shape:
+        raise InputError(f"The probability map has shape {np.shape(probability)}; it needs the image's, {scan.shape}.")
+    cut_out = partial(_tile, _Points.of(marks), labels, probability)
+    options = {"nuclei": nuclei, "channels": channels, "classifier": classifier}
 
     estimates = []
     for sample in _samples(scan, marks, settings, run, progress):
         progress(0.03, "Measuring the cells")
         local = cut_out(sample, sample)
         clicks = Prompts(local.seeds, local.background) if local.seeds else None
-        estimates.append(calibrate(_window(scan, sample), clicks, settings, nuclei))
-    calibration = sorted(estimates, key=lambda each: (each.polarity, each.diameter, each.level))[len(estimates) // 2]
-    reach = calibration.diameter / np.array(scan.spacing)
+        estimates.append(calibrate(_window(scan, sample), clicks, settings, **options, probability=local.probability))
+    # A window with hardly a cell fits poorly, and says little.
+    estimates = [each for each in estimates if each.fit >= 0.8 * max(other.fit for other in estimates)]
+    calibration = sorted(estimates, key=lambda each: (each.appearance, each.polarity, each.diameter))[
+        len(estimates) // 2
+    ]
+    reach = calibration.length / np.array(scan.spacing)
     halo = np.ceil(HALO_DIAMETERS * reach).astype(int) + 4
     steps = _period(scan, calibration)
     cores = _cores(scan, tile or max(_side_for(scan, TILE_PIXELS), 2 * int(halo.max())))
 
-    solve = partial(_solve, settings, calibration, nuclei, scan.shape)
+    solve = partial(_solve, settings, calibration, options, scan.shape)
     sightings: list[Sighting] = []
     notes: list[str] = []
     outlined: list[Patch] = []
@@ -186,8 +200,12 @@ def _cores(scan: Scan, side: int) -> list[Box]:
 
 def _period(scan: Scan, calibration: Calibration) -> np.ndarray:
     """Return the steps that a window may leave out at each end and be sampled on the coarse grids as the image is."""
-    periods = [period(each, scan.solid_shape, scan.solid_spacing) for each in (calibration, calibration.stain) if each]
-    return np.lcm.reduce(periods)[-len(scan.shape) :]
+    periods = [
+        period(each.rays, scan.solid_shape, scan.solid_spacing)
+        for each in (calibration, calibration.stain)
+        if each and each.rays
+    ]
+    return np.lcm.reduce([np.ones(3, int), *periods])[-len(scan.shape) :]
 
 
 def _samples(
@@ -235,7 +253,7 @@ class _Points:
         return cls(np.asfortranarray(pixels[order]), ids[order], bool(marks.strokes))
 
 
-def _tile(points: _Points, labels: np.ndarray | None, core: Box, window: Box) -> _Tile:
+def _tile(points: _Points, labels: np.ndarray | None, probability: Any, core: Box, window: Box) -> _Tile:
     rows = slice(*np.searchsorted(points.pixels[:, -2], [window[-2].start, window[-2].stop]))
     held = boxes.holds(window, points.pixels[rows])
     pixels, ids = points.pixels[rows][held] - boxes.corner(window), points.ids[rows][held]
@@ -243,16 +261,17 @@ def _tile(points: _Points, labels: np.ndarray | None, core: Box, window: Box) ->
     unique, starts = np.unique(ids[order], return_index=True)
     groups = dict(zip(unique.tolist(), np.split(pixels[order], starts[1:]), strict=False))
     background = groups.pop(0, pixels[:0])
-    return _Tile(
-        core, window, groups if points.seeded else None, background, None if labels is None else labels[window]
-    )
+    cuts = (None if picture is None else picture[window] for picture in (labels, probability))
+    return _Tile(core, window, groups if points.seeded else None, background, *cuts)
 
 
 def _window(scan: Scan, box: Box) -> Scan:
     channels = scan.channels(box)
     if scan.channel_axis is None:
         return Scan(channels[0], scan.geometry)
-    return Scan(np.moveaxis(channels, 0, scan.channel_axis), scan.geometry, scan.channel_axis)
+    return Scan(
+        np.moveaxis(channels, 0, scan.channel_axis), scan.geometry, scan.channel_axis, channel_names=scan.channel_names
+    )
 
 
 def _on_windows(
@@ -278,7 +297,12 @@ def _on_window(job: Callable[[Scan, _Tile], Any], item: tuple[Scan | Callable[[]
 
 
 def _solve(
-    settings: Settings, calibration: Calibration, nuclei: int | None, shape: tuple[int, ...], scan: Scan, tile: _Tile
+    settings: Settings,
+    calibration: Calibration,
+    options: dict[str, Any],
+    shape: tuple[int, ...],
+    scan: Scan,
+    tile: _Tile,
 ) -> _Solved:
     """Return the cells of one window that lie in its core or within a diameter of it."""
     present = set(tile.seeds or ()) if tile.labels is None else set(np.unique(tile.labels).tolist()) - {0}
@@ -286,7 +310,14 @@ def _solve(
         return _Solved([], (), False)
     own = settings.replace(parts={i: part for i, part in settings.parts.items() if i in present})
     result = segment_cells(
-        scan, tile.seeds, tile.background, settings=own, nuclei=nuclei, labels=tile.labels, calibration=calibration
+        scan,
+        tile.seeds,
+        tile.background,
+        settings=own,
+        labels=tile.labels,
+        probability=tile.probability,
+        calibration=calibration,
+        **options,
     )
     core, window = _inner_edges(tile.core, shape), _inner_edges(tile.window, shape)
     sightings, cut = [], False
@@ -296,7 +327,7 @@ def _solve(
         start = boxes.corner(part.box)
         touches = bool((start <= window[0]).any() or (start + part.patch.shape >= window[1]).any())
         cut |= touches and depth > 0
-        if depth > 0 or (depth > -calibration.diameter and not touches):
+        if depth > 0 or (depth > -calibration.length and not touches):
             sightings.append(Sighting(part, tuple(boxes.corner(tile.core).tolist()), depth))
     placed = [(boxes.shifted(box, tile.window), mask) for box, mask in (result.nuclear or Nuclei(())).outlines]
     in_core = (own for own in placed if boxes.holds(tile.core, boxes.corner(own[0])[None]).all())

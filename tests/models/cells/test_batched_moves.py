@@ -6,9 +6,11 @@ from solver.scenes import prior_of
 
 from napari_kconvex.imageops import boxes
 from napari_kconvex.imageops.grids import Grid
-from napari_kconvex.models.cells.normalise import Calibration, normalise
-from napari_kconvex.models.cells.outlines import CellTask, make_batches, move_until_stable
+from napari_kconvex.models.cells.normalise import RayCalibration, normalise
+from napari_kconvex.models.cells.outlines import make_batches, move_until_stable
 from napari_kconvex.models.cells.polygons.polygon import balls
+from napari_kconvex.models.cells.polygons.sketches import PolygonSketches
+from napari_kconvex.models.cells.sketches import CellTask
 from napari_kconvex.models.cells.weights import PRESETS
 from napari_kconvex.solver.priors.elliptical import EllipticalHedgehog
 
@@ -16,7 +18,7 @@ from napari_kconvex.solver.priors.elliptical import EllipticalHedgehog
 def batches_of(rng, shape, preset, engine):
     """Three cells whose boxes are the whole of a tiny random image, so that each has a sheet of its own."""
     pixel = (1.0, 1.0, 1.0)
-    image = normalise(rng.random(shape, np.float32), pixel, Calibration((1.0,), 20.0, 0.3, 0.1, 0.4, 0.1, False))
+    image = normalise(rng.random(shape, np.float32), pixel, RayCalibration((1.0,), 20.0, 0.3, 0.1, 0.4, 0.1, False))
     seeds = [np.array([np.unravel_index(flat, shape)]) for flat in rng.choice(np.prod(shape), 3, replace=False)]
     plain = [prior_of(seeds[0], "star"), prior_of(seeds[1], "hedgehog", 50), prior_of(seeds[2])]
     priors = [
@@ -26,10 +28,8 @@ def batches_of(rng, shape, preset, engine):
     polygons = balls(image, np.concatenate(seeds) * image.pixel, np.full(3, 0.3))
     polygons.lengths[:] = rng.uniform(0.3, 0.7, (3, 1))
     grid = Grid.native(boxes.whole(shape), pixel)
-    task = CellTask(
-        grid, image, plain, smoothness=rng.uniform(0, 0.4), weights=PRESETS[preset], exact=True, engine=engine
-    )
-    layers = make_batches(task, polygons, priors, lambda: None)[0]
+    task = CellTask(grid, plain, smoothness=rng.uniform(0, 0.4), weights=PRESETS[preset], exact=True, engine=engine)
+    layers = make_batches(task, PolygonSketches(image, grid, polygons), priors, lambda: None)[0]
     assert all(batch.extents.tolist() == [list(shape)] for (batch,) in layers)
     return layers
 

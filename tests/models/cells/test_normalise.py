@@ -3,13 +3,13 @@ import pytest
 from scipy import ndimage
 
 from napari_kconvex.imageops import boxes
-from napari_kconvex.models.cells.normalise import Calibration, aligned, normalise, period
+from napari_kconvex.models.cells.normalise import RayCalibration, aligned, normalise, period
 
 PIXEL = (1.0, 1.0, 1.0)
 
 
 def calibration_of(diameter):
-    return Calibration((1.0,), diameter, 1.5, 0.0, 0.1, 0.1, False)
+    return RayCalibration((1.0,), diameter, 1.5, 0.0, 0.1, 0.1, False)
 
 
 def cloud(shape):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from napari_kconvex.models.cells.normalise import Calibration, normalise
+from napari_kconvex.models.cells.normalise import RayCalibration, normalise
 from napari_kconvex.models.cells.polygons.fit import _propagate
 from napari_kconvex.models.cells.polygons.initialise import fit_from_seeds
 from napari_kconvex.models.cells.polygons.polygon import rays_of
@@ -58,7 +58,9 @@ def test_the_polygon_of_an_off_centre_click_lies_on_the_ellipse():
     y, x = np.indices((90, 90)) - 45.0
     mask = np.hypot(y / 14, x / 22) < 1
     grey = ndimage.gaussian_filter(mask * 1.0, 0.8) + np.random.default_rng(0).normal(0, 0.05, mask.shape)
-    image = normalise(grey[None].astype(np.float32), (1.0,) * 3, Calibration((1.0,), 35.0, 0.6, 0.0, 1.0, 0.03, False))
+    image = normalise(
+        grey[None].astype(np.float32), (1.0,) * 3, RayCalibration((1.0,), 35.0, 0.6, 0.0, 1.0, 0.03, False)
+    )
     polygons = fit_from_seeds(image, [np.array([[0, 47, 41]])], [], None, silent)
     _, y, x = ((polygons.centre + polygons.vertices(rays_of(image))[0]) / image.pixel - 45).T
     assert np.abs(np.hypot(y / 14, x / 22) - 1).max() < 0.08

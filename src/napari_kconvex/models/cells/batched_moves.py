@@ -13,11 +13,8 @@ from napari_kconvex.imageops.boxes import Box
 from napari_kconvex.imageops.grids import Grid
 from napari_kconvex.imageops.kernels import kernel
 from napari_kconvex.imageops.morphology import eroded
-from napari_kconvex.imageops.points import matvec
 from napari_kconvex.models.cells.energy import CellEnergy, fill_terms, shared_unary
-from napari_kconvex.models.cells.normalise import NormalisedImage, read
-from napari_kconvex.models.cells.polygons.polygon import Polygons, rays_of
-from napari_kconvex.models.cells.polygons.rays import nearest_ray
+from napari_kconvex.models.cells.sketches import Sketches, Slots
 from napari_kconvex.solver.cut.engines import Cutter
 from napari_kconvex.solver.moves.expand_contract import best_mask
 from napari_kconvex.solver.moves.part import PartState, Terms
@@ -37,11 +34,11 @@ class BatchContext:
     cover, forbidden
         Over the image: the number of cells on each pixel, and the background seeds, if there are any.
     band
-        How far an outline may move from its polygon, in radii of the cell.
+        How far an outline may move from its sketch, in radii of the cell.
     """
 
     grid: Grid
-    image: NormalisedImage
+    sketches: Sketches
     energy: CellEnergy
     steps: np.ndarray
     cover: np.ndarray
@@ -59,11 +56,11 @@ class Batch:
     def __init__(
         self,
         context: BatchContext,
-        polygons: Polygons,
+        cells: np.ndarray,
         priors: Sequence[ShapePrior],
         frames: np.ndarray,
     ) -> None:
-        self.context, self.levels = context, polygons.level
+        self.context, self.levels = context, context.sketches.levels[cells]
         self.corners, self.extents = frames[:, 0].copy(), frames[:, 1] - frames[:, 0]
         self.shape = shape = (len(frames), *self.extents.max(axis=0).tolist())
         self.values, self.own = np.zeros(shape, np.float32), np.zeros(shape, np.int16)
@@ -71,12 +68,10 @@ class Batch:
         initial, band, allowed, seeds = np.zeros((4, *shape), bool)
         rim = np.abs(context.steps).max(axis=0, initial=0)
         low, high = rim * (self.corners > 0), self.extents - rim * (self.corners + self.extents < context.grid.shape)
-        bounds, rays = np.stack([self.corners, self.extents, low, high], axis=1), rays_of(context.image)
-        # However small the cell, its outline may move by a pixel.
-        pixel = context.image.pixel[rays.directions.any(axis=0)].min()
-        widths = np.maximum(context.band, 1.2 * pixel / polygons.radii(rays))
-        outputs = self.values, self.own, initial, band, allowed
-        _rasterise(context.image, polygons, rays.table, context.energy.polygon, widths, bounds, *outputs)
+        slots = Slots(
+            np.stack([self.corners, self.extents, low, high], axis=1), self.values, self.own, initial, band, allowed
+        )
+        context.sketches.draw(cells, context.band, context.energy.polygon, slots)
         edges = self._edges(priors, seeds)
         if context.forbidden is not None:
             for slot, (start, stop) in zip(allowed, frames.tolist(), strict=True):
@@ -116,7 +111,7 @@ class Batch:
         return self.state.mask.reshape(self.shape)
 
     def count(self, sign: int) -> None:
-        """Add the cells to the stage's cover, or with a `sign` of -1 take them out of it."""
+        """Add the cells to the cover, or with a `sign` of -1 take them out of it."""
         _count(self.masks, self.corners, self.extents, sign, self.context.cover)
 
     def move(self) -> bool:
@@ -168,43 +163,6 @@ class Batch:
             (tuple(map(slice, start, stop)), mask[tuple(map(slice, a, b))].copy())
             for mask, (a, b, start, stop) in zip(masks, bounds, strict=True)
         ]
-
-
-@kernel
-def _rasterise(
-    image: NormalisedImage,
-    polygons: Polygons,
-    table: np.ndarray,
-    polygon_weight: float,
-    widths: np.ndarray,
-    bounds: np.ndarray,
-    values: np.ndarray,
-    own: np.ndarray,
-    mask: np.ndarray,
-    movable: np.ndarray,
-    allowed: np.ndarray,
-) -> None:
-    """Fill in each cell's intensity, its unary terms, and masks of its polygon, the band round it and all but the rim.
-
-    `bounds[i]` is the corner and the extent of the cell's box, then the start and the stop of what is not rim.
-    """
-    pixel, scale, shift, samples = image.pixel, image.scale, image.shift, image.values
-    for i in range(len(bounds)):
-        corner, extent, low, high = bounds[i, 0], bounds[i, 1], bounds[i, 2], bounds[i, 3]
-        centre, inverse, lengths, iqr = polygons.centre[i], polygons.inverse[i], polygons.lengths[i], polygons.iqr[i]
-        width = widths[i]
-        for a in range(extent[0]):
-            for b in range(extent[1]):
-                for c in range(extent[2]):
-                    z, y, x = (a + corner[0]) * pixel[0], (b + corner[1]) * pixel[1], (c + corner[2]) * pixel[2]
-                    f = read(samples, z * scale[0] + shift[0], y * scale[1] + shift[1], x * scale[2] + shift[2])[0]
-                    z, y, x = matvec(inverse, z - centre[0], y - centre[1], x - centre[2])
-                    ray = nearest_ray(table, z, y, x)
-                    depth = lengths[ray] - np.sqrt(z * z + y * y + x * x)
-                    within = low[0] <= a < high[0] and low[1] <= b < high[1] and low[2] <= c < high[2]
-                    unary = polygon_weight * min(max(depth / (iqr[ray] + 0.05), -3.0), 3.0)
-                    values[i, a, b, c], own[i, a, b, c] = f, unary
-                    mask[i, a, b, c], movable[i, a, b, c], allowed[i, a, b, c] = depth > 0, abs(depth) < width, within
 
 
 @kernel

@@ -9,7 +9,6 @@ import numpy as np
 
 from napari_kconvex.imageops.kernels import kernel
 from napari_kconvex.imageops.neighbours import neighbour_steps, surface_weights
-from napari_kconvex.models.cells.normalise import NormalisedImage
 from napari_kconvex.models.cells.weights import OutlineWeights
 from napari_kconvex.solver.moves.contrast import FLOOR
 
@@ -44,44 +43,47 @@ class CellEnergy(NamedTuple):
     polygon: float
 
 
-def cell_energy(image: NormalisedImage, shape: tuple[int, ...], smoothness: float, w: OutlineWeights) -> CellEnergy:
-    """Return the tables of the energy for an image of `shape`."""
+def cell_energy(
+    pixel: np.ndarray, noise: float, shape: tuple[int, ...], smoothness: float, w: OutlineWeights
+) -> CellEnergy:
+    """Return the tables of the energy for an image of `shape`, whose `pixel` is given in radii of a cell."""
+    noise = max(noise, 0.1)
     cell, background = (
         0.95 * np.exp(-0.5 * (away / sigma) ** 2) / (2.507 * sigma) + 0.05 / np.ptp(_LEVELS)
-        for away, sigma in ((np.minimum(_LEVELS - 1, 0), 0.5), (np.maximum(_LEVELS, 0), _sigma(image)))
+        for away, sigma in ((np.minimum(_LEVELS - 1, 0), 0.5), (np.maximum(_LEVELS, 0), noise))
     )
     shared = w.union * np.clip(_LEVELS / w.union_threshold - 1, 0, 1) + w.log_odds * np.log(cell / background)
     steps = neighbour_steps(shape)
-    weights, rates, discount = CONTRASTS[w.contrast](image, shape, np.linalg.norm(steps * image.pixel, axis=1), w)
+    weights, rates, discount = CONTRASTS[w.contrast](pixel, noise, shape, np.linalg.norm(steps * pixel, axis=1), w)
     # The cap keeps the sum of an edge's two capacities below that of a hard one.
     weights = np.minimum(UNIT * smoothness * weights, 1e8)
     return CellEnergy(np.rint(UNIT * shared).astype(np.int64), steps, weights, rates, discount, float(w.polygon * UNIT))
 
 
-def _sigma(image: NormalisedImage) -> float:
-    return max(image.noise, 0.1)
-
-
-def _directed(image: NormalisedImage, shape: tuple[int, ...], lengths: np.ndarray, w: OutlineWeights) -> Pairwise:
+def _directed(
+    pixel: np.ndarray, noise: float, shape: tuple[int, ...], lengths: np.ndarray, w: OutlineWeights
+) -> Pairwise:
     """An outline is cheap only where the intensity falls outward."""
     tension = w.outline + w.outline_per_pixel * lengths.min(initial=1)
-    volume = np.prod(image.pixel, where=np.array(shape) > 1)
-    weights = tension * surface_weights(shape, tuple(image.pixel)) / volume
+    volume = np.prod(pixel, where=np.array(shape) > 1)
+    weights = tension * surface_weights(shape, tuple(pixel)) / volume
     return weights, 0.5 / lengths, 1 - w.edge * _FALLS / (np.abs(_FALLS) + 1)
 
 
-def _gaussian(image: NormalisedImage, shape: tuple[int, ...], lengths: np.ndarray, w: OutlineWeights) -> Pairwise:
+def _gaussian(
+    pixel: np.ndarray, noise: float, shape: tuple[int, ...], lengths: np.ndarray, w: OutlineWeights
+) -> Pairwise:
     """An outline is cheap across any contrast."""
     discount = FLOOR + (1 - FLOOR) * np.exp(-0.5 * _FALLS**2)
-    return lengths.min(initial=np.inf) / lengths, np.full(len(lengths), 1 / _sigma(image)), discount
+    return lengths.min(initial=np.inf) / lengths, np.full(len(lengths), 1 / noise), discount
 
 
 CONTRASTS = {"directed": _directed, "gaussian": _gaussian}
 
 
 @kernel
-def shared_unary(shared: np.ndarray, image: float) -> int:
-    return shared[np.uint64(min(max(image * 256 + 256.5, 0.0), 1023.0))]
+def shared_unary(shared: np.ndarray, intensity: float) -> int:
+    return shared[np.uint64(min(max(intensity * 256 + 256.5, 0.0), 1023.0))]
 
 
 @kernel

@@ -23,8 +23,8 @@ BACKGROUND_WINDOW = 7
 
 
 @dataclass(frozen=True)
-class Calibration:
-    """All that is estimated from an image as a whole. Given these, every decision about a cell is local.
+class RayCalibration:
+    """What the ray model estimates from an image as a whole.
 
     Attributes
     ----------
@@ -38,8 +38,6 @@ class Calibration:
         The deviation of the background after the blur, as a share of `level`.
     nucleated
         Whether the cells are pale cytoplasm round a dense nucleus, as in a smear, and not solid bodies.
-    stain
-        The calibration of the nuclear channel, if there is one.
     """
 
     weights: tuple[float, ...]
@@ -49,7 +47,6 @@ class Calibration:
     level: float
     noise: float
     nucleated: bool
-    stain: "Calibration | None" = None
 
     @property
     def polarity(self) -> Literal["bright", "dark"]:
@@ -149,7 +146,7 @@ def working_grid(shape: tuple[int, ...], spacing: tuple[float, ...], radius: flo
     return in_blocks(native, radius / STEPS_PER_RADIUS[native.ndim])
 
 
-def period(calibration: Calibration, shape: tuple[int, ...], spacing: tuple[float, ...]) -> np.ndarray:
+def period(calibration: RayCalibration, shape: tuple[int, ...], spacing: tuple[float, ...]) -> np.ndarray:
     """Return the pixels along (z, y, x) whose multiples a crop may leave out and be sampled as the image is."""
     radius = calibration.diameter / 2
     grid = working_grid(shape, spacing, radius)
@@ -204,7 +201,7 @@ def _part(grid: Grid, rows: slice) -> Grid:
     return Grid(box, (grid.shape[0], rows.stop - rows.start, grid.shape[2]), grid.pixel)
 
 
-def normalise(grey: np.ndarray, spacing: tuple[float, ...], calibration: Calibration) -> NormalisedImage:
+def normalise(grey: np.ndarray, spacing: tuple[float, ...], calibration: RayCalibration) -> NormalisedImage:
     """Return the normalised image of a grey one, shape (z, y, x), in which cells are bright."""
     radius = calibration.diameter / 2
     grid = working_grid(grey.shape, spacing, radius)

@@ -1,79 +1,46 @@
-"""From seeds to whole outlines: fit a polygon to every cell, then make EC-moves until none lowers the energy."""
+"""From sketches to whole outlines: EC-moves, until none lowers the energy."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
 from napari_kconvex.imageops.boxes import Box
 from napari_kconvex.imageops.contacts import greedy_colouring, meeting_bounds
-from napari_kconvex.imageops.grids import Grid
 from napari_kconvex.imageops.neighbours import neighbour_steps
 from napari_kconvex.imageops.threads import in_parallel
 from napari_kconvex.models.cells.batched_moves import Batch, BatchContext
 from napari_kconvex.models.cells.energy import UNIT, cell_energy
-from napari_kconvex.models.cells.normalise import NormalisedImage
-from napari_kconvex.models.cells.polygons.initialise import fit_from_seeds
-from napari_kconvex.models.cells.polygons.polygon import Polygons, rays_of
-from napari_kconvex.models.cells.weights import PRESETS, OutlineWeights
-from napari_kconvex.progress import Progress, within
+from napari_kconvex.models.cells.sketches import CellTask, Sketches
+from napari_kconvex.progress import Progress
 from napari_kconvex.solver.cut.engines import cutter
-from napari_kconvex.solver.priors.elliptical import EllipticalHedgehog
-from napari_kconvex.solver.priors.hedgehog import Hedgehog
 from napari_kconvex.solver.priors.prior import ShapePrior
 
 BATCH_PIXELS = 60_000
 """A batch of about this size stays in the processor's cache."""
 
 
-@dataclass(frozen=True, eq=False)
-class CellTask:
-    """Cells to outline in the image whose own grid is `grid`.
-
-    Attributes
-    ----------
-    priors
-        Each cell's seeds and prior.
-    fixed
-        Other cells, each a box and a mask, that are in the way and do not move.
-    forbidden
-        A mask of the pixels that no cell may take, if any.
-    """
-
-    grid: Grid
-    image: NormalisedImage
-    priors: Sequence[ShapePrior]
-    fixed: Sequence[tuple[Box, np.ndarray]] = ()
-    forbidden: np.ndarray | None = None
-    smoothness: float = 1.0
-    weights: OutlineWeights = PRESETS["tuned"]
-    exact: bool = False
-    engine: str = "grid"
-
-
 class CellOutline(NamedTuple):
-    """One cell: its mask over a box, the prior that it obeys, and its intensity."""
+    """One cell: its mask over a box, the prior that it obeys, and what its `Sketches` say of it."""
 
     box: Box
     patch: np.ndarray
     prior: ShapePrior
-    level: float
+    confidence: float
+    empty: bool
 
 
-def outline_cells(task: CellTask, progress: Progress) -> tuple[list[CellOutline], float]:
+def outline_cells(task: CellTask, sketches: Sketches, progress: Progress) -> tuple[list[CellOutline], float]:
     """Return the cells, and their energy."""
-    seeds = [prior.seeds for prior in task.priors]
-    polygons = fit_from_seeds(task.image, seeds, task.fixed, task.forbidden, within(progress, 0, 0.5))
-    priors = _with_fields(task, polygons)
-    layers, groups = make_batches(task, polygons, priors, lambda: progress(0.5, "Outlining the cells"))
+    priors = sketches.priors(task)
+    layers, groups = make_batches(task, sketches, priors, lambda: progress(0.5, "Outlining the cells"))
     move_until_stable(layers)
     batches = [batch for layer in layers for batch in layer]
     cells: dict[int, CellOutline] = {}
     energy = 0.0
     for group, (patches, total) in zip(groups, in_parallel(lambda s: (s.patches(), s.total()), batches), strict=True):
-        cells |= {i: CellOutline(*patch, priors[i], polygons.level[i]) for i, patch in zip(group, patches, strict=True)}
+        for i, patch in zip(group, patches, strict=True):
+            cells[i] = CellOutline(*patch, priors[i], float(sketches.confidence[i]), bool(sketches.empty[i]))
         energy += total
     return [cells[i] for i in range(len(priors))], energy / UNIT
 
@@ -86,31 +53,31 @@ def move_until_stable(layers: Sequence[Sequence[Batch]]) -> None:
 
 def make_batches(
     task: CellTask,
-    polygons: Polygons,
+    sketches: Sketches,
     priors: Sequence[ShapePrior],
     check_cancelled: Callable[[], None],
 ) -> tuple[list[list[Batch]], list[list[int]]]:
-    """Return layers of batches with the cells at their polygons, and the cells of each batch."""
+    """Return layers of batches with the cells at their sketches, and the cells of each batch."""
     shape = task.grid.shape
     wide = any(prior.wide(task.grid) for prior in priors)
     steps = neighbour_steps(shape, wide)
     band = np.inf if task.exact else task.weights.band
-    frames = _frames(task, polygons, min(band, 1), np.abs(steps).max(axis=0, initial=0))
+    frames = _frames(task, sketches, min(band, 1), np.abs(steps).max(axis=0, initial=0))
     cover = np.zeros(shape, np.uint16)
     for box, patch in task.fixed:
         cover[box] += patch
-    energy = cell_energy(task.image, shape, task.smoothness, task.weights)
+    energy = cell_energy(sketches.pixel, sketches.noise, shape, task.smoothness, task.weights)
     context = BatchContext(
-        task.grid, task.image, energy, steps, cover, task.forbidden, band, cutter(task.engine, check_cancelled)
+        task.grid, sketches, energy, steps, cover, task.forbidden, band, cutter(task.engine, check_cancelled)
     )
 
     def laid(group: list[int]) -> Batch:
         check_cancelled()
-        return Batch(context, polygons.take(np.array(group)), [priors[i] for i in group], frames[group])
+        return Batch(context, np.array(group), [priors[i] for i in group], frames[group])
 
     sizes = (frames[:, 1] - frames[:, 0]).prod(axis=1)
     # Large cells move first. Between equals the intensity decides, since their order changes with a flip of the image.
-    order = np.lexsort((polygons.level, -sizes)).tolist()
+    order = np.lexsort((sketches.levels, -sizes)).tolist()
     layers = [_in_batches(cells, sizes, task.priors) for cells in greedy_colouring(meeting_bounds(frames), order)]
     groups = [group for layer in layers for group in layer]
     batches = in_parallel(laid, groups)
@@ -132,26 +99,9 @@ def _in_batches(cells: list[int], sizes: np.ndarray, priors: Sequence[ShapePrior
     return batches
 
 
-def _with_fields(task: CellTask, polygons: Polygons) -> list[ShapePrior]:
-    """Give each default hedgehog the field of its cell's ellipse, unless the ellipse's centre is forbidden."""
-    pixel = task.image.pixel
-    centres = np.clip(polygons.centre / pixel, 0, np.array(task.grid.shape) - 1)
-    free = np.full(len(centres), task.weights.elliptical)
-    if task.forbidden is not None:
-        for corner in product(*zip(np.floor(centres.T).astype(int), np.ceil(centres.T).astype(int), strict=True)):
-            free &= ~task.forbidden[corner]
-    return [
-        EllipticalHedgehog(prior.seeds, prior.theta, centre=centre, matrix=matrix)
-        if clear and type(prior) is Hedgehog and prior.field is None
-        else prior
-        for prior, clear, centre, matrix in zip(task.priors, free, centres, polygons.inverse * pixel, strict=True)
-    ]
-
-
-def _frames(task: CellTask, polygons: Polygons, band: float, rim: np.ndarray) -> np.ndarray:
-    """Return the start and the stop of each cell's box: its polygon, the band round it and its seeds, then a rim."""
-    ends = polygons.vertices(rays_of(task.image), band).mT.copy()
-    least, most = ((polygons.centre + end) / task.image.pixel for end in (ends.min(axis=2), ends.max(axis=2)))
+def _frames(task: CellTask, sketches: Sketches, band: float, rim: np.ndarray) -> np.ndarray:
+    """Return the start and the stop of each cell's box: its sketch, the band round it and its seeds, then a rim."""
+    least, most = sketches.extents(band)
     seeds = np.concatenate([prior.seeds for prior in task.priors])
     starts = np.cumsum([0, *(len(prior.seeds) for prior in task.priors[:-1])])
     low = np.minimum(np.floor(least), np.minimum.reduceat(seeds, starts)) - rim

@@ -23,7 +23,7 @@ from napari_kconvex.results.segmentation import Part, Segmentation
 from napari_kconvex.results.tracks import centre_of
 from napari_kconvex.scan import Scan
 from napari_kconvex.settings import Settings
-from napari_kconvex.workflows.cells import _split, calibrate, segment_cells
+from napari_kconvex.workflows.cells import beside_nuclei, calibrate, segment_cells
 from napari_kconvex.workflows.inputs import as_scan, as_seeds, require_finite
 
 DRIFT = 0.25
@@ -196,13 +196,14 @@ class FrameSolver:
         """Solve in a window. A cell's prior is laid in the window's coordinates, and so is left behind."""
         scan, corner = self.frame(time), boxes.corner(window)
         scan = replace(scan, data=scan.channels(window), channel_axis=0)
+        options = self._options(time, window, seeded=True)
         cells = segment_cells(
-            _split(scan, self._plain["nuclei"])[1] if "nuclei" in self._plain else scan,
+            scan,
             {i: points - corner for i, points in strokes.items()},
             without(background, np.concatenate(list(strokes.values()))) - corner,
             settings=self.settings,
             calibration=self._calibration(time),
-            **self._options(time, window, seeded=True),
+            **(beside_nuclei(scan, self._plain["nuclei"], options) if "nuclei" in self._plain else options),
         )
         return [
             replace(cell, box=boxes.shifted(cell.box, window), seeds=cell.seeds + corner, prior=None)
@@ -231,8 +232,8 @@ class FrameSolver:
         if min(drifts) < DRIFT or not now[1].any():
             return self._calibrations[int(np.argmin(drifts))][1]
         first, *later = self._calibrations
-        # Cells keep their size and their polarity as the light changes.
-        known = {"diameter": diameter, "polarity": getattr(first[1], "polarity", self.settings.polarity)}
+        # Cells keep their size, polarity and look as the light changes.
+        known = {"diameter": diameter, "polarity": first[1].polarity, "appearance": first[1].appearance}
         calibration = self._calibrated(time, None, self.settings.replace(**known))
         self._calibrations = [first, *later[2 - _CALIBRATIONS :], (now, calibration)]
         return calibration

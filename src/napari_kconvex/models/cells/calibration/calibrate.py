@@ -1,128 +1,185 @@
-"""Estimating from an image, and any clicks, the polarity, diameter and contrast of its cells."""
+"""Weighing the hypotheses about an image as a whole: the scale of its cells, and the model that explains them."""
 
-from dataclasses import replace
+import math
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Literal
 
 import numpy as np
-from scipy import ndimage
-from scipy.spatial import KDTree
 
 from napari_kconvex.imageops import boxes
 from napari_kconvex.imageops.grids import Grid, resample
-from napari_kconvex.imageops.points import UNIT_BALL
-from napari_kconvex.models.cells.calibration.diameter import PROMINENT, Size, measured, rough_radius
-from napari_kconvex.models.cells.calibration.subsample import busiest, clicked_voxels, thinned
-from napari_kconvex.models.cells.calibration.threshold import estimate_noise, levels, stands_out
-from napari_kconvex.models.cells.normalise import (
-    BACKGROUND_WINDOW,
-    Calibration,
-    grey_image,
-    sampled,
-    top_hat,
-    working_grid,
-)
-from napari_kconvex.models.cells.nuclei import CLEAR_SPOT, FAINT_SPOT, nuclear_spots
+from napari_kconvex.models.cells.calibration import rays
+from napari_kconvex.models.cells.calibration.scale import FINEST, SIZE, Trial, octaves
+from napari_kconvex.models.cells.detection.detect import detect
+from napari_kconvex.models.cells.image import CellImage
+from napari_kconvex.models.cells.network.inputs import View
+from napari_kconvex.models.cells.normalise import RayCalibration
+from napari_kconvex.models.cells.polygons.initialise import fit_from_seeds
+from napari_kconvex.models.cells.polygons.sketches import PolygonSketches
+from napari_kconvex.progress import silent
 from napari_kconvex.settings import Settings
 
-QUIET = 25
-"""The blur is raised until a typical cell stands this many deviations of noise above the background."""
+AGREEMENT = 0.74
+"""The ray model holds if its foreground agrees this well with the network's, beyond chance (Cohen's kappa)."""
+RAY_FOREGROUND = 0.4
+"""The normalised intensity above which the ray model sees a cell."""
+RAY_SIZES = (0.45, 1.6)
+"""The ray model's radius must also lie between these multiples of the network's, which is low for overlapping cells."""
+RAY_DIAMETER = 0.87
+"""The ray model's typical cell is this much smaller than the network's, in which large cells count for more."""
+RIVAL = 0.06
+"""The ray model may agree with any scale whose fit is within this of the best scale's."""
+SURE = 0.7
+"""The fit from which a scale other than the best counts, and one slice speaks for a volume."""
+UNSURE, SURE_RAYS, CLEAN = 0.6, 0.77, 0.15
+"""Below the first fit, the ray model needs no agreement if it has the second confidence and at most this noise."""
+ELONGATED = 2.3
+"""Cells that are typically this much longer than wide are beyond the ray model."""
+CROWD = 5
+"""What holds this many sure cells is a field of view, and no cell."""
+TAUGHT_SCALE, TAUGHT_SIZES = 1.0, 1.35
+"""A classifier's own scale is favoured by this much, and kept while cells are within this factor of the taught size."""
 
 
-def estimate(channels: np.ndarray, spacing: tuple[float, ...], clicks: np.ndarray, settings: Settings) -> Calibration:
-    """Return the calibration of `channels`, shape (c, z, y, x). `clicks` is (n, 3), and may be empty."""
-    weights = _channel_weights(channels)
-    grey = grey_image(channels, tuple(weights))
-    dark = settings.polarity == "dark" or (settings.polarity == "auto" and not _cells_are_bright(grey, spacing, clicks))
-    if dark:
-        weights, grey = -weights, np.negative(grey, out=grey)
-    radius = settings.diameter / 2 if settings.diameter else rough_radius(grey, spacing, clicks)
-    box = busiest(grey, spacing, clicks, (40 if min(grey.shape) == 1 else 14) * radius)
-    grey, clicks = grey[box], clicks[boxes.holds(box, clicks)] - boxes.corner(box)
-    calibration, size = _fitted(grey, spacing, clicks, radius, tuple(weights.tolist()), settings, 0.5)
-    if size.radius > 1.5 * radius and size.prominence < PROMINENT:
-        # Dark halos and dirt pull the envelope down, and the background between them has passed for faint cells.
-        calibration, size = _fitted(grey, spacing, clicks, radius, calibration.weights, settings, 1)
-    if settings.diameter or not size.radius:
-        return calibration
-    return replace(calibration, diameter=2 * max(size.radius, 1.5 * Grid.native(box, spacing).finest))
+@dataclass(frozen=True)
+class Calibration:
+    """All that is estimated from an image as a whole. Given it, every decision about a cell is local.
+
+    Attributes
+    ----------
+    diameter, length
+        Of a typical cell, in the image's units: that of the disc of its area, and its long axis.
+    polarity
+        Whether cells are mostly brighter or darker than what is round them.
+    fit
+        From 0 to 1: the mean confidence of the network in what it took for cells.
+    view
+        How the network is shown the image.
+    rays
+        The ray model's calibration, if cells are compact bodies that add up where they overlap. Otherwise None, and
+        the network is the appearance.
+    surrounded
+        Whether the field of view lies in a dark surround.
+    stain
+        The calibration of the nuclear channel, if there is one.
+    """
+
+    diameter: float
+    length: float
+    polarity: Literal["bright", "dark"]
+    fit: float
+    view: View
+    rays: RayCalibration | None = None
+    surrounded: bool = False
+    stain: "Calibration | None" = None
+
+    @property
+    def nucleated(self) -> bool:
+        return self.rays is not None and self.rays.nucleated
+
+    @property
+    def appearance(self) -> Literal["solid", "nucleated", "network"]:
+        return "network" if self.rays is None else "nucleated" if self.nucleated else "solid"
 
 
-def _fitted(
-    grey: np.ndarray,
-    spacing: tuple[float, ...],
-    clicks: np.ndarray,
-    radius: float,
-    weights: tuple[float, ...],
-    settings: Settings,
-    power: float,
-) -> tuple[Calibration, Size]:
-    """Return the calibration for cells of `radius`, and the size of what then stands out. `power` is for `levels`."""
-    grid = working_grid(grey.shape, spacing, radius)
-    blur = max(grid.finest * min(max(radius / grid.finest / 16, 0.3), 0.6), 0.03 * radius)
-    for last in (False, False, True):
-        heights = top_hat(grey, grid, blur, BACKGROUND_WINDOW * radius, corners=False)
-        sigma = estimate_noise(heights, grid, blur)
-        floor, noise, threshold = levels(heights, sigma, power)
-        above = heights[heights > threshold]
-        level = max(float(np.median(above)) - floor if len(above) else 0, 3 * noise, 1e-6)
-        wanted = min(blur * (QUIET * sigma / level) ** (2 / max(grid.ndim, 2)), radius / 7)
-        if last or wanted < 1.2 * blur:
-            break
-        blur = wanted
-    step = max(grid.finest, radius / (12 if grid.ndim < 3 else 7))
-    coarse = Grid.native(boxes.whole(grey.shape), spacing).coarsened(step)
-    heights, threshold = resample((heights - floor) / level, grid, coarse), (threshold - floor) / level
-    nucleated = settings.appearance == "nucleated" or (
-        settings.appearance == "auto" and _show_nuclei(heights, coarse, radius, sum(weights) < 0)
+def estimate(image: CellImage, clicks: np.ndarray, settings: Settings) -> Calibration:
+    """Return the calibration of an image. `clicks` is (n, 3), and may be empty."""
+    trials, taught = _trials(image, clicks, settings), image.classifier
+    crowded = any(trial.features["few"] < 1 / (1 + CROWD) for trial in trials)
+    inner = image.without_surround() if crowded and taught is None else image
+    if surrounded := inner is not image and not inner.is_outside(clicks).any():
+        image, trials = inner, _trials(inner, clicks, settings)
+    best = max(trials, key=lambda trial: trial.score + TAUGHT_SCALE * (taught is not None and trial is trials[0]))
+    diameter = settings.diameter or 2 * best.radius * best.view.step
+    length = max(2 * best.typical(best.cells.half_length) * best.view.step, diameter)
+    view = _view(image, best, searched=len(trials) > 1)
+    found = Calibration(diameter, length, image.polarity(best), best.fit, view, surrounded=surrounded)
+    if taught is not None or image.is_probability or settings.appearance == "network":
+        return found
+    own = _by_rays(image, clicks, settings, found, best, trials)
+    return (
+        found
+        if own is None
+        else replace(found, diameter=own.diameter, length=own.diameter, polarity=own.polarity, rays=own)
     )
-    calibration = Calibration(weights, 2 * radius, blur, floor, level, max(noise, sigma) / level, nucleated)
-    if not stands_out(heights, noise / level, threshold):
-        return calibration, Size()
-    marks = clicked_voxels(coarse, clicks)
-    if nucleated:
-        # A nucleus that nobody clicked still has its share of a clump.
-        scale = radius / np.array(coarse.spacing)
-        spots = nuclear_spots(heights, scale, FAINT_SPOT)
-        marks = np.r_[marks, spots[KDTree(marks / scale).query(spots / scale)[0] > 0.7]]
-    return calibration, measured(heights, threshold if nucleated else max(threshold, 0.6), coarse, marks)
 
 
-def _show_nuclei(image: np.ndarray, grid: Grid, radius: float, dark: bool) -> bool:
-    """Whether many of the cells show a nucleus. Spots in bright things are often chromatin, so they count for less."""
-    if radius < (16 if dark else 28) * min(grid.pixel):
+def _view(image: CellImage, best: Trial, *, searched: bool) -> View:
+    """Return the view in which cells have the size that the network sees best, or was taught."""
+    pixel, taught = Grid.native(image.plane(), image.pixel).finest, image.classifier
+    if taught is None:
+        return best.refined(pixel)
+    if not searched or not best.cells.count:
+        return best.view
+    ratio = 2 * best.radius * best.view.step / taught.diameter
+    step = taught.step * (1 if 1 / TAUGHT_SIZES < ratio < TAUGHT_SIZES else ratio)
+    return replace(best.view, step=max(step, FINEST * pixel))
+
+
+def _by_rays(
+    image: CellImage, clicks: np.ndarray, settings: Settings, found: Calibration, best: Trial, trials: list[Trial]
+) -> RayCalibration | None:
+    """Return the ray model's calibration, if the user's settings call for that model or the image bears it out."""
+    channels, local = image.channels[:, *image.box], clicks[boxes.holds(image.box, clicks)] - boxes.corner(image.box)
+    calibrated = partial(rays.estimate, channels, image.pixel, local)
+    asked = settings.appearance != "auto" or settings.polarity != "auto" or settings.energy == "paper"
+    if asked or _is_beyond_network(image, best):
+        return calibrated(settings)
+    compact = best.typical(best.cells.half_length / best.cells.half_width) <= ELONGATED
+    if not compact and best.fit >= UNSURE:
+        return None
+    own = calibrated(settings)
+    rivals = [trial for trial in trials if trial is best or trial.fit >= max(best.fit - RIVAL, SURE)]
+    if (compact and any(_agree(image, own, trial) for trial in rivals)) or (best.fit < UNSURE and _is_sure(image, own)):
+        return own
+    if not compact or not best.cells.count:
+        return None
+    # The ray model's own estimate of size and polarity is easily misled; it may still hold with the network's.
+    own = calibrated(settings.replace(polarity=found.polarity, diameter=found.diameter * RAY_DIAMETER))
+    return own if _agree(image, own, best) else None
+
+
+def _trials(image: CellImage, clicks: np.ndarray, settings: Settings) -> list[Trial]:
+    plane, taught = Grid.native(image.plane(), image.pixel), image.classifier
+    least = FINEST * plane.finest
+    if settings.diameter is not None:
+        steps = [settings.diameter * (taught.step / taught.diameter if taught else 0.45 / SIZE)]
+    elif taught is None:
+        steps = octaves(plane.shape, plane.pixel)
+    elif image.is_measured:
+        steps = [taught.step]
+    else:
+        largest = math.prod(plane.shape) ** 0.5 * plane.finest / 24
+        steps = [taught.step, *(s for s in taught.step * np.array([0.25, 0.5, 2, 4]) if least <= s <= largest)]
+    return [image.trial(max(float(step), least), clicks) for step in steps]
+
+
+def _is_beyond_network(image: CellImage, best: Trial) -> bool:
+    """Whether the network sees too little to overrule the ray model: a tiny image, or a dubious slice of a volume."""
+    depth, *plane = boxes.extent(image.box)
+    return min(plane) < 32 or (depth > 1 and (best.fit < SURE or min(plane) < 64))
+
+
+def _is_sure(image: CellImage, own: RayCalibration) -> bool:
+    """Whether the ray model is sure of the cells that it finds round the brightest place."""
+    if own.noise > CLEAN:
         return False
-    spots = nuclear_spots(image, radius / np.array(grid.spacing), FAINT_SPOT if dark else CLEAR_SPOT)
-    cells = np.count_nonzero(image > 0.3) * grid.voxel_volume / (UNIT_BALL[grid.ndim] * radius**grid.ndim)
-    return bool(len(spots) > (0.4 if dark else 0.6) * cells)
+    grid, whole = image.normalised(own)
+    values = whole.values[..., 0]
+    window = whole.around(whole.positions(np.array([np.unravel_index(values.argmax(), values.shape)])), 8)
+    if not len(points := detect(window, silent)):
+        return False
+    polygons = fit_from_seeds(whole, list(points[:, None]), (), None, silent)
+    return bool(PolygonSketches(whole, grid, polygons).confidence.mean() > SURE_RAYS)
 
 
-def _channel_weights(channels: np.ndarray) -> np.ndarray:
-    """Return a weight for each channel, in proportion to its deviation, so that their sum's deviation is near 1."""
-    sample = np.array([thinned(channel, 20_000) for channel in channels], float)
-    top = max(float(np.abs(sample).max()) or 1.0, 1e-300)
-    spread = (sample / top).std(axis=1)
-    return (spread / (spread @ spread) if spread.any() else np.ones(len(spread))) / top
-
-
-def _cells_are_bright(grey: np.ndarray, spacing: tuple[float, ...], clicks: np.ndarray) -> bool:
-    """Return whether the clicks stand out as bright or, failing that, most outlines curve round bright things."""
-    box = busiest(grey, spacing, clicks, np.inf, 2e6)
-    grey, clicks = grey[box], clicks - boxes.corner(box)
-    native = Grid.native(boxes.whole(grey.shape), spacing)
-    grid = native.coarsened((native.size * native.voxel_volume / 60_000) ** (1 / native.ndim))
-    span = max(np.multiply(grid.shape, grid.spacing))
-    detail = sampled(grey, grid, grid.finest)
-    coarse = grid.coarsened(span / 24)
-    detail -= resample(resample(resample(detail, grid, coarse), coarse, coarse, span / 4), coarse, grid)
-    low, middle, high = np.quantile(detail, [0.15, 0.5, 0.85])
-    if len(voxels := clicked_voxels(grid, clicks)):
-        clicked = np.median(detail[tuple(voxels.T)])
-        if abs(clicked - middle) > high - low:
-            return bool(clicked > middle)
-    detail = ndimage.gaussian_filter(detail.squeeze(), 1).astype(float)
-    if detail.ndim < 2:
-        return bool(detail.mean() >= middle)
-    steps = [step for step, n in zip(grid.spacing, grid.shape, strict=True) if n > 1]
-    slope = np.array(np.gradient(detail, *steps))
-    steepness = np.linalg.norm(slope, axis=0)
-    bend = -sum(np.gradient(slope[a] / (steepness + 1e-30), step, axis=a) for a, step in enumerate(steps))
-    return bool((steepness**2 * np.sign(bend)).sum() >= 0)
+def _agree(image: CellImage, own: RayCalibration, trial: Trial) -> bool:
+    """Whether the ray model, so calibrated, sees what the network found."""
+    cells = trial.cells
+    if not RAY_SIZES[0] < own.diameter / (2 * trial.radius * trial.view.step) < RAY_SIZES[1]:
+        return False
+    grid, normalised = image.normalised(own)
+    seen, found = resample(normalised.values[..., 0], grid, cells.maps.grid) > RAY_FOREGROUND, cells.owners[0] > 0
+    chance = seen.mean() * (1 - found.mean()) + found.mean() * (1 - seen.mean())
+    return bool((seen != found).mean() < (1 - AGREEMENT) * chance)

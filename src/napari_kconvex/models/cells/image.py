@@ -1,0 +1,150 @@
+"""An image made ready for the cell models: cleaned of artefacts, with what the user gave to read it by."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from napari_kconvex.imageops import boxes
+from napari_kconvex.imageops.boxes import Box
+from napari_kconvex.imageops.grids import Grid, resample
+from napari_kconvex.imageops.morphology import dilated
+from napari_kconvex.models.cells.calibration.artefacts import filled, surround
+from napari_kconvex.models.cells.calibration.scale import WINDOW, Trial
+from napari_kconvex.models.cells.calibration.subsample import busiest
+from napari_kconvex.models.cells.network.classifier import Classifier
+from napari_kconvex.models.cells.network.inputs import View, channel_groups, exposed
+from napari_kconvex.models.cells.network.instances import Instances, found_cells
+from napari_kconvex.models.cells.network.maps import Maps, read_maps, shipped
+from napari_kconvex.models.cells.network.probability import with_foreground
+from napari_kconvex.models.cells.normalise import NormalisedImage, RayCalibration, grey_image, normalise, working_grid
+
+_REMEMBERED = 10
+
+
+@dataclass(frozen=True, eq=False)
+class CellImage:
+    """The pixels of one job, (c, z, y, x), whose size is `pixel`.
+
+    Attributes
+    ----------
+    outside
+        A mask of what is not specimen, if there is any.
+    classifier
+        Stands in for the shipped network. Its sizes are in the units of `pixel`, and its groups are of `channels`.
+    is_measured
+        Whether the classifier and the image both state a physical pixel size.
+    is_probability
+        Whether the one channel is the probability of foreground. The network then only divides it into cells.
+    """
+
+    channels: np.ndarray
+    pixel: tuple[float, ...]
+    outside: np.ndarray | None = None
+    classifier: Classifier | None = None
+    is_measured: bool = False
+    is_probability: bool = False
+    _found: dict[tuple[object, ...], Instances] = field(default_factory=dict, init=False, repr=False)
+    _normalised: dict[RayCalibration, tuple[Grid, NormalisedImage]] = field(
+        default_factory=dict, init=False, repr=False
+    )
+
+    @cached_property
+    def box(self) -> Box:
+        """The least box round the specimen."""
+        return boxes.whole(self.channels.shape[1:]) if self.outside is None else boxes.around_mask(~self.outside)
+
+    @cached_property
+    def groups(self) -> Sequence[Sequence[int]]:
+        return channel_groups(self.channels[:, *self.box]) if self.classifier is None else self.classifier.groups
+
+    @cached_property
+    def view(self) -> View:
+        """The exposure of this image, at its own resolution."""
+        if self.is_probability:
+            return View(((2.0,),), (0.0,), min(self.pixel))
+        return exposed(self.channels[:, *self.box], self.groups, min(self.pixel))
+
+    @cached_property
+    def _band(self) -> np.ndarray:
+        first = replace(self.view, mixing=self.view.mixing[:1], offsets=self.view.offsets[:1])
+        return first.mixed(self.channels[:, *self.box])[0]
+
+    def is_outside(self, points: np.ndarray) -> np.ndarray:
+        return np.zeros(len(points), bool) if self.outside is None else self.outside[*points.T]
+
+    def without_surround(self) -> "CellImage":
+        """Return the image less the dark surround of its field of view, if it has one."""
+        return self._inner or self
+
+    @cached_property
+    def _inner(self) -> "CellImage | None":
+        if self.is_probability or (found := surround(self._band, self.pixel)) is None:
+            return None
+        outside = ~boxes.reframed(~found, self.box, boxes.whole(self.channels.shape[1:]))
+        outside = outside if self.outside is None else outside | self.outside
+        return replace(self, channels=filled(self.channels, np.zeros_like(outside), outside), outside=outside)
+
+    def normalised(self, calibration: RayCalibration) -> tuple[Grid, NormalisedImage]:
+        """Return what the ray model reads, and its grid. The last is remembered."""
+        if (known := self._normalised.get(calibration)) is None:
+            self._normalised.clear()
+            grey = grey_image(self.channels[:, *self.box], calibration.weights)
+            image, grid = (
+                normalise(grey, self.pixel, calibration),
+                working_grid(grey.shape, self.pixel, calibration.diameter / 2),
+            )
+            image = image._replace(shift=image.shift - boxes.corner(self.box) / grid.stride)
+            known = self._normalised[calibration] = replace(grid, box=boxes.shifted(grid.box, self.box)), image
+        return known
+
+    def polarity(self, trial: Trial) -> Literal["bright", "dark"]:
+        """Return whether the insides of the cells found are brighter or darker than what lies round them."""
+        grid, depth = trial.cells.maps.grid, trial.cells.maps.depth
+        box, inside = grid.box, trial.cells.owners[0] > 0
+        grey = resample(self.view.mixed(self.channels[:, *box]).sum(axis=0), Grid.native(box, self.pixel), grid)
+        cores, around = grey[inside & (depth > -1)], grey[dilated(inside, 4) & (depth < -2)]
+        return "dark" if len(cores) and len(around) and np.median(cores) < np.median(around) else "bright"
+
+    def maps(
+        self, view: View, box: Box, seeds: np.ndarray | None = None, check_cancelled: Callable[[], None] = lambda: None
+    ) -> Maps:
+        network = shipped() if self.classifier is None else self.classifier.network
+        maps = read_maps(network, view, self.channels, self.pixel, box, seeds, check_cancelled)
+        native = Grid.native(box, self.pixel)
+        if self.is_probability:
+            maps = with_foreground(maps, resample(self.channels[0][box], native, maps.grid))
+        if self.outside is not None and self.outside[box].any():
+            maps.foreground[resample(self.outside[box], native, maps.grid) > 0.5] = -10
+        return maps
+
+    def found(self, view: View, box: Box, check_cancelled: Callable[[], None] = lambda: None) -> Instances:
+        """Return the cells that the network finds in `box`. Those of small boxes are remembered."""
+        key = view, *((side.start, side.stop) for side in box)
+        cells = self._found.get(key) or found_cells(self.maps(view, box, None, check_cancelled))
+        if cells.inside.size <= 2 * WINDOW**2:
+            self._found[key] = cells
+            if len(self._found) > _REMEMBERED:
+                del self._found[next(iter(self._found))]
+        return cells
+
+    @cached_property
+    def _busiest_slice(self) -> int:
+        return int(np.argmax(np.abs(np.diff(np.arcsinh(self._band[:, ::4, ::4]), axis=-1)).sum(axis=(1, 2))))
+
+    def plane(self) -> Box:
+        """Return the box of the plane on which scales are tried: of a volume, the slice with the most contrast."""
+        if min(self._band.shape) == 1:
+            return self.box
+        z = self.box[0].start + self._busiest_slice
+        return slice(z, z + 1), *self.box[1:]
+
+    def trial(self, step: float, clicks: np.ndarray) -> Trial:
+        """Return what the network finds at a scale, in the window with the most clicks or contrast."""
+        plane, view = self.plane(), replace(self.view, step=step)
+        clicks = clicks[boxes.holds(plane, clicks)] if plane == self.box else clicks[:0]
+        band, local = self._band[boxes.inside(plane, self.box)], clicks - boxes.corner(plane)
+        box = boxes.shifted(busiest(band, self.pixel, local, WINDOW * step), plane)
+        return Trial(view, self.found(view, box), clicks[boxes.holds(box, clicks)])
