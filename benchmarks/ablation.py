@@ -1,8 +1,8 @@
 """Drop one term of an energy at a time, and print by how much each score changes.
 
-    [EVERY=1] python benchmarks/ablation.py --data FOLDER [--only objects corrections rays outlines detection]
+    [EVERY=1] python benchmarks/ablation.py --data FOLDER [--only rays outlines detection]
 
-FOLDER is that of liver.py and cells.py. By default every third case of each set is used, which is too few to
+FOLDER is that of cells.py. By default every third case of each set is used, which is too few to
 judge small changes of F1.
 A term earns its place if some column falls by more than 0.002 without it.
 """
@@ -14,16 +14,12 @@ from functools import partial
 from pathlib import Path
 
 import cells
-import livers
 import numpy as np
-from corrections import our_curve
 from generated import ellipsoids
-from report import dice, run
+from report import run
 
-import napari_kconvex as kc
 from napari_kconvex.models.cells import weights as cell_weights
 from napari_kconvex.models.cells.detection import detect
-from napari_kconvex.models.objects import weights as object_weights
 
 EVERY = int(os.environ.get("EVERY", 3))
 Scores = dict[str, Callable[[], float]]
@@ -59,39 +55,6 @@ def _replaced(records: dict, new: dict) -> Iterator[None]:
         yield
     finally:
         records.update(old)
-
-
-def object_scores(data: Path) -> Scores:
-    names, rng = [name for name in livers.names(data) if name.startswith("btcv")][::EVERY], np.random.default_rng(0)
-    ct, mr = ([livers.load(data, name) for name in group] for group in (names, livers.names(data, "MR")))
-    sets = {"liver": ct, "no background": [liver._replace(background=None) for liver in ct], "liver MR": mr}
-    for organ, value in (("spleen", 1), ("kidney", 2)):
-        masks = (np.asarray(kc.read(data / "liver" / f"{name}_organs.nii.gz").data) == value for name in names)
-        scans = [liver._replace(truth=mask, background=None) for liver, mask in zip(ct, masks, strict=True)]
-        sets[organ] = [scan._replace(seeds=livers.other_strokes(scan, 2, rng)) for scan in scans]
-    y, x = np.indices((200, 200)) - 100
-    stroke = {1: [[100, column] for column in range(60, 75)]}
-    disc, tube = np.hypot(y, x) < 60, (np.abs(y) < 4) & (np.abs(x) < 95)
-    for name, mask, noise in (("noisy disc", disc, 0.7), ("tube", tube, 0.05)):
-        images = mask + rng.normal(0, noise, (4, *mask.shape))
-        sets[name] = [livers.Liver(image, stroke, None, mask, (1, 1)) for image in images]
-
-    def mean_dice(scans: list[livers.Liver]) -> float:
-        return np.mean([dice(scan.segment().union, scan.truth) for scan in scans])
-
-    return {name: partial(mean_dice, scans) for name, scans in sets.items()}
-
-
-def objects(data: Path) -> None:
-    terms = "log_odds ratio size stretches stretch_cost consensus bias similar outline blur sharpening"
-    table("Objects, Dice", object_scores(data), terms.split(), partial(zeroed, object_weights.PRESETS))
-
-
-def corrections(data: Path) -> None:
-    scans = [livers.load(data, name) for name in livers.names(data) if name.startswith("btcv")][::EVERY]
-    scores = {"ten dabs": lambda: np.mean([our_curve(scan)[-1] for scan in scans])}
-    terms = "core_bonus object_unary euclidean geodesic correct_path unlike off_outline"
-    table("Corrections, Dice", scores, terms.split(), partial(zeroed, object_weights.CORRECTIONS, keys=(True, False)))
 
 
 def clicked_scores(data: Path) -> Scores:
@@ -135,4 +98,4 @@ def detection(data: Path) -> None:
 
 
 if __name__ == "__main__":
-    run(__doc__, objects, corrections, rays, outlines, detection)
+    run(__doc__, rays, outlines, detection)

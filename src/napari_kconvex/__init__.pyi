@@ -47,3 +47,4 @@ from .workflows.tracking.track import load_tracks as load_tracks
 from .workflows.tracking.track import track as track
 
 __version__: str
+from .workflows.refine import refine as refine

@@ -72,11 +72,11 @@ def test_including_a_separate_piece_makes_a_new_part(points):
 
 
 def test_any_sequence_of_corrections_takes_and_none_undoes_another():
-    corrector, result = solved(disc(60, 100, 45) * 1.0, [[60, 85], [60, 115]])
+    session = kc.Session(disc(60, 100, 45) * 1.0, [[60, 85], [60, 115]])
     rng, asked = np.random.default_rng(1), {}
     for point in rng.integers((10, 40), (110, 160), (25, 2)):
         asked[tuple(point)] = inside = bool(rng.integers(2))
-        result = (corrector.include if inside else corrector.exclude)(result, point[None])
+        result = (session.add if inside else session.exclude)(point[None])
         union = result.union
         assert all(union[place] == wanted for place, wanted in asked.items())
         assert result.check()

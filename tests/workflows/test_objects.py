@@ -199,7 +199,7 @@ def test_a_result_that_is_only_its_seeds_or_the_whole_image_says_why():
     image, seeds, background, _ = flat_lobes()
     assert not kc.segment(image, seeds, background).notes
     assert "hardly larger" in kc.segment(image, [[22, 22]], [[22, 24]], settings={"theta": 0}).notes[0]
-    assert "fills the image" in kc.segment(np.random.default_rng(5).normal(size=(40, 40)), [[20, 20]]).notes[0]
+    assert "fills the image" in kc.segment(image, [[22, 22]], probability=np.ones(image.shape)).notes[0]
 
 
 def test_a_job_too_large_for_memory_is_refused_before_it_is_allocated():

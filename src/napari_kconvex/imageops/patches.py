@@ -19,6 +19,12 @@ def of_mask(mask: np.ndarray) -> Patch:
     return boxes.cropped(boxes.whole(mask.shape), mask)
 
 
+def as_3d(patch: Patch) -> Patch:
+    """Return a 2D or 3D patch in (z, y, x)."""
+    missing = 3 - len(patch[0])
+    return (slice(0, 1),) * missing + patch[0], patch[1][(None,) * missing]
+
+
 def pixels(patch: Patch) -> np.ndarray:
     """Return the (n, ndim) pixels of a patch."""
     return np.argwhere(patch[1]) + boxes.corner(patch[0])

@@ -17,7 +17,7 @@ from napari_kconvex.solver.priors.relaxed import PartPrior, RelaxedPrior
 OWN_PART = 0.25
 """An addition larger than this share of the part beside it becomes a part of its own."""
 IN_PIECES = (
-    "The object is in pieces, as corrections and locked parts overprior `connected`; include a stroke between them."
+    "The object is in pieces, as corrections and locked parts overrule `connected`; include a stroke between them."
 )
 
 
@@ -63,7 +63,10 @@ def nearest_part(parts: Sequence[Part], patch: Patch) -> Part:
 
 def grown_by(part: Part, addition: Patch, points: np.ndarray | None = None) -> Part:
     """Return `part` with more pixels, and with `points` as seeds too. Its prior is lifted there."""
-    own, gains = solid_patch(part), [_solid(addition), *([] if points is None else [patches.of_points(as_3d(points))])]
+    own, gains = (
+        solid_patch(part),
+        [patches.as_3d(addition), *([] if points is None else [patches.of_points(as_3d(points))])],
+    )
     added = patches.difference(patches.union(gains), [own])
     seeds = part.seeds if points is None else joined(part.seeds, points)
     if not added[1].any():
@@ -76,7 +79,7 @@ def shrunk_by(part: Part, removal: Patch) -> Part:
 
     A part that loses its last seed takes the nearest pixel that it has left.
     """
-    (box, before), removal = solid_patch(part), _solid(removal)
+    (box, before), removal = solid_patch(part), patches.as_3d(removal)
     if not patches.meet((box, before), removal):
         return part
     lost = before & boxes.painted([removal], box)
@@ -150,8 +153,3 @@ def relaxed(prior: PartPrior | None, added: Patch | None = None, removed: Patch 
 def _changed(part: Part, patch: Patch, seeds: np.ndarray, prior: PartPrior | None) -> Part:
     box, mask = flat_patch(boxes.cropped(*patch), part.patch.ndim)
     return replace(part, box=box, patch=mask, seeds=seeds, prior=prior)
-
-
-def _solid(patch: Patch) -> Patch:
-    missing = 3 - len(patch[0])
-    return (slice(0, 1),) * missing + patch[0], patch[1][(None,) * missing]

@@ -105,6 +105,11 @@ def solid_patch(part: Part, ndim: int = 3) -> Patch:
     return (slice(0, 1),) * missing + part.box, part.patch[(None,) * missing]
 
 
+def outline_3d(parts: Iterable[Part]) -> Patch:
+    """Return the union of one or more parts in (z, y, x)."""
+    return patches.union(map(solid_patch, parts))
+
+
 def union_over(parts: Iterable[Part], box: Box) -> np.ndarray:
     """Return the union of the parts over `box`, which may be in (z, y, x) although they are 2D."""
     return boxes.painted((solid_patch(part, len(box)) for part in parts), box)

@@ -11,16 +11,14 @@ from napari_kconvex.imageops import boxes, patches
 from napari_kconvex.imageops.boxes import Box, Patch
 from napari_kconvex.imageops.morphology import dilated
 from napari_kconvex.imageops.points import as_3d, joined, without
-from napari_kconvex.imageops.sampler import Sampler
-from napari_kconvex.models.objects.correction_energy import correction_model, inlier_pixels
-from napari_kconvex.models.objects.energy import ObjectModel
-from napari_kconvex.models.objects.roi import pyramid
-from napari_kconvex.models.objects.weights import PRESETS
-from napari_kconvex.progress import Progress, silent, within
+from napari_kconvex.models.objects.correction import correction_model
+from napari_kconvex.models.objects.marks import Marks
+from napari_kconvex.models.objects.parts import added_seeds
+from napari_kconvex.progress import Progress, silent, ticking, within
 from napari_kconvex.prompts import Prompts
 from napari_kconvex.results import patching
 from napari_kconvex.results.patching import flat_patch
-from napari_kconvex.results.segmentation import Part, Segmentation, solid_patch, under, union_over
+from napari_kconvex.results.segmentation import Part, Segmentation, outline_3d, under, union_over
 from napari_kconvex.solver.moves.coarse_to_fine import solve
 from napari_kconvex.solver.moves.task import Task
 from napari_kconvex.solver.priors.prior import ShapePrior
@@ -31,17 +29,21 @@ from napari_kconvex.workflows.segmenter import Memo
 if TYPE_CHECKING:
     from napari_kconvex.workflows.object_segmenter import ObjectSegmenter
 
-
-LONG_STROKE = 0.35
-"""An included stroke longer than this share of the object's radius marks a lobe, not an error in the outline."""
+OVERHANG = 2
+"""By how many pixels a brush may pass an outline by accident."""
 DRIFT = 0.25
 """A mend is cut again once the outline has moved, in and beside it, by this share of what it mended."""
 
 
 class Mend(NamedTuple):
-    """The part that a correction's cut gave, a `box` round it, and what was on the `wrong` side there at the time."""
+    """What a correction's cut gave: its first `part` with that part's `prior`, and the union of all, the `whole`.
+
+    `wrong` is what was on the wrong side at the time, in a `box` round them.
+    """
 
     part: Patch
+    prior: ShapePrior
+    whole: Patch
     box: Box
     wrong: np.ndarray
 
@@ -63,30 +65,22 @@ class Corrector:
         new_id: int | None = None,
     ) -> Segmentation:
         """Return `result` with `points` and what was missed round them: in `part`, one that suits, or a new one."""
-        segmenter, old, settings, mark = self._segmenter, seeds_of(result), result.settings, as_3d(points)
-        background, missed = without(old.background, points), ~under(result.parts, points)
-        evidence = segmenter.evidence(self._basis, settings, within(progress, 0, 0.3))
-        new_id, name = new_id or max(result.ids) + 1, result.parts[0].object
+        segmenter, settings, mark = self._segmenter, result.settings, as_3d(points)
+        background, missed = without(seeds_of(result).background, points), ~under(result.parts, points)
         fresh: Part | None = None
         addition = pinned = patches.of_points(mark)
         if missed.any():
-            spots, stage = inlier_pixels(evidence, mark, missed), within(progress, 0.3, 1)
-            length = np.linalg.norm(np.ptp(mark, axis=0) * evidence.sampler.pixel)
-            if len(spots) and length > LONG_STROKE * evidence.radius:
-                seeds = replace(self._basis, strokes={**old.strokes, new_id: points}, background=background)
-                solved = segmenter.solve(
-                    seeds, settings, stage, name=name, previous=result, locked=frozenset(result.ids)
-                )
-                fresh = solved.part(new_id)
-            else:
-                prior = segmenter.prior(new_id, points, settings, self._basis)
-                patch = self._mended(evidence, result, mark, prior, spots, as_3d(background), True, stage)
-                fresh = Part(new_id, *flat_patch(patch, segmenter.ndim), points, name, prior=prior)
-                fresh = patching.confined(fresh, self._basis)
-            box, mask = solid_patch(fresh)
+            said = segmenter.said(result, self._basis)
+            said = replace(said, inside=joined(said.inside, mark), outside=as_3d(background)).overruled_at(mark)
+            mend = self._mended(result, said, mark, missed, True, progress)
+            new_id, name = new_id or max(result.ids) + 1, result.parts[0].object
+            box, mask = mend.whole
             addition = patching.attached((box, mask > union_over(result.parts, box)), mark[missed])
+            fresh = Part(new_id, *flat_patch(mend.part, segmenter.ndim), points, name, prior=mend.prior)
+            stray = patches.difference(mend.part, [addition, outline_3d(result.parts)])
+            fresh = patching.grown_by(patching.shrunk_by(fresh, stray) if stray[1].size else fresh, addition)
         free = [own for own in result.parts if own.id not in locked]
-        target = patching.host(free, addition, evidence.sampler.shape) if part is None else result.part(part)
+        target = patching.host(free, addition, segmenter.sampler.shape) if part is None else result.part(part)
         if target is not None:
             taker = patching.grown_by(target, addition, points)
         elif fresh is not None:
@@ -97,7 +91,7 @@ class Corrector:
         if settings.model != "k-convexity":
             others = [own if own.id in locked else patching.shrunk_by(own, pinned) for own in others]
         parts = sorted([*others, patching.beside(taker, others, settings)], key=lambda own: own.id)
-        return self._corrected(result, parts, background, evidence, addition[0])
+        return self._corrected(result, parts, background, addition[0])
 
     def exclude(
         self,
@@ -108,76 +102,86 @@ class Corrector:
         locked: frozenset[int] = frozenset(),
     ) -> Segmentation:
         """Return `result` without `points` and the leak round them. Locked parts stay whole."""
-        old, mark = seeds_of(result), as_3d(points)
-        held = under([part for part in result.parts if part.id in locked], points)
-        background = joined(old.background, points[~held])
+        mark, held = as_3d(points), under([part for part in result.parts if part.id in locked], points)
+        background = joined(seeds_of(result).background, points[~held])
         leaked = under([part for part in result.parts if part.id not in locked], points)
         if not leaked.any():
             return replace(result, background=background)
-        evidence = self._segmenter.evidence(self._basis, result.settings, within(progress, 0, 0.3))
-        opposed = without(as_3d(np.concatenate([points[:0], *old.strokes.values()])), mark)
-        prior, spots, stage = (
-            Star(mark[leaked]),
-            inlier_pixels(evidence, mark, leaked),
-            within(progress, 0.3, 1),
-        )
-        box, mask = self._mended(evidence, result, mark, prior, spots, opposed, False, stage)
+        said = self._segmenter.said(result, self._basis)
+        said = replace(said, inside=without(said.inside, mark), outside=joined(said.outside, mark))
+        box, mask = self._mended(result, said, mark, leaked, False, progress).whole
         removal = patching.attached((box, mask & union_over(result.parts, box)), mark[leaked])
         parts = [part if part.id in locked else patching.shrunk_by(part, removal) for part in result.parts]
-        return self._corrected(result, parts, background, evidence, removal[0])
+        return self._corrected(result, parts, background, removal[0])
 
     def _mended(
-        self,
-        evidence: ObjectModel,
-        result: Segmentation,
-        mark: np.ndarray,
-        prior: ShapePrior,
-        spots: np.ndarray,
-        opposed: np.ndarray,
-        include: bool,
-        progress: Progress,
-    ) -> Patch:
-        """Return a part with `prior` that holds the error at `spots`; it may also reach over what is right."""
+        self, result: Segmentation, said: Marks, mark: np.ndarray, wrong: np.ndarray, include: bool, progress: Progress
+    ) -> Mend:
+        """Return parts that hold the error at the `wrong` pixels of `mark`; they may also reach over what is right."""
+        segmenter, settings, outline = self._segmenter, result.settings, outline_3d(result.parts)
+        sampler, smoothness, spots = segmenter.sampler, segmenter.smoothness(settings), mark[wrong]
+        opposed = said.outside if include else said.inside
+        if _only_overhangs(mark, wrong, outline, include, sampler.shape):
+            own = patches.of_points(spots)
+            return Mend(own, Star(spots), own, *own)
+        mend = self._memo.get(key := (mark.tobytes(), include, smoothness, settings.prior, settings.theta))
+        if mend is not None and _fits(mend, boxes.painted([outline], mend.box) != include, spots, opposed, said):
+            return mend
+        model = correction_model(
+            sampler, outline, said, spots, include, ticking(within(progress, 0, 0.5), "Correcting")
+        )
 
-        def right(box: Box) -> np.ndarray:
-            return union_over(result.parts, box) == include
+        def prior_at(seeds: np.ndarray) -> ShapePrior:
+            own = settings.replace(parts={}, prior="hedgehog" if settings.prior == "convex" else settings.prior)
+            return segmenter.prior(0, seeds, own, lambda: model) if include else Star(seeds)
 
-        if not len(spots):
-            return patches.of_points(prior.seeds)
-        shape, smoothness = evidence.sampler.shape, self._segmenter.smoothness(result.settings)
-        mend = self._memo.get(key := (mark.tobytes(), include, smoothness))
-        if mend is None or not _fits(mend, ~right(mend.box), prior, opposed, evidence.sampler):
-            local = correction_model(evidence, spots, right, opposed, include)
-            energy_on = partial(local.energy_on, smoothness=smoothness)
-            task = Task(shape, self._segmenter.ndim, [prior], [0], opposed, energy_on, engine=result.settings.engine)
-            grids = pyramid(local, prior.seeds)
-            part = solve(task, grids[1:] or grids, progress).patches()[0]
-            box = boxes.grown(part[0], 3, shape)
-            mend = Mend(part, box, ~right(box))
-        self._memo[key] = mend
-        return mend.part
+        priors = [prior_at(spots)]
+        priors += map(prior_at, added_seeds(model, priors, prior_at))
+        energy_on = partial(model.energy_on, smoothness=smoothness)
+        task = Task(
+            sampler.shape, segmenter.ndim, priors, [0] * len(priors), opposed, energy_on, engine=settings.engine
+        )
+        grids = model.pyramid(priors)
+        solved = solve(task, grids[1:] or grids, within(progress, 0.5, 1)).patches()
+        box, mask = patches.union(solved)
+        mask = mask > (model.marks.forbidden(sampler.grid(box)) > boxes.marked(spots, box))
+        frame = boxes.grown(box, 3, sampler.shape)
+        self._memo[key] = mend = Mend(
+            solved[0], priors[0], (box, mask), frame, boxes.painted([outline], frame) != include
+        )
+        return mend
 
     def _corrected(
-        self, result: Segmentation, parts: Sequence[Part], background: np.ndarray, evidence: ObjectModel, changed: Box
+        self, result: Segmentation, parts: Sequence[Part], background: np.ndarray, changed: Box
     ) -> Segmentation:
         """Return `result` with new parts whose union differs only in the box `changed`."""
-        energy, settings, picture = result.energy, result.settings, evidence.sampler
-        if energy is not None:
-            grid = picture.grid(changed, 5 * max(picture.pixel))
-            terms = evidence.energy_on(grid, self._segmenter.smoothness(settings), PRESETS[settings.energy])
-            before, after = (
-                np.broadcast_to(union_over(own, grid.box), terms.unaries.shape) for own in (result.parts, parts)
-            )
-            energy += (terms.total(after) - terms.total(before)) * terms.unit
-        left = tuple(part for part in parts if part.patch.any())
+        energy, settings, sampler = result.energy, result.settings, self._segmenter.sampler
+        grid = sampler.grid(changed, 5 * max(sampler.pixel))
+        before, after = (union_over(own, grid.box) for own in (result.parts, parts))
+        if energy is not None and (self._basis.strokes or len(self._basis.around)):
+            terms = self._segmenter.model(self._basis, settings).energy_on(grid, self._segmenter.smoothness(settings))
+            old, new = (terms.total(np.broadcast_to(own, terms.unaries.shape)) for own in (before, after))
+            energy += (new - old) * terms.unit
+        if (sure := result.parts[0].confidence) is not None:
+            # Dice rises by about half the share of the object that was mended.
+            gain = np.count_nonzero(before != after) / (2 * np.count_nonzero(outline_3d(result.parts)[1]))
+            sure += min(float(gain), (1 - sure) / 3)
+        left = tuple(replace(part, confidence=sure) for part in parts if part.patch.any())
         return replace(result, parts=left, background=background, energy=energy)
 
 
-def _fits(mend: Mend, wrong: np.ndarray, prior: ShapePrior, opposed: np.ndarray, picture: Sampler) -> bool:
-    """Whether a mend still serves under `prior`, where `wrong` is now on the wrong side."""
-    box, seeds = mend.box, prior.seeds
-    part = boxes.painted([mend.part], box)
-    if np.count_nonzero(part & boxes.marked(seeds, box)) < len(seeds) or (part & boxes.marked(opposed, box)).any():
+def _only_overhangs(mark: np.ndarray, wrong: np.ndarray, outline: Patch, include: bool, shape: tuple[int, ...]) -> bool:
+    """Return whether a mark lies on the right side but for the rim of the brush, which mends nothing beyond itself."""
+    box = boxes.grown(boxes.around_points(mark), OVERHANG, shape)
+    near = dilated(boxes.painted([outline], box) == include, (0, OVERHANG, OVERHANG))
+    return bool(wrong.mean() < 1 / 3 and patches.covers((box, near), mark).all())
+
+
+def _fits(mend: Mend, wrong: np.ndarray, spots: np.ndarray, opposed: np.ndarray, said: Marks) -> bool:
+    """Return whether a mend still serves, where `wrong` is now on the wrong side."""
+    if not patches.covers(mend.whole, spots).all() or patches.covers(mend.whole, opposed).any():
         return False
-    moved = np.count_nonzero((wrong != mend.wrong) & dilated(part))
-    return not (moved > DRIFT * np.count_nonzero(part & mend.wrong) or prior.violations(part, box, picture.pixel).any())
+    if not Marks(within=said.within, others=said.others).allows(without(patches.pixels(mend.whole), spots)).all():
+        return False
+    part = boxes.painted([mend.whole], mend.box)
+    return bool(np.count_nonzero((wrong != mend.wrong) & dilated(part)) <= DRIFT * np.count_nonzero(part & mend.wrong))

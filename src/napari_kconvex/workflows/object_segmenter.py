@@ -2,24 +2,33 @@
 
 import math
 from collections import deque
-from dataclasses import replace
-from functools import partial
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from itertools import count
+from typing import Any
 
 import numpy as np
 
 from napari_kconvex.errors import InputError
 from napari_kconvex.imageops import patches
 from napari_kconvex.imageops.boxes import Box
-from napari_kconvex.imageops.morphology import eroded
-from napari_kconvex.imageops.points import among, as_3d, same, without
+from napari_kconvex.imageops.points import among, as_3d, without
 from napari_kconvex.imageops.sampler import Sampler
+from napari_kconvex.models.appearance.probability_map import ProbabilityMap
+from napari_kconvex.models.objects.closed_strokes import as_loop
+from napari_kconvex.models.objects.confidence import confidence, doubtful_places
+from napari_kconvex.models.objects.cues import Belief, voxel_means
 from napari_kconvex.models.objects.energy import ObjectModel
-from napari_kconvex.models.objects.roi import fit_object_model, pyramid
+from napari_kconvex.models.objects.fit import fit_object_model
+from napari_kconvex.models.objects.marks import NO_POINTS, Loop, Marks, drawn_round
+from napari_kconvex.models.objects.parts import added_seeds, central_seed
+from napari_kconvex.models.objects.search import Found, Search
 from napari_kconvex.models.objects.weights import PRESETS
 from napari_kconvex.progress import Progress, silent, ticking, within
 from napari_kconvex.prompts import Correction, Prompts
 from napari_kconvex.results.patching import beside, confined, flat_patch
-from napari_kconvex.results.segmentation import Part, Segmentation, union_over
+from napari_kconvex.results.segmentation import Part, Segmentation, outline_3d, under
 from napari_kconvex.scan import Scan
 from napari_kconvex.settings import Settings
 from napari_kconvex.solver.moves.coarse_to_fine import solve
@@ -32,18 +41,39 @@ from napari_kconvex.workflows.segmenter import Memo
 
 DEFAULT_SMOOTHNESS = 1.0
 MAX_PARTS = 100
+DOUBTFUL_PLACES = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Located:
+    """What was `found` from some `prompts`. Of their strokes, those in `lassos` were taken as loops."""
+
+    prompts: Prompts
+    marks: Marks
+    lassos: frozenset[int]
+    found: Found
+    models: dict[tuple[str, tuple[int, ...]], ObjectModel] = field(default_factory=dict)
 
 
 class ObjectSegmenter:
-    """Solves objects in one scan. It keeps the evidence of the last few seeds, which changes no result."""
+    """Solves objects in one scan. It keeps what it found from the last few prompts, which changes no result.
+
+    `probability` is another tool's map, from 0 to 1 and of the scan's shape, to use as the appearance.
+    """
 
     replays = True
     """As a seed, a dab would bend its part's field or shadow all behind it."""
 
-    def __init__(self, scan: Scan) -> None:
+    def __init__(self, scan: Scan, probability: Any = None) -> None:
         self.scan, self.ndim = scan, len(scan.shape)
-        self._picture = Sampler(partial(_read, scan), scan.solid_shape, scan.solid_spacing)
-        self._surveyed: deque[tuple[list[np.ndarray], list[int], ObjectModel]] = deque(maxlen=3)
+        self._given = None if probability is None else _as_probability(probability, scan)
+        self._recent: deque[Located] = deque(maxlen=3)
+
+    @cached_property
+    def sampler(self) -> Sampler:
+        if isinstance(self.scan.data, np.ndarray):
+            require_finite(self.scan.data)
+        return Sampler(partial(_read, self.scan), self.scan.solid_shape, self.scan.solid_spacing)
 
     def basis(
         self, prompts: Prompts, before: Prompts, result: Segmentation, locked: frozenset[int], next_id: int
@@ -70,12 +100,18 @@ class ObjectSegmenter:
         memo: Memo,
     ) -> Segmentation:
         """See `Segmenter.correct`."""
-        basis = self.basis(prompts, prompts, result, locked, new_id)
-        corrector = Corrector(self, basis if basis.strokes else replace(basis, strokes={new_id: _core(result)}), memo)
+        corrector = Corrector(self, self.basis(prompts, prompts, result, locked, new_id), memo)
         if not correction.include:
             return corrector.exclude(result, correction.points, progress, locked=locked)
         part = correction.part if correction.part in result.ids else None
         return corrector.include(result, correction.points, part, progress, locked=locked, new_id=new_id)
+
+    def doubt(self, result: Segmentation, prompts: Prompts) -> np.ndarray:
+        """Return a few pixels, (n, ndim), at which correcting one object's `result` would help most, best first."""
+        if not result.parts:
+            return NO_POINTS[:, -self.ndim :]
+        places = doubtful_places(self.sampler, self.said(result, prompts), outline_3d(result.parts), DOUBTFUL_PLACES)
+        return places[:, -self.ndim :]
 
     @staticmethod
     def smoothness(settings: Settings) -> float:
@@ -83,7 +119,7 @@ class ObjectSegmenter:
 
     def solve(
         self,
-        seeds: Prompts,
+        prompts: Prompts,
         settings: Settings,
         progress: Progress = silent,
         *,
@@ -92,85 +128,173 @@ class ObjectSegmenter:
         locked: frozenset[int] = frozenset(),
         next_id: int = 1,
     ) -> Segmentation:
-        """Return the best parts for the seeds. Those that are `locked` stay as they are in `previous`."""
-        if not seeds.strokes:
-            raise InputError("There are no seeds; draw a stroke or click a point inside the object.")
-        if len(seeds.strokes) > MAX_PARTS:
+        """See `Segmenter.solve`."""
+        if not (prompts.strokes or len(prompts.around)):
+            raise InputError("There are no seeds; click or draw a stroke inside the object, or draw a loop round it.")
+        if len(prompts.strokes) > MAX_PARTS:
             raise InputError(
-                f"There are {len(seeds.strokes)} seeds, and an object has at most {MAX_PARTS} parts; give the pixels "
+                f"There are {len(prompts.strokes)} seeds, and an object has at most {MAX_PARTS} parts; give the pixels "
                 "of a stroke one label, or use `segment_cells` for many things."
             )
         kept = [part for part in previous.parts if part.id in locked] if previous else []
-        evidence = self.evidence(seeds, settings, within(progress, 0, 0.2))
-        priors, models = self.priors(seeds, settings), dict(zip(seeds.strokes, _models(seeds, settings), strict=True))
-        moving = [part_id for part_id in priors if part_id not in {part.id for part in kept}]
-        weights = PRESETS[settings.energy]
-        grids = pyramid(
-            evidence, as_3d(np.concatenate(list(seeds.strokes.values()))), weights.whole_window, settings.exact
-        )
+        located = self.located(prompts, within(progress, 0, 0.2))
+        model = self.model(prompts, settings)
         if kept:
-            evidence = replace(evidence, covered=(grids[0].box, union_over(kept, grids[0].box)))
+            model = replace(model, covered=outline_3d(kept))
+        free_ids = count(max(next_id, 1 + max([0, *prompts.strokes, *locked])))
+        priors = self._moving_priors(located, model, settings, {part.id for part in kept}, free_ids)
         parts, energy, notes = list(kept), previous.energy if previous else None, tuple[str, ...]()
-        if moving:
+        if priors:
+            models = _intensity_models(located, settings)
             task = Task(
-                self._picture.shape,
+                self.sampler.shape,
                 self.ndim,
-                [priors[part_id] for part_id in moving],
-                [models[part_id] for part_id in moving],
-                as_3d(seeds.background),
-                partial(evidence.energy_on, smoothness=self.smoothness(settings), weights=weights),
+                list(priors.values()),
+                [models.get(part_id, 0) for part_id in priors],
+                as_3d(prompts.background),
+                partial(model.energy_on, smoothness=self.smoothness(settings)),
                 settings.model,
                 settings.engine,
                 settings.connected and not kept,
-                moving,
+                list(priors),
             )
-            outcome = solve(task, grids, within(progress, 0.2, 1))
-            energy, notes = outcome.energy, (*outcome.notes, *_doubts(outcome, task, alone=not kept))
-            for part_id, patch in zip(moving, outcome.patches(), strict=True):
-                part = Part(part_id, *flat_patch(patch, self.ndim), seeds.strokes[part_id], name, prior=priors[part_id])
-                parts.append(beside(confined(part, seeds), kept, settings))
+            solution = solve(task, model.pyramid(task.priors, settings.exact), within(progress, 0.2, 1))
+            energy, notes = solution.energy, (*solution.notes, *_doubts(solution, task, alone=not kept))
+            for (part_id, prior), patch in zip(priors.items(), solution.patches(), strict=True):
+                part = Part(part_id, *flat_patch(patch, self.ndim), prior.seeds[:, -self.ndim :], name, prior=prior)
+                parts.append(beside(confined(part, prompts), kept, settings))
+        sure = confidence(located.found, model, outline_3d(parts))
         progress(1, "Done")
-        scan, ordered = self.scan, tuple(sorted(parts, key=lambda part: part.id))
+        scan, ordered = self.scan, tuple(replace(p, confidence=sure) for p in sorted(parts, key=lambda part: part.id))
         return Segmentation(
-            ordered, scan.shape, scan.geometry, "object", settings, energy, seeds.background, notes, scan
+            ordered, scan.shape, scan.geometry, "object", settings, energy, prompts.background, notes, scan
         )
 
-    def evidence(self, seeds: Prompts, settings: Settings, progress: Progress = silent) -> ObjectModel:
-        marks, models = [*seeds.strokes.values(), seeds.background], _models(seeds, settings)
-        for their_marks, their_models, evidence in tuple(self._surveyed):
-            if their_models == models and all(map(same, marks, their_marks)):
-                return evidence
-        if not self._surveyed and isinstance(self.scan.data, np.ndarray):
-            require_finite(self.scan.data)
-        *strokes, background = map(as_3d, marks)
-        evidence = fit_object_model(
-            self._picture, strokes, models, background, ticking(progress, "Measuring the object")
+    def model(self, prompts: Prompts, settings: Settings, progress: Progress = silent) -> ObjectModel:
+        """Return the model of the object that the prompts' strokes or loops point to."""
+        located, weights = self.located(prompts, progress), PRESETS[settings.energy]
+        numbers = _intensity_models(located, settings)
+        if (key := (settings.energy, tuple(numbers.values()))) not in located.models:
+            strokes: list[list[np.ndarray]] = [[] for _ in range(1 + max(numbers.values(), default=0))]
+            for part_id, number in numbers.items():
+                if not weights.learnt or settings.of_part(part_id).own_intensity:
+                    strokes[number].append(as_3d(prompts.strokes[part_id]))
+            belief = located.found.belief
+            located.models[key] = fit_object_model(self.sampler, located.marks, belief, weights, strokes, self._given)
+        return located.models[key]
+
+    def priors(self, prompts: Prompts, settings: Settings) -> dict[int, ShapePrior]:
+        """Return the prior of each stroke's part, in (z, y, x)."""
+        return {
+            part_id: self.prior(part_id, as_3d(points), settings, partial(self.model, prompts, settings))
+            for part_id, points in prompts.strokes.items()
+        }
+
+    def prior(
+        self, part_id: int, seeds: np.ndarray, settings: Settings, model: Callable[[], ObjectModel]
+    ) -> ShapePrior:
+        """Return the prior of a part that grows from `seeds`, (n, 3). `model` returns its object's model."""
+        own = settings.of_part(part_id)
+        kind = prior_class(own.prior or settings.prior)
+        guide = (model().grid, model().posterior) if kind.needs_guide else None
+        theta = PRESETS[settings.energy].theta if own.theta is None else own.theta
+        return kind(seeds, theta, as_field(own.field, self.scan.shape, part_id), guide)
+
+    def said(self, result: Segmentation, prompts: Prompts) -> Marks:
+        """Return the marks that have gone into `result`: its prompts, and the corrections made so far."""
+        marks, included = self._marks(prompts)[0], prompts.corrected(include=True)
+        inside = np.concatenate([marks.inside[:, -self.ndim :], included[among(included, _seeds(result, included))]])
+        outside = prompts.background if result.background is None else result.background
+        return replace(marks, inside=as_3d(inside[under(result.parts, inside)]), outside=as_3d(outside))
+
+    def _moving_priors(
+        self, located: Located, model: ObjectModel, settings: Settings, locked: set[int], free_ids: Iterator[int]
+    ) -> dict[int, ShapePrior]:
+        """Return the prior of each stroke's or lasso's part, or of a lone loop's, and of any parts that are added."""
+
+        def prior(part_id: int, seeds: np.ndarray) -> ShapePrior:
+            return self.prior(part_id, seeds, settings, lambda: model)
+
+        strokes, loops = located.prompts.strokes, iter(located.marks.loops)
+        seeds = {i: central_seed(model, next(loops)) if i in located.lassos else as_3d(s) for i, s in strokes.items()}
+        seeds = seeds or {next(free_ids): central_seed(model, next(loops))}
+        priors = {part_id: prior(part_id, own) for part_id, own in seeds.items() if part_id not in locked}
+        if priors and adds_parts(settings):
+            more = added_seeds(model, list(priors.values()), partial(prior, 0))
+            priors |= {part_id: prior(0, seed) for seed, part_id in zip(more, free_ids, strict=False)}
+        return priors
+
+    def _marks(self, prompts: Prompts) -> tuple[Marks, frozenset[int]]:
+        """Return what the strokes, loops, background and regions say, and the ids of the strokes that are lassos."""
+        sampler, outside = self.sampler, as_3d(prompts.background)
+        lassos: dict[int, Loop] = {}
+        for part_id, points in prompts.strokes.items():
+            loop = as_loop(as_3d(points), sampler)
+            if loop is not None and not patches.covers((loop.box, loop.mask), outside).any():
+                lassos[part_id] = loop
+        around = drawn_round(as_3d(prompts.gathered([prompts.around])), sampler.shape, sampler.pixel)
+        marks = Marks(
+            as_3d(prompts.gathered(points for part_id, points in prompts.strokes.items() if part_id not in lassos)),
+            outside,
+            (*lassos.values(), *around.loops),
+            (*around.within, *(patches.as_3d(own) for own in [prompts.within] if own is not None)),
+            (*around.others, *map(patches.as_3d, prompts.others)),
         )
-        self._surveyed.append((marks, models, evidence))
-        return evidence
+        return marks, frozenset(lassos)
 
-    def priors(self, seeds: Prompts, settings: Settings) -> dict[int, ShapePrior]:
-        """Return each part's prior, in (z, y, x)."""
-        return {part_id: self.prior(part_id, points, settings, seeds) for part_id, points in seeds.strokes.items()}
+    def located(self, prompts: Prompts, progress: Progress = silent) -> Located:
+        """Return what the network finds from the prompts."""
+        for located in tuple(self._recent):
+            if prompts.same_basis(located.prompts) and _same_others(prompts, located.prompts):
+                return located
+        (marks, lassos), given = self._marks(prompts), self._given
+        _require_room(marks)
+        search = Search(self.sampler, marks, ticking(progress, "Finding the object"))
+        if given is not None:
+            search = replace(search, predict=lambda sampler, grid, *_: Belief(grid, given.odds_on(grid)))
+        found = search.run()
+        if given is None and not np.ptp(voxel_means(self.sampler, found.belief.grid), axis=(1, 2, 3)).any():
+            raise InputError("The image is constant round the seeds, so there is no outline to find; check the image.")
+        self._recent.append(located := Located(prompts, marks, lassos, found))
+        return located
 
-    def prior(self, part_id: int, points: np.ndarray, settings: Settings, seeds: Prompts) -> ShapePrior:
-        """Return the prior of a part that grows from `points`, in an object with `seeds`."""
-        own, guide = settings.of_part(part_id), None
-        if (kind := prior_class(own.prior or settings.prior)).needs_guide:
-            evidence = self.evidence(seeds, settings)
-            guide = evidence.grid, evidence.posterior
-        usual = PRESETS[settings.energy].theta
-        field = as_field(own.field, self.scan.shape, part_id)
-        return kind(as_3d(points), usual if own.theta is None else own.theta, field, guide)
+
+def adds_parts(settings: Settings) -> bool:
+    """Return whether parts are added as needed. They are not if the user has said what shape the parts must have."""
+    chosen = any(own.prior or own.theta is not None or own.field is not None for own in settings.parts.values())
+    return not chosen and (settings.prior, settings.theta, settings.energy) == ("hedgehog", None, "tuned")
 
 
-def _core(result: Segmentation) -> np.ndarray:
-    """Return some hundred pixels that lie deep inside a result, to stand in for strokes."""
-    box, mask = patches.union(part.pixels for part in result.parts)
-    for _ in range(3):
-        mask = inner if (inner := eroded(np.pad(mask, 1))[(slice(1, -1),) * mask.ndim]).any() else mask
-    pixels = patches.pixels((box, mask))
-    return pixels[:: -(-len(pixels) // 500)]
+def _seeds(result: Segmentation, like: np.ndarray) -> np.ndarray:
+    return np.concatenate([like[:0], *(part.seeds for part in result.parts)])
+
+
+def _same_others(a: Prompts, b: Prompts) -> bool:
+    return len(a.others) == len(b.others) and all(
+        own[0] == other[0] and np.array_equal(own[1], other[1]) for own, other in zip(a.others, b.others, strict=True)
+    )
+
+
+def _require_room(marks: Marks) -> None:
+    """Refuse marks of which none lies where the object may be."""
+    drawn = [marks.inside, *(patches.pixels((loop.box, loop.mask)) for loop in marks.loops)]
+    if marks.within and not Marks(within=marks.within).allows(np.concatenate(drawn)).any():
+        raise InputError("The seeds or the loop lie wholly outside `within`; draw them in that region, or widen it.")
+
+
+def _as_probability(probability: Any, scan: Scan) -> ProbabilityMap:
+    values = np.asarray(probability.data if isinstance(probability, Scan) else probability)
+    if values.shape != scan.shape or values.dtype.kind not in "buif":
+        raise InputError(
+            f"The probability map has shape {values.shape} and type {values.dtype}; pass one number for each pixel of "
+            f"the image, whose shape is {scan.shape}."
+        )
+    if not -1e-3 <= values.min() <= values.max() <= 1 + 1e-3:
+        raise InputError(
+            f"The probability map runs from {values.min():g} to {values.max():g}; scale it to lie between 0 and 1."
+        )
+    solid = values.reshape(scan.solid_shape)
+    return ProbabilityMap(Sampler(lambda box: solid[box][None], scan.solid_shape, scan.solid_spacing))
 
 
 def _read(scan: Scan, box: Box) -> np.ndarray:
@@ -179,17 +303,18 @@ def _read(scan: Scan, box: Box) -> np.ndarray:
     return pixels if len(scan.shape) == 3 else pixels[:, None]
 
 
-def _doubts(outcome: Solution, task: Task, alone: bool) -> list[str]:
+def _doubts(solution: Solution, task: Task, alone: bool) -> list[str]:
     """Say why a result is next to nothing, or next to everything."""
-    size = np.count_nonzero(outcome.union())
-    if alone and size < 2 * sum(len(prior.seeds) for prior in task.priors):
+    size = np.count_nonzero(solution.union())
+    if alone and size <= max(2 * sum(len(prior.seeds) for prior in task.priors), 4**task.ndim):
         return ["The object is hardly larger than its seeds; draw longer strokes, lower smoothness or raise theta."]
     if size > 0.98 * math.prod(task.shape):
         return ["No outline was found, so the object fills the image; mark some background."]
     return []
 
 
-def _models(seeds: Prompts, settings: Settings) -> list[int]:
-    """Number the intensity models from 0, and return each part's."""
-    owners = [part_id if settings.of_part(part_id).own_intensity else 0 for part_id in seeds.strokes]
-    return np.unique(owners, return_inverse=True)[1].tolist()
+def _intensity_models(located: Located, settings: Settings) -> Mapping[int, int]:
+    """Number the intensity models from 0, and return that of each stroke's part."""
+    ids = [part_id for part_id in located.prompts.strokes if part_id not in located.lassos]
+    owners = [part_id if settings.of_part(part_id).own_intensity else 0 for part_id in ids]
+    return dict(zip(ids, np.unique(owners, return_inverse=True)[1].tolist(), strict=True))

@@ -1,6 +1,7 @@
 """The terms of an object's energy against their formulas, and against Dijkstra's shortest paths."""
 
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,18 +10,13 @@ from scipy.sparse.csgraph import dijkstra
 
 from napari_kconvex.imageops import boxes
 from napari_kconvex.imageops.sampler import Sampler
-from napari_kconvex.models.appearance.mixture_odds import MixtureOdds
-from napari_kconvex.models.appearance.protocol import Appearance
-from napari_kconvex.models.objects.energy import model_on_grid
-from napari_kconvex.models.objects.geodesic_term import denoise, geodesic_term
+from napari_kconvex.models.objects.cues import Belief
+from napari_kconvex.models.objects.fit import fit_object_model
+from napari_kconvex.models.objects.geodesic_term import DENOISING, denoise, geodesic_terms
+from napari_kconvex.models.objects.marks import Marks
 from napari_kconvex.models.objects.weights import PRESETS
 
 TUNED = PRESETS["tuned"]
-
-
-class Blank(Appearance):
-    def log_odds(self, values, grid, model, unseen):
-        return np.zeros(grid.shape, np.float32)
 
 
 def shortest_paths(image, spacing, seeds):
@@ -33,28 +29,30 @@ def shortest_paths(image, spacing, seeds):
 
 
 @pytest.mark.parametrize("shape", [(1, 17, 21), (6, 8, 9)])
-@pytest.mark.parametrize("background", [True, False])
-def test_the_geodesic_term_is_a_ratio_of_shortest_paths_plus_a_size_prior(shape, background):
+def test_the_geodesic_terms_compare_shortest_paths(shape):
     _, y, x = np.indices(shape)
     image = (6.0 * (x + y / 3 > 0.6 * shape[2]) + 0.05 * y).astype(np.float32)[None]
+    odds = np.linspace(6, -7, shape[2], dtype=np.float32) + np.zeros(shape, np.float32)
     inside, outside, per_radius = np.zeros(shape, bool), np.zeros(shape, bool), np.array([3.0, 4.0, 5.0])
-    inside[0, 3, 2], outside[-1, -2, -1] = True, background
-    w = TUNED._replace(consensus=0, stretches=(1,))
-    found = geodesic_term(image, Blank(), inside, outside, per_radius, w)[0]
+    inside[0, 3, 3] = outside[-1, -2, shape[2] // 2] = True
+    terms = geodesic_terms(image, odds, inside, outside, per_radius)
 
-    smooth = denoise(image, per_radius, w.denoising)[0]
-    a = shortest_paths(smooth, 1 / per_radius, inside)
-    b = np.minimum(shortest_paths(smooth, 1 / per_radius, outside), 4.5) if background else 3
-    expected = w.ratio * (b - a) / (b + a) + w.size * np.maximum((w.extent - a) / (w.extent + 2 + a), -0.5) - w.bias
-    np.testing.assert_allclose(found, expected, atol=0.01)
-    assert found.min() < 0 < found.max()
+    smooth = denoise(image, per_radius, DENOISING)[0]
+    a, b, c = (
+        shortest_paths(smooth, 1 / per_radius, own) for own in (inside | (odds > 3), outside | (odds < -4), inside)
+    )
+    np.testing.assert_allclose(terms["contest"], np.tanh((b - a) / 3), atol=0.01)
+    usual = np.percentile(c[odds > 0], 80)
+    np.testing.assert_allclose(terms["reach"], np.maximum((usual - c) / (usual + c), -0.6), atol=0.1)
+    assert terms["contest"].min() < 0 < terms["contest"].max()
 
 
 def model_of(image, pixel, radius):
     sampler = Sampler(lambda box: image[:, *box], image.shape[1:], pixel)
     grid = sampler.grid(boxes.whole(sampler.shape))
     stroke = np.array([[0, 2, x] for x in range(1, 5)])
-    return model_on_grid(sampler, grid, radius, [stroke], [0], np.array([[0, 5, 6]]), MixtureOdds, TUNED, 4)
+    belief = Belief(grid, np.where(np.indices(grid.shape)[1] < 4, 4, -4).astype(np.float32))
+    return fit_object_model(sampler, Marks(stroke, np.array([[0, 5, 6]])), belief, TUNED, region=(grid, radius))
 
 
 @pytest.mark.parametrize(
@@ -78,7 +76,7 @@ def test_the_default_edge_weights_are_a_lorentzian_of_the_slope(shape, pixel):
 @pytest.mark.parametrize(("shape", "area"), [((1, 50, 50), 2 * np.pi), ((50, 50, 50), 4 * np.pi)])
 def test_in_an_even_image_a_ball_of_the_objects_radius_costs_its_area(shape, area):
     model = model_of(np.zeros((1, *shape)), (1, 1, 1), 20.0)
-    energy = model.energy_on(model.grid, 2.0, TUNED._replace(log_odds=0, geodesic=0))
+    energy = replace(model, weights=TUNED._replace(log_odds=0, learnt=0)).energy_on(model.grid, 2.0)
     ball = np.linalg.norm(np.moveaxis(np.indices(shape), 0, -1) - np.array(shape) // 2, axis=-1) < 20
     assert energy.total(ball[None]) * energy.unit == pytest.approx(2.0 * TUNED.outline[-1] * area, rel=0.02)
 

@@ -34,7 +34,9 @@ def test_a_lesion_and_its_organ_each_measure_their_own_outline(session):
     assert session.parent == "liver"
     assert dice(result.object_mask("tumour"), TUMOUR) > 0.9
     assert sizes(result) == {name: result.object_mask(name).sum() for name in ("liver", "tumour")}
-    assert np.array_equal(result.labels == 2, result.mask(2))
+    assert np.array_equal(
+        np.isin(result.labels, [p.id for p in result.parts_of("tumour")]), result.object_mask("tumour")
+    )
 
 
 @pytest.mark.parametrize("name", ["a.seg.nrrd", "a.nii.gz", "a.tif"])

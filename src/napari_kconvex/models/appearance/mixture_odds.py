@@ -1,7 +1,6 @@
 """The default appearance: the likelihood ratio of DTGLMM-K mixtures, fitted to the strokes and the background seeds."""
 
 from collections.abc import Sequence
-from functools import reduce
 
 import numpy as np
 
@@ -42,13 +41,6 @@ class MixtureOdds(Appearance):
             rows = (plane - np.float32(low)) * np.float32(_LEVELS / (high - low))
             self._tables[model, unseen].take(rows.astype(np.intp), mode="clip", out=out)
         return ratio
-
-    def deviation(self, features: np.ndarray) -> np.ndarray:
-        """Return the distance to the object's nearest component, in its standard deviations."""
-        moments = np.concatenate([mixture.moments()[:2] for mixture in self.inside], axis=1)
-        means, sigmas = moments[..., None, None, None].astype(np.float32)
-        squares = (np.square((features - mean) / np.maximum(sd, 1)) for mean, sd in zip(means, sigmas, strict=True))
-        return np.sqrt(reduce(np.minimum, (square.mean(axis=0) for square in squares)))
 
     def _evaluate(self, samples: np.ndarray, model: int, unseen: float) -> np.ndarray:
         channels = samples.shape[1]

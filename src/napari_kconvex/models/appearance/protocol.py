@@ -1,19 +1,17 @@
 """What the energy of an object asks of a model of its appearance."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
 from typing import Protocol
 
 import numpy as np
 
 from napari_kconvex.imageops.grids import Grid
-from napari_kconvex.imageops.scale import Scale
 
 
 class Appearance(Protocol):
     """How much each voxel looks like the object, and where its edges are. A subclass needs only `log_odds`.
 
-    `values` is the image on `grid`: float32, (channels, z, y, x), near 0 on the strokes and in units of their standard
+    `values` is the image on `grid`: float32, (channels, z, y, x), near 0 in the object and in units of its standard
     deviation. The grid may cover any box of the image at any resolution; `resample` brings another map onto it.
     """
 
@@ -26,17 +24,8 @@ class Appearance(Protocol):
         """
 
     def features(self, values: np.ndarray, grid: Grid) -> np.ndarray:
-        """Return the float32 channels whose changes are edges, for geodesic distances and edge weights.
+        """Return the float32 channels whose changes are edges, for the edge weights.
 
         They should be near 0 in the object, and vary there by about 1.
         """
         return values
-
-    def deviation(self, features: np.ndarray) -> np.ndarray:
-        """Return how many standard deviations each voxel's `features` lie from the object's; infinite if unknown."""
-        return np.full(features.shape[1:], np.inf, np.float32)
-
-
-FitAppearance = Callable[[Sequence[np.ndarray], np.ndarray, Scale], Appearance]
-"""Returns an appearance, given the values under the strokes of each intensity model, those under the background seeds,
-and their scale. Each array is (channels, n), and the background's may be empty. It is called for each grid tried."""

@@ -1,4 +1,4 @@
-"""The geodesic unary term, which is positive where the strokes are nearer than the background seeds.
+"""The geodesic unary terms, which move the network's soft outline to the edges of the image.
 
 Paths pay for length and for change of intensity, so an organ's far lobe is near and the muscle beside it is far. One
 unit of distance is one radius of the object, or one standard deviation of its intensities.
@@ -7,110 +7,76 @@ unit of distance is one radius of the object, or one standard deviation of its i
 import math
 
 import numpy as np
-from scipy import ndimage as ndi
 
+from napari_kconvex.imageops import boxes
+from napari_kconvex.imageops.distance import nearest_point
 from napari_kconvex.imageops.filters import diffused
 from napari_kconvex.imageops.geodesic import FAR, geodesic_distance
-from napari_kconvex.imageops.morphology import dilated
 from napari_kconvex.imageops.threads import in_parallel
-from napari_kconvex.models.appearance.protocol import Appearance
-from napari_kconvex.models.objects.weights import ObjectWeights
 
-EDGE_FLOOR, EDGE_RATIO = 0.7, 4
-"""A change between neighbours is an edge if it exceeds this many deviations, and this many times the median inside."""
+DENOISING = 2.5
+"""Changes of intensity below this are smoothed away before paths are measured."""
+SURELY_INSIDE, SURELY_OUTSIDE = 3.0, -4.0
+"""The log-odds beyond which a voxel is a source of paths."""
+CONTEST_SCALE = 3.0
+"""The difference of distances at which the contest is all but won."""
+MARKS_APART = 0.5
+"""Marks of the two kinds that lie this many radii apart count half between them."""
+CONSENSUS_LENGTH, CONSENSUS_EDGE = 0.4, 0.3
+"""How far the belief is diffused, and the change of intensity that stops that."""
 
 
-def geodesic_term(
-    features: np.ndarray,
-    appearance: Appearance,
-    inside: np.ndarray,
-    outside: np.ndarray,
-    voxels_per_radius: np.ndarray,
-    weights: ObjectWeights,
-) -> tuple[np.ndarray, float]:
-    """Return the term for seeds at the masks `inside` and `outside`, and the share of its outline that has no edge."""
-    denoised = denoise(features, voxels_per_radius, weights.denoising)
-    inside = inside | _distinct_region(appearance.deviation(denoised), inside, outside, weights.similar)
-    denoised /= np.float32(math.sqrt(len(features)))
+def geodesic_terms(
+    features: np.ndarray, odds: np.ndarray, inside: np.ndarray, outside: np.ndarray, voxels_per_radius: np.ndarray
+) -> dict[str, np.ndarray]:
+    """Return terms from -1 to 1, for a belief's `odds` and the masks of the marks `inside` and `outside`.
 
-    def distance(seeded: np.ndarray) -> np.ndarray:
-        return geodesic_distance(np.where(seeded, np.float32(0), FAR), denoised, tuple(1 / voxels_per_radius))
+    contest
+        Positive where the surely inside is nearer than the surely outside.
+    reach
+        Positive where the marks are nearer than they are to most of the object.
+    marks
+        Positive where the marks inside are nearer than those outside. It fades where both are far.
+    consensus
+        The belief, diffused within even tissue. It carries thin lobes and outvotes leaks.
+    """
+    denoised = denoise(features, voxels_per_radius, DENOISING) / np.float32(math.sqrt(len(features)))
 
-    a, b = in_parallel(distance, (inside, outside)) if outside.any() else (distance(inside), None)
-    term, unsupported = _term_ending_at_edges(a, b, EdgeSupport(denoised), weights)
-    lengths = (weights.consensus_length * voxels_per_radius).tolist()
-    consensus = diffused(np.tanh(term / 2)[None], denoised, weights.consensus_edge, lengths, rounds=2)[0]
-    return term + weights.consensus * consensus - weights.bias, unsupported
+    def distance(sources: np.ndarray) -> np.ndarray:
+        start = np.where(sources, np.float32(0), FAR)
+        return np.minimum(geodesic_distance(start, denoised, tuple(1 / voxels_per_radius)), 1e6)
+
+    top = odds.max()
+    sure = inside | (odds > min(SURELY_INSIDE, 0.6 * top))
+    marked = inside if inside.any() else odds >= top - 0.1 * abs(top)
+    lengths = (CONSENSUS_LENGTH * voxels_per_radius).tolist()
+    a, b, from_marks, from_outside, consensus = in_parallel(
+        lambda job: job(),
+        (
+            lambda: distance(sure),
+            lambda: distance((outside | (odds < SURELY_OUTSIDE)) > sure),
+            lambda: distance(marked),
+            lambda: distance(outside) if outside.any() else None,
+            lambda: diffused(np.tanh(odds / 2)[None], denoised, CONSENSUS_EDGE, lengths, rounds=2)[0],
+        ),
+    )
+    usual = np.float32(np.percentile(from_marks[(odds > 0) | marked][::3], 80) + 1e-3)
+    reach = np.maximum((usual - from_marks) / (usual + from_marks), -0.6)
+    marks = np.zeros_like(reach)
+    if from_outside is not None and inside.any():
+        marks = (from_outside - from_marks) / (from_outside + from_marks) * _density(inside, outside, voxels_per_radius)
+    contest = np.tanh((b - a) / np.float32(CONTEST_SCALE))
+    return {"contest": contest, "reach": reach, "marks": marks, "consensus": consensus}
+
+
+def _density(inside: np.ndarray, outside: np.ndarray, voxels_per_radius: np.ndarray) -> np.ndarray:
+    """Return 1 where marks of both kinds are close by, falling to 0 where either is far."""
+    whole, steps = boxes.whole(inside.shape), (1 / voxels_per_radius).tolist()
+    a, b = (nearest_point(np.argwhere(own), whole, steps)[0] for own in (inside, outside))
+    return 1 / (1 + np.square((a + b) / np.float32(MARKS_APART)))
 
 
 def denoise(features: np.ndarray, voxels_per_radius: np.ndarray, tolerance: float) -> np.ndarray:
     """Return `features` with less noise and the same edges, so that paths pay for edges and not for noise."""
     finest = voxels_per_radius[np.array(features.shape[1:]) > 1].max(initial=1e-9)
     return diffused(features, features, tolerance * math.sqrt(len(features)), (voxels_per_radius / finest).tolist())
-
-
-class EdgeSupport:
-    """Tells an outline that runs along the edges of a denoised image, channels first, from one that does not."""
-
-    def __init__(self, denoised: np.ndarray) -> None:
-        self._squares = [np.square(np.diff(denoised, axis=axis + 1)).sum(axis=0) for axis in range(3)]
-
-    def unsupported(self, mask: np.ndarray, beyond: np.ndarray | None = None) -> float:
-        """Return the share of the outline of `mask` with no edge under it; only toward the mask `beyond`, if given."""
-        if mask.mean() > 0.95:
-            return 1.0  # Its outline is that of a few specks of noise.
-        beyond = ~mask if beyond is None else beyond
-        across, within = [], []
-        for axis, squares in enumerate(self._squares):
-            first, second = ((slice(None),) * axis + (ends,) for ends in (slice(None, -1), slice(1, None)))
-            across.append(squares[mask[first] & beyond[second] | beyond[first] & mask[second]])
-            within.append(squares[mask[first] & mask[second]][::7])
-        outline, inner = np.concatenate(across), np.concatenate(within)
-        if not len(outline) or not len(inner):
-            return 1.0
-        return float(np.mean(outline < max(EDGE_FLOOR**2, EDGE_RATIO**2 * np.median(inner))))
-
-
-def _ratio_and_size(a: np.ndarray, b: np.ndarray | None, stretch: float, w: ObjectWeights) -> np.ndarray:
-    """Return the distance ratio plus the size prior, at distances `a` from the strokes and `b` from the background."""
-    a, (absent, cap) = a / np.float32(stretch), w.background_distance
-    far = np.float32(absent) if b is None else np.minimum(b / np.float32(stretch), cap)
-    return w.ratio * (far - a) / (a + far + 1e-9) + w.size * np.maximum((w.extent - a) / (a + (w.extent + 2)), -0.5)
-
-
-def _term_ending_at_edges(
-    a: np.ndarray, b: np.ndarray | None, edges: EdgeSupport, w: ObjectWeights
-) -> tuple[np.ndarray, float]:
-    """Return `_ratio_and_size` at the first stretch whose outline follows edges, and the share of it that does not."""
-    unsupported: dict[float, float] = {}
-
-    def cost(stretch: float) -> float:
-        return unsupported[stretch] + w.stretch_cost * abs(math.log2(stretch))
-
-    for stretch in w.stretches:
-        term = _ratio_and_size(a, b, stretch, w)
-        unsupported[stretch] = edges.unsupported(term > 0)
-        if cost(stretch) < w.unsupported[max(a.squeeze().ndim, 1) - 1]:
-            return term, unsupported[stretch]
-    best = min(unsupported, key=cost)
-    return _ratio_and_size(a, b, best if unsupported[best] < w.no_outline else max(w.stretches), w), unsupported[best]
-
-
-def _distinct_region(deviation: np.ndarray, inside: np.ndarray, outside: np.ndarray, similar: float) -> np.ndarray:
-    """Return the region round the seeds that is `similar` to them if it has clear contrast all round, or an empty mask.
-
-    It has if it holds no background seed, and hardly grows when twice the deviation is allowed.
-    """
-
-    def region(allowed: float) -> np.ndarray:
-        labels, count = ndi.label((deviation < allowed) | inside)
-        seeded = np.zeros(count + 1, bool)
-        seeded[labels[inside]] = True
-        return seeded[labels]
-
-    loose = region(2 * similar)
-    if not (loose & outside).any():
-        tight = region(similar)
-        if np.count_nonzero(loose > dilated(tight, 2)) < 0.05 * np.count_nonzero(tight):
-            return tight
-    return np.zeros_like(inside)
