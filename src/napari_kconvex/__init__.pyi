@@ -6,6 +6,7 @@ from .io.classifiers import load_classifier as load_classifier
 from .io.images import list_series as list_series
 from .io.images import read as read
 from .io.meshes import write_meshes as write_meshes
+from .io.object_inputs import read_around as read_around
 from .io.results import check_result_path as check_result_path
 from .io.results import load as load
 from .io.seeds import read_seeds as read_seeds

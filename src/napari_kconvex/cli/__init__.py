@@ -16,7 +16,8 @@ from napari_kconvex.errors import InputError
 
 SUBCOMMANDS = {
     "demo": "segment a generated CT-like phantom, to see that all works",
-    "segment": "outline one object from a stroke in each of its parts",
+    "segment": "outline one object from strokes, a box or a loop",
+    "refine": "move another tool's masks to the image's edges",
     "cells": "outline overlapping cells, from a click in each or from none",
     "measure": "measure another tool's cells, unchanged",
     "track": "follow the cells of a movie through overlaps, gaps and divisions",

@@ -3,6 +3,7 @@
 import csv
 import json
 import re
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -28,12 +29,27 @@ def read(target: Target) -> Marks:
         positions, placed = placed[: len(points)], placed[len(points) :]
         if kind == "Fiducial":
             found.extend(target.pixels(positions, [f"point {n + 1}" for n in range(len(points))])[:, None])
+        elif kind == "ROI":
+            found.append(_middle_planes(target, positions, f"markup {len(found) + 1}"))
         elif kind not in ("Line", "Curve", "ClosedCurve"):
-            raise InputError(f"{target.path} holds a markup of type {kind}; seeds are point lists, lines or curves.")
+            raise InputError(
+                f"{target.path} holds a markup of type {kind}; seeds are point lists, lines, curves or ROIs."
+            )
         elif len(points):
             line = np.concatenate([positions, positions[:1]]) if kind == "ClosedCurve" else positions
             found.append(shape_pixels(target, [line], f"markup {len(found) + 1}", filled=False))
     return dict(enumerate(found, 1))
+
+
+def _middle_planes(target: Target, corners: np.ndarray, name: str) -> np.ndarray:
+    """Return the pixels of the three planes through the middle of a box, which stand for it."""
+    low, high = corners.min(axis=0), corners.max(axis=0)
+    planes = []
+    for axis in range(3 if len(target.scan.shape) == 3 else 1):
+        ring = np.array([low, low, high, high])
+        ring[:, axis], ring[[1, 3], axis - 1] = np.round((low[axis] + high[axis]) / 2), (high[axis - 1], low[axis - 1])
+        planes.append(shape_pixels(target, [ring], name, filled=True))
+    return np.unique(np.concatenate(planes), axis=0)
 
 
 def _positions(target: Target, points: np.ndarray) -> np.ndarray:
@@ -47,7 +63,7 @@ def _positions(target: Target, points: np.ndarray) -> np.ndarray:
 
 
 def read_markups(path: Path) -> list[tuple[str, np.ndarray]]:
-    """Return each markup's type, and its placed control points as LPS (x, y, z) in millimetres."""
+    """Return each markup's type, and its placed control points, or a box's corners, as LPS (x, y, z) in millimetres."""
     text = path.read_text("utf-8-sig")
     if path.suffix.lower() == ".fcsv":
         stated = re.search(r"^# *CoordinateSystem *= *(\w+)", text, re.MULTILINE)
@@ -58,6 +74,9 @@ def read_markups(path: Path) -> list[tuple[str, np.ndarray]]:
     for markup in json.loads(text)["markups"]:
         points = markup.get("controlPoints", [])
         placed = [point["position"] for point in points if point.get("positionStatus", "defined") == "defined"]
+        if markup["type"] == "ROI":
+            corners = np.array(list(product((-0.5, 0.5), repeat=3))) * markup["size"]
+            placed = corners @ np.reshape(markup["orientation"], (3, 3)).T + markup["center"]
         units = markup.get("coordinateUnits", "mm")
         lps = np.array(placed, float).reshape(-1, 3) * _SIGNS[markup.get("coordinateSystem", "LPS").upper()]
         markups.append((markup["type"], lps * factor(units if isinstance(units, str) else units[0], "mm")))

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from napari_kconvex.io.seeds import read_background, read_seeds
+from napari_kconvex.io.object_inputs import read_object_inputs
 from napari_kconvex.scan import Scan
 from napari_kconvex.widgets.controls import dialogs
 from napari_kconvex.widgets.controls.forms import Fold, button, row
@@ -58,8 +58,9 @@ class CasesPanel:
         if _file(case).exists():
             return Session.open(_file(case), scan).state
         session = Session(scan, live=False) if self._last is None else self._last.emptied(scan)
-        seeds = read_seeds(case.seeds, scan, time=case.time) if case.seeds else None
-        session.update(seeds, read_background(case.background, scan, time=case.time) if case.background else None)
+        given = read_object_inputs(case.files, scan, time=case.time)
+        given.pop("probability", None)  # a session's state cannot hold it
+        session.update(**given)
         return session.state
 
 

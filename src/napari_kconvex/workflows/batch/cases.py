@@ -9,17 +9,22 @@ from collections import Counter, defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from napari_kconvex.errors import InputError
 from napari_kconvex.io.images import format_of, is_dicom, is_image, is_segmentation, stem
 from napari_kconvex.io.read_errors import reading
 from napari_kconvex.io.tables import read_table
 
-FILE_COLUMNS = ("image", "seeds", "background", "settings")
+FILE_COLUMNS = ("image", "seeds", "background", "around", "within", "probability", "settings")
 COLUMNS = (*FILE_COLUMNS, "case", "series")
 MAX_NAME = 100
 
-_ROLES = {"seeds": "seeds", "seed": "seeds", "points": "seeds", "clicks": "seeds", "background": "background"}
+_ROLES = {
+    **dict.fromkeys(("seeds", "seed", "points", "clicks"), "seeds"),
+    **dict.fromkeys(("around", "box", "lasso"), "around"),
+    **{role: role for role in ("background", "within", "probability")},
+}
 _COMPANION = re.compile(rf"(.+)[-_. ]({'|'.join(_ROLES)}|truth|masks?|labels?)", re.IGNORECASE)
 _ROLE = re.compile(rf"(.+[-_. ])?({'|'.join(_ROLES)}|truth|masks?|labels?)", re.IGNORECASE)
 """The name of a file that marks an image and is none itself."""
@@ -54,6 +59,9 @@ class Case:
     extras: dict[str, str] = field(default_factory=dict)
     fault: str = ""
     study: Path | None = None
+    around: Path | None = None
+    within: Path | None = None
+    probability: Path | None = None
 
     @property
     def title(self) -> str:
@@ -99,6 +107,9 @@ def _of_manifest(path: Path) -> list[Case]:
             files.get("settings"),
             cells.get("series") or None,
             extras={name: cells[name] for name in others},
+            around=files.get("around"),
+            within=files.get("within"),
+            probability=files.get("probability"),
             fault="" if "image" in files else f"Line {line} of {path.name} names no image; fill it in or delete it.",
         )
         cases.append(case)
@@ -123,7 +134,7 @@ def _beside(manifest: Path, text: str) -> Path:
 
 
 def _of_folder(folder: Path, skip: set[Path]) -> list[Case]:
-    """Pair NAME.ext or NAME_image.ext with NAME_seeds.ext and NAME_background.ext.
+    """Pair NAME.ext or NAME_image.ext with NAME_seeds.ext, NAME_background.ext and so on.
 
     A folder whose only images are DICOM files is itself one image.
     """
@@ -145,9 +156,10 @@ def _of_folder(folder: Path, skip: set[Path]) -> list[Case]:
                 companions[base, _ROLES.get(match[2].lower(), "")].append(path)
     cases = []
     for path, base in bases.items():
-        seeds, background = (companions[base.casefold(), role] for role in ("seeds", "background"))
-        case = Case(_safe(base), path, next(iter(seeds), None), next(iter(background), None))
-        if len(rivals := max(seeds, background, key=len)) > 1:
+        found = {role: companions[base.casefold(), role] for role in _ROLES.values()}
+        first: dict[str, Any] = {role: files[0] for role, files in found.items() if files}
+        case = Case(_safe(base), path, **first)
+        if len(rivals := max(found.values(), key=len)) > 1:
             names = " and ".join(rival.name for rival in rivals)
             case = replace(case, fault=f"Both {names} could belong to {path.name}; keep one, or write a manifest.")
         cases.append(case)

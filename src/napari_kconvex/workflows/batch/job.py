@@ -10,9 +10,9 @@ import numpy as np
 
 from napari_kconvex.errors import InputError
 from napari_kconvex.io.images import read, time_point, time_points
+from napari_kconvex.io.object_inputs import read_object_inputs
 from napari_kconvex.io.previews import write_preview
 from napari_kconvex.io.results import Content, check_result_path, save, unit_of
-from napari_kconvex.io.seeds import read_background, read_seeds
 from napari_kconvex.progress import Progress, silent
 from napari_kconvex.results.preview import preview
 from napari_kconvex.results.segmentation import Segmentation
@@ -117,15 +117,19 @@ def run_job(job: Job, cluster: Cluster | None = None, progress: Progress = silen
             raise InputError(str(error).replace(str(path), path.name)) from None
     notes: list[str] = []
     options: dict[str, Any] = {"time": case.time, "units": recipe.seed_units, "note": notes.append}
-    seeds = read_seeds(case.seeds, scan, **options) if case.seeds else None
-    background = read_background(case.background, scan, **options) if case.background else None
+    given = read_object_inputs(case.files, scan, **options)
     if recipe.kind == "cells":
+        if unused := given.keys() & {"around", "within"}:
+            raise InputError(f"`{min(unused)}` is for one object, not for cells; take that file out of the case.")
+        seeds, background = given.get("seeds"), given.get("background")
         options = {"tile": recipe.tile, "nuclei": recipe.nuclei, "cluster": cluster, "reopen": partial(_reopen, job)}
         result = tiles.segment_any_size(scan, seeds, background, recipe.settings, progress=progress, **options)
-    elif seeds is None:
-        raise InputError(f"{case.image.name} has no seeds; give it some, or pass --cells to have cells found.")
+    elif not given.keys() & {"seeds", "around"}:
+        raise InputError(
+            f"{case.image.name} has no seeds; give it some, or a box or loop, or pass --cells to have cells found."
+        )
     else:
-        result = segment(scan, seeds, background, settings=recipe.settings, name=recipe.name, progress=progress)
+        result = segment(scan, **given, settings=recipe.settings, name=recipe.name, progress=progress)
     return _staged(job, stage, record.replace(notes=[*notes, *result.notes]), result, scan)
 
 

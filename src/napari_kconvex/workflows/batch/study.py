@@ -42,7 +42,9 @@ def run_batch(
     An edited result is measured again. `ended` is called with each outcome at once.
     """
     recipe = recipe or Recipe()
-    recipe = replace(recipe, kind=recipe.kind or ("object" if any(case.seeds for case in cases) else "cells"))
+    recipe = replace(
+        recipe, kind=recipe.kind or ("object" if any(case.seeds or case.around for case in cases) else "cells")
+    )
     out = Path(out).absolute()
     protected = {path.resolve() for path in (*inputs, *(path for case in cases for path in case.files.values()))}
     for case in cases:
