@@ -21,6 +21,15 @@ contributions:
     - id: napari-kconvex.phantom
       title: Open a generated CT-like phantom with seeds
       python_name: napari_kconvex.widgets.samples:phantom_layers
+    - id: napari-kconvex.lesion_sample
+      title: Generate a CT-like phantom with lesions
+      python_name: napari_kconvex.widgets.samples:lesion_layers
+    - id: napari-kconvex.tissue_sample
+      title: Open a picture of stained tissue
+      python_name: napari_kconvex.widgets.samples:tissue_layers
+    - id: napari-kconvex.coin_sample
+      title: Open a picture of partly covered coins
+      python_name: napari_kconvex.widgets.samples:coin_layers
     - id: napari-kconvex.cell_sample
       title: Open generated overlapping cells with clicks
       python_name: napari_kconvex.widgets.samples:cell_layers
@@ -124,6 +133,15 @@ contributions:
     - command: napari-kconvex.phantom
       key: phantom
       display_name: Generated CT-like phantom (3D, with seeds)
+    - command: napari-kconvex.lesion_sample
+      key: lesions
+      display_name: Generated CT-like phantom with lesions (3D)
+    - command: napari-kconvex.tissue_sample
+      key: tissue
+      display_name: Stained tissue (real; for Cells, Teach and Intensity classes)
+    - command: napari-kconvex.coin_sample
+      key: coins
+      display_name: Partly covered coins (real; for Complete shapes)
     - command: napari-kconvex.cell_sample
       key: cells
       display_name: Generated overlapping cells (2D, with clicks)

@@ -17,7 +17,7 @@ from napari_kconvex.progress import Progress, within
 from napari_kconvex.results.class_plot import class_colours
 from napari_kconvex.widgets.class_plot import PlotView
 from napari_kconvex.widgets.controls import dialogs
-from napari_kconvex.widgets.controls.forms import Fold, add_scrolling, button, choice, column, layer_choice, row
+from napari_kconvex.widgets.controls.forms import Fold, Text, add_scrolling, button, choice, column, layer_choice, row
 from napari_kconvex.widgets.controls.jobs import JobBar
 from napari_kconvex.widgets.controls.table import Table
 from napari_kconvex.widgets.editing.image_choice import image_list
@@ -43,6 +43,9 @@ class Classes:
     labels: np.ndarray
 
 
+_ADVICE = "Choose an image and press Run to sort its pixels by intensity or colour."
+
+
 class ClassesWidget(Container):
     def __init__(self, napari_viewer: "napari.Viewer") -> None:
         self.viewer = viewer = napari_viewer
@@ -54,7 +57,7 @@ class ClassesWidget(Container):
         self._running: tuple[Source, np.ndarray | None, Callable[[Progress], ImageMixture]] | None = None
         self._found = column(self.plot, self.table, *self._output_controls())
         super().__init__(labels=False)
-        body = column(*self._fit_controls(), self.bar, self._found)
+        body = column(Text(_ADVICE), *self._fit_controls(), self.bar, self._found)
         body.native.layout().addStretch()
         add_scrolling(self, body)
         self.table.view.setMaximumHeight(150)

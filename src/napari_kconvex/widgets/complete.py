@@ -94,7 +94,12 @@ class CompleteWidget(Container):
         )
         self.run_button = button("Complete", "Rebuild the hidden part of every object, and measure it.", self.run)
         self.save_button = button("Save objects…", "Write the whole, overlapping objects.", self.save_objects)
-        return [column(self.objects, self.image, self.occluder, labels=True), row(self.run_button, self.save_button)]
+        advice = Text("Choose the labels of what is seen, and any layer that marks what hides it. Then press Complete.")
+        return [
+            advice,
+            column(self.objects, self.image, self.occluder, labels=True),
+            row(self.run_button, self.save_button),
+        ]
 
     def _tree_controls(self) -> list[Any]:
         self.class_name = LineEdit(tooltip="The class to give. Leave it empty to take an example's class away.")

@@ -39,7 +39,13 @@ class ImportSeedsWidget(Container):
         self.start = forms.button("Import", "Add the seeds as a layer that lies on the image.", self._import)
         self.bar = JobBar(napari_viewer)
         super().__init__(
-            widgets=[forms.column(self.image, self.file, self.units, labels=True), self.split, self.start, self.bar],
+            widgets=[
+                forms.Text("Choose an image and a file of seeds for it, and press Import."),
+                forms.column(self.image, self.file, self.units, labels=True),
+                self.split,
+                self.start,
+                self.bar,
+            ],
             labels=False,
         )
 
