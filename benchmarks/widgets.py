@@ -30,7 +30,7 @@ from napari_kconvex.widgets.layers.image_source import scan_layers
 from napari_kconvex.widgets.objects import ObjectWidget
 from napari_kconvex.workflows.phantom import cell_phantom
 
-STALL, CANCEL = 0.1, 0.5
+STALL, TOOL, CANCEL = 0.1, 0.2, 0.5
 DAB_MM = 3
 
 
@@ -98,7 +98,7 @@ class Stopwatch:
             show_time("longest stall, those edits", max(self.stalls["other"]), STALL)
         blank = np.zeros(self.widget.session.scan.shape, np.uint8)
         adding = f"napari adds one Labels layer: {self.wait(lambda: viewer.add_labels(blank, **self._place())):.3f} s"
-        show("longest stall, choosing seeds or a tool (no solve)", f"{max(self.stalls['tool']):.3f} s", baseline=adding)
+        show_time("longest stall, choosing seeds or a tool (no solve)", max(self.stalls["tool"]), TOOL, adding)
         cancel = max(map(self._cancel, (0.02, 0.05, 0.1, 0.2, 0.4)))
         show_time("Cancel until the solver stops, longest of 5", cancel, CANCEL)
 
@@ -180,6 +180,9 @@ def edit_liver(viewer: napari.Viewer, widget: ObjectWidget, folder: Path, case: 
         dab("exclude a dab", widget.exclude, deepest(widget.session.result.union & ~inside))
     for theta in (45, 65):
         turn("change theta after 8 dabs", theta)
+    here = viewer.dims.current_step[0]
+    steps = [watch.wait(lambda z=z: viewer.dims.set_current_step(0, z)) for z in range(here - 5, here + 5)]
+    show_time("scroll a slice, with three planes: median stall", np.median(steps), STALL)
     return watch
 
 
@@ -211,7 +214,7 @@ def btcv0002(data: Path) -> None:
 
 def ircad17(data: Path) -> None:
     with docked("ircad17", ObjectWidget) as window:
-        edit_liver(*window, data / "liver", "ircad17").report(1.5)
+        edit_liver(*window, data / "liver", "ircad17").report(0.5)
 
 
 if __name__ == "__main__":

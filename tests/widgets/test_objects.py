@@ -166,7 +166,10 @@ def test_a_part_is_selected_everywhere_then_renamed_locked_and_deleted(viewer, s
 def test_tools_bring_the_layers_and_solves_neither_add_nor_remove_any(viewer, widget, finish):
     viewer.add_image(IMAGE)
     for tool, spot in ((widget.new_part, (30, 28)), (widget.new_part, (48, 44)), (widget.include, (40, 100))):
+        count = len(viewer.layers)
         tool()
+        assert len(viewer.layers) <= count + 1
+        finish(widget)
         layers, drawn_on = list(viewer.layers), viewer.layers.selection.active
         drawn_on.paint(spot, drawn_on.selected_label)
         finish(widget)
@@ -177,6 +180,17 @@ def test_tools_bring_the_layers_and_solves_neither_add_nor_remove_any(viewer, wi
         finish(widget)
     assert not union(widget).any()
     assert list(viewer.layers) == layers
+
+
+def test_no_layer_is_added_while_a_stroke_is_drawn(viewer, widget, finish, monkeypatch):
+    viewer.add_image(IMAGE)
+    widget.new_part()
+    with monkeypatch.context() as pressed:
+        pressed.setattr("qtpy.QtGui.QGuiApplication.mouseButtons", lambda: Qt.MouseButton.LeftButton)
+        QTest.qWait(100)
+        assert len(viewer.layers) == 2
+    finish(widget)
+    assert list(widget.live.work.outputs.layers) == ["union", "shared 1"]
 
 
 def test_dragging_theta_is_one_step_and_a_part_can_have_its_own(viewer, solved, mouse, finish):

@@ -68,7 +68,7 @@ def test_the_layers_hold_each_part_whole_after_any_edits_and_abandoned_updates(s
 
 def test_few_parts_share_the_layers_that_there_are_until_more_are_asked_for():
     stage = Stage((300, 300), "cells")
-    stage.outputs.reserve(stage.empty, stage.source, 2)
+    list(stage.outputs.reserving(stage.empty, stage.source, 2))
     parts = [stage.part(part_id) for part_id in range(1, 5)]
     stage.show(parts)
     assert len(stage.outputs.layers) == 2

@@ -43,7 +43,7 @@ class Classes:
     labels: np.ndarray
 
 
-_ADVICE = "Choose an image and press Run to sort its pixels by intensity or colour."
+_ADVICE = "Choose an image and press Find classes to sort its pixels by intensity or colour."
 
 
 class ClassesWidget(Container):

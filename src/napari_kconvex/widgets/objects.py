@@ -96,8 +96,8 @@ class ObjectWidget(EditingWidget):
 
     def brush(self) -> None:
         self.require_unlocked()
-        self.live.reserve(not self.session.state.current.ids)
-        layer = self.live.require().outputs.layers["union"]
+        work = self.live.require()
+        layer = work.outputs.union(work.result, work.source)
         self.take_up(layer, "paint")
         layer.brush_size = max(2, round(min(self.session.scan.shape[-2:]) / 50))
         self._keep_brush()

@@ -161,7 +161,7 @@ class JobBar(Container):
                 run.finishing = steps if isinstance(steps, Generator) else None
             more = run.finishing is not None and next(run.finishing, run) is not run
         if self._run is run:
-            self._timer.start(0) if more else self.cancel()
+            self._timer.start(1) if more else self.cancel()
 
     def _abandon(self) -> None:
         if self._run is not None:

@@ -62,7 +62,7 @@ class EditingWidget(Container):
         self.redo_button = button("Redo", "Make the edit again. (Ctrl+Shift+Z)", self.redo)
         self.automatic = CheckBox(text="Live", value=True, tooltip="Update the result after each edit, without Run.")
         self.status = self.bar, self._warming, self.files.closed
-        self.bars: list[Any] = [self.bar, self._warming, self.files.bar]
+        self.bars: list[Any] = [self.bar, live.adding, self._warming, self.files.bar]
         self.bars += [self.parts.bar, self.parts.prior.bar, self.display.bar]
         self.automatic.changed.connect(self._on_automatic)
         live.changed.connect(self._display)
@@ -115,7 +115,7 @@ class EditingWidget(Container):
         body.native.layout().addStretch(1)
         add_scrolling(self, body)
 
-        for bar in (self.parts.bar, self.parts.prior.bar, self.display.bar):
+        for bar in (self.live.adding, self.parts.bar, self.parts.prior.bar, self.display.bar):
             bar.errored.connect(lambda text: self.bar.say(text, failed=True))
         connections = self.live.connections
         connections.bind(self.viewer, self.keys)

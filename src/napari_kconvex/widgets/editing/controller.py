@@ -95,7 +95,7 @@ class Controller:
 
     def __init__(self, viewer: ViewerModel, *, cells: bool) -> None:
         self.viewer, self.cells = viewer, cells
-        self.bar = JobBar(viewer)
+        self.bar, self.adding = JobBar(viewer), JobBar(viewer)
         self.connections = Connections()
         self.automatic = True
         self.work: Work | None = None
@@ -108,6 +108,7 @@ class Controller:
         self._solving = False
         self._drag: tuple[Hashable, float] = (None, 0.0)
         self.connections.callback(self.bar.cancel)
+        self.connections.callback(self.adding.cancel)
 
     @property
     def session(self) -> Session:
@@ -130,6 +131,7 @@ class Controller:
     def use(self, source: Source | None) -> None:
         """Turn to another image or time point. The work on the last is kept for as long as its layer is open."""
         self.bar.cancel()
+        self.adding.cancel()
         settings = self.session.settings.replace(parts={}) if self.work else Settings()
         self.closed += [w for w in self.works if w.source.layer not in self.viewer.layers and w.unsaved]
         self.works = [
@@ -212,10 +214,15 @@ class Controller:
                 self.changed.emit()
 
     def reserve(self, more: int = 0) -> None:
-        """Add the layers for the session's parts and `more` others now, so that no solve has to."""
+        """Have the layers for the current parts and `more` others added ahead of the solve.
+
+        They come one a turn of the event loop, and never while a stroke is being drawn.
+        """
         work = self.require()
         if count := len(work.session.state.current.ids) + more:
-            work.outputs.reserve(work.result, work.source, max(count, SHARED_LAYERS) if more and self.cells else count)
+            count = max(count, SHARED_LAYERS) if more and self.cells else count
+            adding = work.outputs.reserving(work.result, work.source, count)
+            self.adding.run(lambda progress: None, lambda _: adding, layers=[work.source.layer])
 
     def follow(
         self, *, solve: bool | None = None, first: Callable[[Session], Any] | None = None, spread: bool = False

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from napari.components import ViewerModel
 from napari.layers import Labels
+from qtpy.QtCore import Qt
+from qtpy.QtGui import QGuiApplication
 
 from napari_kconvex.imageops import boxes
 from napari_kconvex.imageops.boxes import Box
@@ -140,15 +142,26 @@ class ResultLayers:
         for slot in filter(None, (self._union, *self._slots)):
             self._report(slot) if thorough else slot.watch.flush()
 
-    def reserve(self, result: Segmentation, source: Source, count: int) -> None:
-        """Add the empty layers that `count` parts will need."""
-        if result.kind == "object" and self._union is None:
-            self._union = self._new(result, source, None)
+    def reserving(self, result: Segmentation, source: Source, count: int) -> Iterator[None]:
+        """Add the empty layers that `count` parts will need, yielding after each."""
         if count > MOST_LAYERS:
             count = min(max(SHARED_LAYERS, 1 + sum(bool(slot.content) for slot in self._slots)), MOST_LAYERS)
-        while len(self._slots) < count:
-            self._slots.append(self._new(result, source, len(self._slots) + 1))
-        self.added()
+        while len(self._slots) < count or (result.kind == "object" and self._union is None):
+            if _is_drawing():
+                pass
+            elif result.kind == "object" and self._union is None:
+                self.union(result, source)
+            else:
+                self._slots.append(self._new(result, source, len(self._slots) + 1))
+                self.added()
+            yield
+
+    def union(self, result: Segmentation, source: Source) -> Labels:
+        """Return the layer of all objects, which is made if there is none."""
+        if self._union is None:
+            self._union = self._new(result, source, None)
+            self.added()
+        return self._union.layer
 
     def plan(self, result: Segmentation, *, spread: bool, look: Look | None = None) -> Plan:
         """Work out the changes that show a result. It may run on any thread.
@@ -170,6 +183,8 @@ class ResultLayers:
         version, result = plan.version, plan.result
         for number, change in zip(numbers, filter(None, [plan.union, *plan.parts]), strict=True):
             slot = self._union if number is None else self._slots[number - 1] if number <= len(self._slots) else None
+            while slot is None and _is_drawing():
+                yield
             if slot and change.pixels and version == self._version:
                 box, before, _ = change.pixels
                 if slot.layer.data is not slot.data or not np.array_equal(slot.labels[box], before):
@@ -257,6 +272,10 @@ class ResultLayers:
                 self._union = None if slot is self._union else self._union
                 self._slots = [other for other in self._slots if other is not slot]
                 self._version += 1
+
+
+def _is_drawing() -> bool:
+    return QGuiApplication.mouseButtons() != Qt.MouseButton.NoButton
 
 
 def _name(result: Segmentation, source: Source) -> str:
