@@ -8,8 +8,6 @@ from qtpy.QtTest import QTest
 import napari_kconvex as kc
 from napari_kconvex.io.geometry import transformed
 from napari_kconvex.widgets.controls import dialogs
-from napari_kconvex.widgets.editing.cut_panel import CutPanel
-from napari_kconvex.widgets.editing.diameters import Diameters
 from napari_kconvex.widgets.layers.image_source import scan_layers
 from napari_kconvex.widgets.objects import ObjectWidget
 
@@ -23,8 +21,6 @@ def widget(viewer, dock, finish, monkeypatch):
     ((data, meta, _),) = scan_layers(session.scan, "ct")
     viewer.add_image(data, **meta)
     widget = dock(ObjectWidget)
-    widget.cut = getattr(widget, "cut", None) or CutPanel(widget.live, widget.history_keys)
-    widget.diameters = getattr(widget, "diameters", None) or Diameters(widget.live)
     widget.live.restore([(widget.live.work.source, session.state)])
     finish(widget)
     widget.planes.go_to(np.array([20, 50, 60]))

@@ -11,11 +11,13 @@ from napari_kconvex.io.geometry import transformed
 from napari_kconvex.models.objects.weights import PRESETS
 from napari_kconvex.progress import Progress
 from napari_kconvex.settings import Settings
-from napari_kconvex.widgets.controls.forms import Fold, choice, column, row
+from napari_kconvex.widgets.controls.forms import Fold, button, choice, column, row
 from napari_kconvex.widgets.controls.jobs import JobBar
 from napari_kconvex.widgets.controls.table import Table
 from napari_kconvex.widgets.editing.base import EditingWidget
 from napari_kconvex.widgets.editing.cases_panel import CasesPanel
+from napari_kconvex.widgets.editing.cut_panel import CutPanel
+from napari_kconvex.widgets.editing.diameters import Diameters
 from napari_kconvex.widgets.editing.given_panel import GivenPanel
 from napari_kconvex.widgets.editing.loops import LoopLayer
 from napari_kconvex.widgets.editing.object_list import ObjectList
@@ -37,15 +39,27 @@ class ObjectWidget(EditingWidget):
         live = self.live
         self.objects, self.views, self.given = ObjectList(live), Orientation(live), GivenPanel(live)
         self.loops, self.cases = LoopLayer(live, self.history_keys), CasesPanel(live, self.choice)
+        self.cut, self.diameters = CutPanel(live, self.history_keys), Diameters(live)
         self.planes = Planes(live, self.views, self.loops)
         self.table, self._measuring, self._doubting = Table(), JobBar(), JobBar()
         self._doubts: tuple[object, list[np.ndarray]] = (None, [])
-        self.bars += [self._measuring, self._doubting, self.cases.walk.bar, self.planes]
+        self.bars += [
+            self._measuring,
+            self._doubting,
+            self.cases.walk.bar,
+            self.planes,
+            self.cut.bar,
+            self.diameters.bar,
+        ]
         self._doubting.errored.connect(lambda text: self.bar.say(text, failed=True))
         self.keys["Shift-O"] = self.objects.begin
         self.box_button = self.tool("Box", "Shift-X", "Drag a box round the object in its widest slice.", self.box)
         self.lasso_button = self.tool("Lasso", "Shift-L", "Draw round the object in its widest slice.", self.lasso)
         self.brush_button = self.tool("Brush", "Shift-P", "Paint the object by hand; hold Alt to erase.", self.brush)
+        self.cut_button = self.tool(
+            "Cut", "Shift-K", "Drag a line across an organ to plan a resection.", self.cut.start
+        )
+        self.diameter_button = button("Go to diameter", "Show the slice of the longest diameter.", self._to_diameter)
         self.doubt_button = self.tool(
             "Next doubtful place", "Shift-D", "Go to where a correction would help most.", self.next_doubt
         )
@@ -62,6 +76,9 @@ class ObjectWidget(EditingWidget):
         live.shown.connect(self._measure)
         live.shown.connect(self._keep_brush)
         live.connections.callback(self._measuring.cancel)
+        self.measurements = Fold(
+            "Measurements", [row(self.diameters.shown, self.diameter_button), self.table], labels=False
+        )
         view = [column(self.window, labels=True), self.views.row, row(self.three_planes, self.views.switch)]
         self.assemble(
             warm_up,
@@ -69,11 +86,12 @@ class ObjectWidget(EditingWidget):
             self.objects,
             self.hint,
             row(self.new_button, self.box_button, self.lasso_button, self.background_button),
-            row(self.include_button, self.exclude_button, self.brush_button),
+            row(self.include_button, self.exclude_button, self.brush_button, self.cut_button),
             row(self.undo_button, self.redo_button, self.doubt_button),
+            self.cut.widget,
             row(self.run_button, self.automatic),
             *self.status,
-            Fold("Measurements", [self.table], labels=False),
+            self.measurements,
             self.files.fold,
             self.cases.fold,
             self.given.fold,
@@ -119,6 +137,10 @@ class ObjectWidget(EditingWidget):
             go(self._doubts[1])
         else:
             self._doubting.run(lambda progress: list(session.doubtful_places()), go)
+
+    def _to_diameter(self) -> None:
+        with self.bar.reporting():
+            self._centre_on(self.diameters.crossing())
 
     def _centre_on(self, pixel: np.ndarray) -> None:
         source, dims, camera = self.live.require().source, self.viewer.dims, self.viewer.scene.camera

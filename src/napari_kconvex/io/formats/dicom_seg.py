@@ -1,11 +1,14 @@
 """DICOM SEG through highdicom. It names the study and the slices of its source, as the standard demands."""
 
+from __future__ import annotations
+
 from collections import defaultdict
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-import highdicom as hd
+import lazy_loader
 import numpy as np
 import pydicom
 from pydicom.sr.codedict import codes
@@ -27,6 +30,9 @@ from napari_kconvex.results.layers import masks_of
 from napari_kconvex.results.segmentation import Part, Segmentation
 from napari_kconvex.scan import Geometry, Scan
 
+hd: Any = lazy_loader.load("highdicom")
+"""Reading does not need it."""
+
 _ALGORITHM_FAMILY = Code("123101", "DCM", "Neighborhood Analysis")
 _MAY_BE_EMPTY = (
     *("PatientID", "PatientName", "PatientBirthDate", "PatientSex", "AccessionNumber"),
@@ -40,6 +46,8 @@ _MOST_GAP, _LONG_RUN = 1.35, 8
 
 def source_slices(scan: Scan, shape: tuple[int, ...]) -> list[Frame]:
     """Return the source's slices in the order of the array, having checked that a SEG can refer to them."""
+    if find_spec("highdicom") is None:
+        raise InputError("Writing DICOM SEG needs highdicom; install it with: pip install 'napari-kconvex[dicom-seg]'")
     with quietly():
         stacks = dicom.stacks_of(list(scan.sources))
         volumes, _ = dicom.arranged(scan.sources[0].parent, stacks[0]) if len(stacks) == 1 else ([], None)

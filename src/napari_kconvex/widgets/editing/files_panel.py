@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from magicgui.widgets import PushButton
+from magicgui.widgets import CheckBox, PushButton
 from napari.layers import Layer
 
 from napari_kconvex.errors import InputError
@@ -48,6 +48,10 @@ class FilesPanel:
         self.save_mesh = self._button(
             "Export mesh…", "Write the smooth surface, in the coordinates of the image's file.", self._save_mesh
         )
+        self.save_report = self._button(
+            "Report…", "Write the table and the outlined slices as one page, without identifiers.", self._save_report
+        )
+        self.separate = CheckBox(text="A mesh file for each object", tooltip="Or else all go into one file.")
         self._closed_text = Text()
         self.save_closed = self._button("Save it…", "Write the session of the closed image.", self._save_closed)
         self.drop_closed = button("Discard it", "Forget the work on the closed image.", self._drop_closed)
@@ -55,7 +59,12 @@ class FilesPanel:
         live.switched.connect(self._offer_closed)
         self.fold = Fold(
             "Files",
-            [row(self.save_session, self.open_session), row(self.save_result, self.save_mesh), self.bar],
+            [
+                row(self.save_session, self.open_session),
+                row(self.save_result, self.save_mesh),
+                *([] if live.cells else [row(self.save_report, self.separate)]),
+                self.bar,
+            ],
             labels=False,
         )
 
@@ -142,8 +151,13 @@ class FilesPanel:
         self._write("Save the result", _RESULT_FORMATS, lambda path: result.save(path, overwrite=True))
 
     def _save_mesh(self) -> None:
-        result = self._result()
-        self._write("Export the surface", MESH_FORMATS, lambda path: write_meshes(result, path, overwrite=True))
+        result, separate = self._result(), self.separate.value
+        # The dialog has asked about one name only, so separate files replace nothing.
+        write = partial(write_meshes, result, separate=separate, overwrite=not separate)
+        self._write("Export the surface", MESH_FORMATS, write)
+
+    def _save_report(self) -> None:
+        self._write("Save the report", {"HTML": ".html"}, partial(self._result().save, overwrite=True))
 
 
 def _file_of(source: Source) -> Path | None:

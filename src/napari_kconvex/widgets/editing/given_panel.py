@@ -10,6 +10,7 @@ from napari_kconvex.widgets.layers.image_source import source_of
 from napari_kconvex.widgets.layers.shapes import drawn_labels, drawn_mask
 from napari_kconvex.widgets.layers.transforms import about
 from napari_kconvex.workflows.given import from_labels
+from napari_kconvex.workflows.refine import refine
 from napari_kconvex.workflows.session.session import Session
 
 
@@ -67,8 +68,6 @@ class GivenPanel:
             given = self._given()
 
             def take(session: Session) -> None:
-                from napari_kconvex.workflows.refine import refine
-
                 session.take(refine(session.scan, given, progress=session.progress) if refined else given)
 
             self._chosen().visible = False
