@@ -20,7 +20,7 @@ IMAGES = Path(__file__).parents[1] / "images"
 
 def opened(sample: str, widget_name: str) -> tuple[napari.Viewer, EditingWidget]:
     viewer = napari.Viewer()
-    viewer.window.resize(1360, 860)
+    viewer.window.resize(1366, 768)
     viewer.open_sample("napari-kconvex", sample)
     widget = viewer.window.add_plugin_dock_widget("napari-kconvex", widget_name)[1]
     settle(widget)
@@ -48,61 +48,42 @@ def save(shot: Image.Image, name: str) -> None:
     shot.save(IMAGES / name, quality=80, subsampling=0, optimize=True)
 
 
-def liver() -> None:
-    phantom = ct_phantom()
+def prior() -> None:
     viewer, widget = opened("phantom", "Segment object")
-    widget.live.edit(lambda session: session.rename_object("liver"), solve=False)
-    seeded = int(np.count_nonzero(phantom.seeds, axis=(1, 2)).argmax())
+    seeded = int(np.count_nonzero(ct_phantom().seeds, axis=(1, 2)).argmax())
     viewer.dims.set_current_step(0, seeded)
-    widget.run()
-    widget.parts.fold.unfold()
-    save(picture(widget), "napari-liver.jpg")
-
-    widget.selection.select(3)
     widget.form.controls["theta"].number.value = 30
+    widget.run()
+    settle(widget)
+    widget.selection.select(3)
     widget.parts.prior.switch.value = True
-    tip = np.argwhere(widget.session.result.mask(3)[seeded])[0]
-    widget.parts.prior.point_at((seeded, *tip))
-    save(picture(widget), "napari-prior.jpg")
-    widget.parts.prior.switch.value = False
-    widget.undo()
-    widget.selection.clear()
-    widget.parts.fold.unfold(False)
-    settle(widget)
-
-    corrected(widget, phantom.truth, seeded)
-
-    widget.live.edit(lambda session: session.new_object("spleen", [[31, 116, 168]]))
-    viewer.dims.ndisplay = 3
-    settle(widget)
-    image = viewer.layers["phantom"]
-    image.depiction, image.visible = "plane", True
-    image.plane.normal, image.plane.position = (1, 0, 0), (seeded - 3, 0, 0)
-    viewer.scene.camera.set_view_direction((-1, -0.35, 0), up_direction=(0, -1, 0))
-    viewer.fit_to_view()
-    widget.view_fold.unfold()
-    widget.files.fold.unfold()
-    save(picture(widget), "napari-surface.jpg")
-    widget.undo()
-    settle(widget)
+    widget.parts.prior.point_at((seeded, *np.argwhere(widget.session.result.mask(3)[seeded])[0]))
+    save(picture(widget, canvas_only=True), "napari-prior.jpg")
     viewer.close()
 
 
-def corrected(widget: EditingWidget, truth: np.ndarray, index: int) -> None:
-    """Take away one lobe's stroke, and mend what is then missed with two dabs."""
-    widget.live.edit(lambda session: session.remove(3))
-    before = picture(widget, canvas_only=True)
-    widget.include()
-    dabs = widget.viewer.layers.selection.active
-    for _ in range(2):
-        depth = ndimage.distance_transform_edt(truth[index] & ~widget.session.result.union[index])
-        dabs.paint((index, *np.unravel_index(depth.argmax(), depth.shape)), dabs.selected_label)
+def case() -> None:
+    phantom = ct_phantom(lesions=True)
+    viewer, widget = opened("lesions", "Segment object")
+    widget.live.edit(lambda session: (session.rename_object("liver"), session.update(phantom.seeds)))
+    for name in ("tumour 1", "tumour 2", "spleen"):
         settle(widget)
-    after = picture(widget, canvas_only=True)
-    middle = slice(before.height // 6, -before.height // 6)
-    save(Image.fromarray(np.hstack([before, after])[middle]), "napari-correction.jpg")
-    for _ in range(3):
-        widget.undo()
+        truth, box = phantom.objects[name], np.zeros(phantom.scan.shape, bool)
+        index = truth.sum(axis=(1, 2)).argmax()
+        box[index][ndimage.find_objects(ndimage.binary_dilation(truth[index]).astype(int))[0]] = True
+        widget.live.edit(lambda session, name=name, box=box: session.new_object(name, around=box))
+    settle(widget)
+    viewer.dims.ndisplay = 3
+    viewer.scene.camera.set_view_direction((-0.3, 1, 0), up_direction=(1, 0, 0))
+    settle(widget)
+    viewer.fit_to_view()
+    save(picture(widget, canvas_only=True), "napari-surface.jpg")
+    viewer.dims.ndisplay = 2
+    widget.live.edit(lambda session: (session.open_object("liver"), session.cut([[(28, 20, 80), (28, 150, 90)]])))
+    widget.planes.go_to(np.argwhere(phantom.objects["tumour 1"]).mean(axis=0).round().astype(int))
+    viewer.reset_view()
+    save(picture(widget), "napari-case.jpg")
+    viewer.close()
 
 
 def cells() -> None:
@@ -117,5 +98,6 @@ def cells() -> None:
 
 if __name__ == "__main__":
     IMAGES.mkdir(exist_ok=True)
-    liver()
+    case()
+    prior()
     cells()

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import slicerio
-from dicom_files import write_series
+from file_samples import write_series
 from qtpy.QtCore import Qt
 from qtpy.QtTest import QTest
 from scipy import ndimage
@@ -22,7 +22,7 @@ def test_liver_lesions_spleen_cut_report_exports_and_next_case(viewer, dock, mou
     phantom, study = kc.ct_phantom(lesions=True), tmp_path / "study"
     for name in ("first", "second"):
         (study / name).mkdir(parents=True)
-        write_series(study / name, phantom.scan)
+        write_series(study / name, (phantom.scan.data + 1100).astype(np.uint16), phantom.scan.geometry, intercept=-1100)
     monkeypatch.setattr(dialogs, "ask_for_folder", lambda *_: study)
     widget = dock(ObjectWidget)
     widget.cases.folder_button.native.click()
