@@ -43,9 +43,16 @@ def on_screen(widget):
     layers = widget.live.work.outputs.layers
     pictures = [layer.data.reshape(Y.shape) for key, layer in layers.items() if key != "union"]
     masks = {int(i): picture == i for picture in pictures for i in np.unique(picture[picture > 0])}
-    if "union" in layers:
-        assert np.array_equal(layers["union"].data.reshape(Y.shape) > 0, np.any([Y < 0, *masks.values()], axis=0))
-    return masks
+    if "union" not in layers:
+        return masks
+    # Finished objects show in the union alone, where a child covers its parent.
+    result, union = widget.session.result, layers["union"].data.reshape(Y.shape)
+    assert sorted(masks) == [part.id for part in result.parts_of(widget.session.object)]
+    assert np.array_equal(union > 0, result.union)
+    for number, each in enumerate(result.objects, 1):
+        alone = ~np.any([Y < 0, *(result.mask(part.id) for part in result.parts if part.object != each.name)], axis=0)
+        assert np.array_equal(union[alone] == number, result.object_mask(each.name)[alone])
+    return {i: result.mask(i) for i in result.ids} | masks
 
 
 def assert_same(result, masks):

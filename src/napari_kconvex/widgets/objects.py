@@ -40,7 +40,7 @@ class ObjectWidget(EditingWidget):
         self.objects, self.views, self.given = ObjectList(live), Orientation(live), GivenPanel(live)
         self.loops, self.cases = LoopLayer(live, self.history_keys), CasesPanel(live, self.choice)
         self.cut, self.diameters = CutPanel(live, self.history_keys), Diameters(live)
-        self.planes = Planes(live, self.views, self.loops)
+        self.planes = Planes(live, self.views, self.loops, self.cut)
         self.table, self._measuring, self._doubting = Table(), JobBar(), JobBar()
         self._doubts: tuple[object, list[np.ndarray]] = (None, [])
         self.bars += [

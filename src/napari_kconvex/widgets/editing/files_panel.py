@@ -52,6 +52,7 @@ class FilesPanel:
             "Report…", "Write the table and the outlined slices as one page, without identifiers.", self._save_report
         )
         self.separate = CheckBox(text="A mesh file for each object", tooltip="Or else all go into one file.")
+        self.by_part = CheckBox(text="A label for each part", tooltip="Or else each object is one label or segment.")
         self._closed_text = Text()
         self.save_closed = self._button("Save it…", "Write the session of the closed image.", self._save_closed)
         self.drop_closed = button("Discard it", "Forget the work on the closed image.", self._drop_closed)
@@ -62,7 +63,7 @@ class FilesPanel:
             [
                 row(self.save_session, self.open_session),
                 row(self.save_result, self.save_mesh),
-                *([] if live.cells else [row(self.save_report, self.separate)]),
+                *([] if live.cells else [self.save_report, self.by_part, self.separate]),
                 self.bar,
             ],
             labels=False,
@@ -147,8 +148,8 @@ class FilesPanel:
         self.bar.say("")
 
     def _save_result(self) -> None:
-        result = self._result()
-        self._write("Save the result", _RESULT_FORMATS, lambda path: result.save(path, overwrite=True))
+        write = partial(self._result().save, content="labels" if self.by_part.value else "objects", overwrite=True)
+        self._write("Save the result", _RESULT_FORMATS, write)
 
     def _save_mesh(self) -> None:
         result, separate = self._result(), self.separate.value

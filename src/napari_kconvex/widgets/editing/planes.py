@@ -13,6 +13,7 @@ from napari_kconvex.io.geometry import transformed
 from napari_kconvex.widgets.controls.clicks import on_click
 from napari_kconvex.widgets.controls.slice_view import Picture, SliceView, draw_crosshair
 from napari_kconvex.widgets.editing.controller import Controller
+from napari_kconvex.widgets.editing.cut_panel import CutPanel
 from napari_kconvex.widgets.editing.loops import LoopLayer
 from napari_kconvex.widgets.editing.orientation import Orientation, Plane, plane_across
 from napari_kconvex.widgets.layers.plane_pictures import plane_picture
@@ -31,8 +32,8 @@ class Planes:
         A pixel of the scan.
     """
 
-    def __init__(self, live: Controller, views: Orientation, loops: LoopLayer) -> None:
-        self._live, self._viewer, self._views, self._loops = live, live.viewer, views, loops
+    def __init__(self, live: Controller, views: Orientation, loops: LoopLayer, cut: CutPanel) -> None:
+        self._live, self._viewer, self._views, self._loops, self._cut = live, live.viewer, views, loops, cut
         self._dock: Any = None
         self._planes: list[Plane] = []
         self._overlay: _Overlay | None = None
@@ -111,7 +112,8 @@ class Planes:
         across = [axis for axis in range(3) if axis not in on_canvas][-2:]
         self._planes = [plane_across(work.source.scan, axis) for axis in across]
         for pane, plane in zip(self.panes, self._planes, strict=False):
-            rgb = plane_picture(work.source, work.result, work.session.state, work.hidden, plane.axes, self.crosshair)
+            state, resection = work.session.state, self._cut.resection
+            rgb = plane_picture(work.source, work.result, state, work.hidden, resection, plane.axes, self.crosshair)
             steps = np.take(work.source.scan.spacing, plane.axes[1:])
             pane.show_picture(
                 Picture(rgb, steps, plane.flips[1:], plane.name, plane.letters), self.crosshair[[*plane.axes[1:]]]
@@ -192,7 +194,8 @@ class _Overlay(QWidget):
         super().__init__(canvas)
         self._offset: np.ndarray | None = None
         self.setAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents)
-        layout = canvas.layout() or QHBoxLayout(canvas)
+        layout = canvas.findChild(QHBoxLayout, options=Qt.FindChildOption.FindDirectChildrenOnly)
+        layout = QHBoxLayout(canvas) if layout is None else layout
         layout.setContentsMargins(0, 0, 0, 0)
         layout.addWidget(self)
 

@@ -5,6 +5,8 @@ from collections.abc import Collection
 import numpy as np
 
 from napari_kconvex.imageops import boxes
+from napari_kconvex.results.colours import RESECTED
+from napari_kconvex.results.resection import Resection
 from napari_kconvex.results.segmentation import Segmentation, union_over
 from napari_kconvex.widgets.layers.image_source import Source
 from napari_kconvex.workflows.session.state import State
@@ -17,6 +19,7 @@ def plane_picture(
     result: Segmentation,
     state: State,
     hidden: Collection[int],
+    resection: Resection | None,
     axes: tuple[int, ...],
     pixel: np.ndarray,
 ) -> np.ndarray:
@@ -30,6 +33,9 @@ def plane_picture(
     low, high = getattr(source.layer, "contrast_limits", (0, 1))
     grey = (flat(source.scan.channels(box)[channel]).astype(np.float32) - low) * (255 / (high - low))
     rgb = np.nan_to_num(grey).clip(0, 255).astype(np.uint8)[..., None].repeat(3, axis=-1)
+    if resection is not None:
+        resected = flat(boxes.reframed(resection.resected, resection.box, box))
+        rgb[resected] = (1 - 2 * _TINT) * rgb[resected] + 2 * _TINT * 255 * np.array(RESECTED)
     shown = {each.name: each for each in state.objects if each.key not in hidden}
     for name in dict.fromkeys(part.object for part in result.stacked if part.object in shown):
         if (mask := flat(union_over(result.parts_of(name), box))).any():
