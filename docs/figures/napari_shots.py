@@ -5,6 +5,8 @@ xvfb-run -s "-screen 0 1600x1000x24" python docs/figures/napari_shots.py
 
 import time
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import napari
 import numpy as np
@@ -12,6 +14,8 @@ from PIL import Image
 from qtpy.QtWidgets import QApplication
 from scipy import ndimage
 
+import napari_kconvex as kc
+from napari_kconvex.widgets.controls import dialogs
 from napari_kconvex.widgets.editing.base import EditingWidget
 from napari_kconvex.workflows.phantom import ct_phantom
 
@@ -96,8 +100,27 @@ def cells() -> None:
     viewer.close()
 
 
+def study() -> None:
+    viewer, widget = opened("cells", "Cells")
+    with TemporaryDirectory() as folder:
+        for well in range(5):
+            scan = kc.cell_phantom(well, 24 if well else 14).scan
+            kc.write_array(scan.data, scan.geometry, Path(folder, f"well {well + 1}.tif"))
+        out = Path(folder, "out")
+        kc.run_batch(kc.find_cases(Path(folder)), out, kc.Recipe(filters={"area_um2": (370, None)}))
+        with patch.multiple(dialogs, ask_for_folder=lambda *_: out, confirm=lambda *_: True):
+            widget.study.review_button.native.click()
+            settle(widget)
+        widget.filters.fold.unfold()
+        widget.study.fold.unfold()
+        viewer.window.resize(1360, 980)
+        save(picture(widget), "study.jpg")
+    viewer.close()
+
+
 if __name__ == "__main__":
     IMAGES.mkdir(exist_ok=True)
     case()
     prior()
     cells()
+    study()

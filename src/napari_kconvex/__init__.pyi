@@ -21,6 +21,9 @@ from .scan import Geometry as Geometry
 from .scan import Scan as Scan
 from .settings import Settings as Settings
 from .workflows.batch.cases import find_cases as find_cases
+from .workflows.batch.recipe import Recipe as Recipe
+from .workflows.batch.recipe import load_recipe as load_recipe
+from .workflows.batch.review import Review as Review
 from .workflows.batch.study import run_batch as run_batch
 from .workflows.cells import calibrate as calibrate
 from .workflows.cells import segment_cells as segment_cells

@@ -19,6 +19,7 @@ SUBCOMMANDS = {
     "segment": "outline one object from strokes, a box or a loop",
     "refine": "move another tool's masks to the image's edges",
     "cells": "outline overlapping cells, from a click in each or from none",
+    "train": "teach a classifier from outlined cells",
     "measure": "measure another tool's cells, unchanged",
     "track": "follow the cells of a movie through overlaps, gaps and divisions",
     "classes": "sort pixels into intensity classes, without seeds",

@@ -2,6 +2,7 @@
 
     kconvex batch cases.csv --out livers          columns: image, seeds, background
     kconvex batch images/ --cells --out cells     pairs NAME.tif with NAME_seeds.csv, if there is one
+    kconvex batch images/ --recipe recipe.json --out cells
 
 The folder gets results/, previews/, reports/, table.csv, status.csv and index.html. Run the same command again to
 resume: only what is missing, or whose input or settings changed, is redone, and results that you have corrected are
@@ -12,10 +13,13 @@ import sys
 from argparse import ArgumentParser, Namespace
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from napari_kconvex.cli import cells, inputs, outputs, results, settings
+from napari_kconvex.cli import cells, filters, inputs, outputs, results, settings
 from napari_kconvex.cli.progress import progress_bar
-from napari_kconvex.errors import InputError
+
+if TYPE_CHECKING:
+    from napari_kconvex.workflows.batch.recipe import Recipe
 
 SOME_FAILED = 1
 
@@ -26,9 +30,15 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--cells", action="store_true", help="outline cells, not an object; assumed if no case has seeds"
     )
+    inputs.add_file(parser, "--recipe", "what the Cells widget saved under Study; other options override it")
     inputs.add_seeds(parser, required=False, scope=", for cases without their own")
-    parser.add_argument("--name", default="object", help="what the object is called in the outputs, such as liver")
+    parser.add_argument("--name", help="what the object is called in the outputs, such as liver")
     cells.add_cell_options(parser)
+    parser.add_argument(
+        "--probability",
+        metavar="PATTERN",
+        help="another tool's map of each image's cells, as in maps/{name}_prob.tif, where {name} is the image's",
+    )
     parser.add_argument(
         "--format",
         action="append",
@@ -37,39 +47,44 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="the results' format, such as .nii.gz; may be repeated. Default: .seg.nrrd",
     )
     results.add_content(parser)
+    parser.set_defaults(content=None)
     outputs.add_switches(parser, "also replace files that were edited, or that are another study's or program's")
     cells.add_cluster(parser, "cases")
     inputs.add_reading(parser, time=False)
     settings.add_settings(parser)
 
 
+def _recipe(args: Namespace) -> "Recipe":
+    """Return the recipe of the file, if any, overridden by the options."""
+    from napari_kconvex.workflows.batch.recipe import Recipe, checked_formats, load_recipe
+
+    base = load_recipe(args.recipe) if args.recipe else Recipe()
+    names = ("seed_units", "content", "name", "tile", "nuclei", "channels", "classifier")
+    reading = {name: value for name, value in inputs.reading_options(args).items() if value is not None}
+    recipe = replace(
+        base,
+        settings=settings.read_settings(args, base.settings),
+        reading=base.reading | reading,
+        formats=checked_formats(args.format or base.formats),
+        filters={**base.filters, **filters.read_filters(args)},
+        **{name: getattr(args, name) for name in names if getattr(args, name) is not None},
+    )
+    return replace(recipe, kind="cells") if args.cells or args.probability or recipe.is_for_cells else recipe
+
+
 def run(args: Namespace) -> int:
     from tqdm import tqdm
 
-    from napari_kconvex.io.results import RESULT_SUFFIXES
     from napari_kconvex.workflows.batch import report
-    from napari_kconvex.workflows.batch.cases import find_cases
-    from napari_kconvex.workflows.batch.job import NATIVE, Recipe
-    from napari_kconvex.workflows.batch.study import run_batch
+    from napari_kconvex.workflows.batch.cases import find_cases, with_probabilities
+    from napari_kconvex.workflows.batch.study import own_folders, run_batch
     from napari_kconvex.workflows.cluster import Cluster
 
-    formats = tuple(dict.fromkeys(f".{ending.lower().lstrip('.')}" for ending in args.format or [NATIVE]))
-    if unknown := [ending for ending in formats if ending not in RESULT_SUFFIXES]:
-        raise InputError(f"--format {unknown[0]} is not known; use one of {', '.join(RESULT_SUFFIXES)}.")
-    recipe = Recipe(
-        "cells" if args.cells or args.nuclei is not None or args.tile is not None else None,
-        settings.read_settings(args),
-        inputs.reading_options(args),
-        args.seed_units,
-        formats,
-        args.content,
-        args.name,
-        args.tile,
-        args.nuclei,
-    )
+    recipe = _recipe(args)
     shared = {role: getattr(args, role).absolute() for role in ("seeds", "background") if getattr(args, role)}
-    cases = find_cases(args.manifest, skip=[args.out, args.out / "results", args.out / "previews", *shared.values()])
+    cases = find_cases(args.manifest, skip=[*own_folders(args.out), *shared.values()])
     cases = [replace(case, **{**shared, **case.files}) for case in cases]
+    cases = with_probabilities(cases, args.probability) if args.probability else cases
 
     def ended(outcome: report.Outcome) -> None:
         if outcome.status == "failed":

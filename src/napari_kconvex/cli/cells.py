@@ -19,6 +19,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     inputs.add_seeds(parser, required=False)
     inputs.add_file(parser, "--labels", "another tool's label image, whose cells are extended under their neighbours")
     add_cell_options(parser)
+    inputs.add_file(parser, "--probability", "another tool's map of the cells, from 0 to 1, to outline them by")
     results.add_outputs(parser)
     add_cluster(parser, "tiles")
     settings.add_settings(parser, "cells")
@@ -29,7 +30,18 @@ def channel(text: str) -> int | str:
     return int(text) if text.removeprefix("-").isdecimal() else text
 
 
+def add_channels(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--channels",
+        type=lambda text: tuple(channel(word.strip()) for word in text.split(",")),
+        metavar="A,B",
+        help="the channels to segment on, by name or from 0; all are measured",
+    )
+
+
 def add_cell_options(parser: ArgumentParser) -> None:
+    add_channels(parser)
+    inputs.add_file(parser, "--classifier", "what `kconvex train`, or Teach in the Cells widget, has learnt")
     filters.add_filters(parser)
     parser.add_argument(
         "--nuclei",
@@ -58,7 +70,9 @@ def run(args: Namespace) -> None:
     results.check(args, scan)
     seeds, background = inputs.read_seeds(args, scan)
 
+    import napari_kconvex as kc
     from napari_kconvex.io.labels import read_labels
+    from napari_kconvex.io.probabilities import read_probability
     from napari_kconvex.workflows.cluster import Cluster
     from napari_kconvex.workflows.tiles import segment_any_size
 
@@ -74,6 +88,9 @@ def run(args: Namespace) -> None:
             reopen=partial(inputs.read_image, args, args.image.absolute()),
             nuclei=args.nuclei,
             labels=labels,
+            channels=args.channels,
+            classifier=kc.load_classifier(args.classifier) if args.classifier else None,
+            probability=read_probability(args.probability, scan, time=args.time) if args.probability else None,
             progress=progress,
         )
     results.write(args, result.filtered(limits))

@@ -62,12 +62,12 @@ def _key(field: Field) -> str:
     return f"setting_{field.name}"
 
 
-def read_settings(args: Namespace) -> Settings:
-    """Return the settings of the file, if any, overridden by the options."""
+def read_settings(args: Namespace, base: Settings | None = None) -> Settings:
+    """Return the settings of the file, or else `base`, overridden by the options."""
     from napari_kconvex.io.settings import read_settings as read_file
     from napari_kconvex.io.settings import settings_of
 
-    values = (read_file(args.settings) if args.settings else Settings()).model_dump(exclude_defaults=True)
+    values = (read_file(args.settings) if args.settings else base or Settings()).model_dump(exclude_defaults=True)
     values |= {field.name: getattr(args, _key(field)) for field in fields(Settings) if _key(field) in args}
     for text in args.part:
         part, _, changes = (piece.strip() for piece in text.partition(":"))

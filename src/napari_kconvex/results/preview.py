@@ -78,7 +78,7 @@ def _draw(panel: np.ndarray, plane: Plane, result: Segmentation) -> None:
     def enlarged(box: Box, mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the panel's pixels round a mask, and the mask on them. A mask smaller than a pixel keeps one."""
         corner = boxes.corner(box)[list(plane.axes)]
-        place = boxes.grown(boxes.between(corner * zoom, (corner + mask.shape) * zoom), 1, panel.shape[:2])
+        place = boxes.grown(boxes.between(corner * zoom, (corner + mask.shape) * zoom), 2, panel.shape[:2])
         offset = (boxes.corner(place) + 0.5) / zoom - 0.5 - corner
         cover = ndimage.affine_transform(
             mask.astype(np.float32), np.diag(1 / zoom), offset, boxes.extent(place), order=1, mode="grid-constant"
@@ -94,15 +94,24 @@ def _draw(panel: np.ndarray, plane: Plane, result: Segmentation) -> None:
             pixels[covered] = colour
 
     if result.kind == "cells":
+        rims = []
         for part, box, mask in _cuts(result.parts, plane):
             if (zoom * mask.shape).max() < _SMALLEST_OUTLINE:
                 middle = (boxes.corner(box)[list(plane.axes)] + np.divide(mask.shape, 2)) * zoom
                 panel[tuple(middle.astype(int))] = colour_bytes(part)
                 continue
             pixels, covered = enlarged(box, mask)
-            pixels[_rim(covered, 1 + (min(covered.shape) > 60))] = colour_bytes(part)
+            rim = _rim(covered, 1 + (min(covered.shape) > 60))
+            # A dark line beside the bright one, so that one of them shows on any stain.
+            pixels[ndimage.binary_dilation(covered) > covered] //= 3
+            rims.append((pixels, rim, colour_bytes(part)))
+            if len(result.shape) == 2 and (nucleus := result.nuclei.get(part.id)):
+                under, spot = enlarged(*nucleus)
+                rims.append((under, _rim(spot, 1), colour_bytes(part)))
             if len(part.seeds) == 1 and min(covered.shape) > 12:
                 dots(part.seeds, colour_bytes(part))
+        for pixels, rim, colour in rims:
+            pixels[rim] = colour
     else:
         colours, cuts = object_colours(result), _cuts(result.stacked, plane)
         for name in dict.fromkeys(part.object for part, _, _ in cuts):

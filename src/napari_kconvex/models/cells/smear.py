@@ -19,14 +19,17 @@ SEARCH_RADIUS = 24
 LEAST_CELL = 8
 """A cell of a smaller radius, in pixels, is too coarse to show a nucleus."""
 CANDIDATES = 4
-FAINT, CLEAR = 0.08, 0.25
+FAINT, CLEAR = 0.08, 0.18
 """The clarity from which a spot is taken as a nucleus, and from which it is evidence of a smear."""
 FOOT = 0.3
 """People outline a nucleus at the foot of its blurred edge, about this far up. A sharp edge is not moved by it."""
 ENCLOSED = 0.6
 """The cell holds this share of a nucleus's surround. It holds half of that of an overlap, which is dense too."""
-SAMPLE, SMEAR_SHARE = 12, 0.6
-"""An image is a smear if this share of a sample of its cells are dark and show a clear nucleus."""
+SAMPLE, SMEAR_SHARE = 12, 0.5
+"""An image is a smear if this share of a sample of its cells show a clear nucleus, and most are dark without a halo."""
+HALO = 0.7
+"""In bright field nothing is much brighter than the background. In phase contrast something is, by this share of the
+cell's own contrast, and the dark spots are nucleoli."""
 
 
 class _Spot(NamedTuple):
@@ -39,8 +42,9 @@ class _Spot(NamedTuple):
 def smear_nuclei(scan: Scan, cells: Sequence[Patch], *, sure: bool = False) -> list[Patch]:
     """Return at most one nucleus for each cell of a 2D image. There are none if it is no smear, unless `sure`."""
     sample = np.unique(np.linspace(0, len(cells) - 1, min(SAMPLE, len(cells))).astype(int)).tolist()
-    dark = 2 * sum(_is_dark(scan, cells[i]) for i in sample) > len(sample)
-    if not (dark or sure):
+    lightings = [_lighting(scan, cells[i]) for i in sample]
+    dark = 2 * sum(is_dark for is_dark, _ in lightings) > len(sample)
+    if not (sure or (dark and sum(has_halo for _, has_halo in lightings) <= 2 / 3 * len(sample))):
         return []
     found = {i: _spots(scan, cells[i], dark) for i in sample}
     if not sure and sum(any(spot.clarity > CLEAR for spot in own) for own in found.values()) < SMEAR_SHARE * len(found):
@@ -75,10 +79,13 @@ def _grey(scan: Scan, cell: Patch) -> tuple[boxes.Box, np.ndarray, np.ndarray]:
     return box, np.nan_to_num(scan.channels(box)[:3].mean(axis=0, dtype=np.float32)), boxes.painted([cell], box)
 
 
-def _is_dark(scan: Scan, cell: Patch) -> bool:
-    """Whether a cell is nearer the darkest of its surround than the brightest, which may be the only background."""
+def _lighting(scan: Scan, cell: Patch) -> tuple[bool, bool]:
+    """Return whether a cell is dark, and whether it has a halo. In a clump, most of its surround is other cells."""
     _, grey, mask = _grey(scan, cell)
-    return not mask.all() and bool(np.median(grey[mask]) < np.quantile(grey[~mask], [0.1, 0.9]).mean())
+    if mask.all():
+        return False, False
+    own, (low, background, high, top) = np.median(grey[mask]), np.quantile(grey[~mask], [0.1, 0.75, 0.9, 0.99])
+    return bool(own < (low + high) / 2), bool(top - background > HALO * (background - own))
 
 
 def _spots(scan: Scan, cell: Patch, dark: bool) -> list[_Spot]:

@@ -104,7 +104,9 @@ class EditingWidget(Container):
 
     def view_fold(self, *first: Widget) -> Fold:
         display = self.display
-        return Fold("View", [*first, row(display.outlines, display.overlap), display.surface], labels=False)
+        return Fold(
+            "View", [*first, row(display.outlines, display.overlap), display.legend, display.surface], labels=False
+        )
 
     def image_fold(self, *first: Widget) -> Fold:
         return Fold("Channels and axes", [*first, *self.choice.details])

@@ -17,7 +17,7 @@ from napari_kconvex.widgets.controls.connections import Connections
 from napari_kconvex.widgets.controls.jobs import JobBar
 from napari_kconvex.widgets.controls.redraw import RedrawHold
 from napari_kconvex.widgets.editing.layer_binding import LayerBinding
-from napari_kconvex.widgets.editing.result_layers import SHARED_LAYERS, Plan, ResultLayers
+from napari_kconvex.widgets.editing.result_layers import Plan, ResultLayers
 from napari_kconvex.widgets.layers.image_source import Source
 from napari_kconvex.widgets.layers.repaints import Repaint, record_repaint
 from napari_kconvex.widgets.layers.styles import Look
@@ -220,7 +220,7 @@ class Controller:
         """
         work = self.require()
         if count := len(work.session.state.current.ids) + more:
-            count = max(count, SHARED_LAYERS) if more and self.cells else count
+            count = 1 if self.cells else count  # cells share layers, and get another only where they overlap
             adding = work.outputs.reserving(work.result, work.source, count)
             self.adding.run(lambda progress: None, lambda _: adding, layers=[work.source.layer])
 

@@ -3,12 +3,13 @@
 import warnings
 from collections.abc import Hashable
 
-from magicgui.widgets import CheckBox
-from napari.layers import Labels, Layer, Surface
+import numpy as np
+from magicgui.widgets import CheckBox, Label
+from napari.layers import Labels, Layer, Points, Surface
 from qtpy.QtCore import QTimer
 
 from napari_kconvex.progress import Progress
-from napari_kconvex.results.colours import object_colours
+from napari_kconvex.results.colours import colour_of, object_colours
 from napari_kconvex.results.meshes import merged, surfaces
 from napari_kconvex.widgets.controls.jobs import JobBar
 from napari_kconvex.widgets.editing.controller import Controller
@@ -18,8 +19,9 @@ from napari_kconvex.widgets.layers.styles import direct_colours
 from napari_kconvex.widgets.layers.transforms import LayerData, about, noted
 
 _RELIGHT_MS = 120
+_COUNTS = {"1": "#4f8fe0", "2": "#f5d742", "3": "#f5862e", "4 or more": "#e03030"}
 _PART_TINT = 0.1
-_THIN_OUTLINES = 800
+_THIN_OUTLINES = 600
 """On an image with more pixels a side, an outline of one pixel breaks up when the whole is on the screen."""
 
 
@@ -33,6 +35,9 @@ class Display:
             text="Outlines", value=True, tooltip="Draw each object or cell as an outline, not filled."
         )
         self.overlap = CheckBox(text="Overlap count", tooltip="Add a layer with the number of parts over each pixel.")
+        self.legend = Label(value="  ".join(f'<font color="{c}">&#9632;</font> {n}' for n, c in _COUNTS.items()))
+        self.legend.visible = False
+        self.overlap.changed.connect(lambda shown: setattr(self.legend, "visible", shown))
         self.surface = CheckBox(
             text="Smooth surface in 3D", value=True, tooltip="In 3D view, show a smooth surface in place of the voxels."
         )
@@ -84,19 +89,25 @@ class Display:
 
         def job(progress: Progress) -> list[LayerData]:
             meshes = surfaces(result, progress) if solid and len(result.shape) == 3 else {}
+            tints = {}
             if result.kind == "cells" and meshes:
+                own = {part.object: colour_of(part) for part in result.parts}
+                sizes = [len(mesh.vertices) for mesh in meshes.values()]
+                tints = {"cells": np.repeat(np.array([own[name] for name in meshes], np.float32), sizes, axis=0)}
                 meshes = {"cells": merged(meshes.values())}
             colours, parents = (
                 look.colours if look else object_colours(result),
                 {each.parent for each in result.objects},
             )
             layers = [  # a parent is drawn last, so that its children show through it
-                surface_layer(meshes[name], source, f"{name} surface", colours[name], translucent=name in parents)
+                surface_layer(
+                    meshes[name], source, f"{name} surface", (colours | tints)[name], translucent=name in parents
+                )
                 for name in sorted(meshes, key=lambda name: name in parents)
-                if colours.get(name)
+                if name in tints or colours.get(name)
             ]
             if overlap:
-                counts = direct_colours({1: "#2c5f9e", 2: "#f5d742", 3: "#f5862e"}, "#e03030")
+                counts = direct_colours(dict(enumerate(_COUNTS.values(), 1)), _COUNTS["4 or more"])
                 layers.append(
                     source.layer_data(result.overlap, "labels", "overlap count", opacity=0.5, colormap=counts)
                 )
@@ -114,8 +125,10 @@ class Display:
 
     def _cover(self) -> None:
         """Hide the image and this plugin's labels, which would wrap a surface in fog."""
-        ours = [layer for layer in self._viewer.layers if isinstance(layer, Labels) and about(layer).get("role")]
-        for layer in (self._live.require().source.layer, *ours):
+        ours = [
+            layer for layer in self._viewer.layers if isinstance(layer, Labels | Points) and about(layer).get("role")
+        ]
+        for layer in (*self._live.require().source.channels, *ours):
             if layer.visible and layer not in self._hidden and layer not in self.outputs.layers.values():
                 layer.visible = False
                 self._hidden.append(layer)

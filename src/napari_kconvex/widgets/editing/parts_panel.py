@@ -1,11 +1,14 @@
 """The table of parts, and what can be done to the selected one."""
 
+import re
 from typing import Any
 
 import pandas as pd
 from magicgui.widgets import CheckBox, LineEdit
+from psygnal import Signal
 
 from napari_kconvex.progress import Progress
+from napari_kconvex.results.filters import unfiltered
 from napari_kconvex.settings import PartSettings, Settings
 from napari_kconvex.widgets.controls.forms import Fold, Text, button, column, row
 from napari_kconvex.widgets.controls.jobs import JobBar
@@ -17,11 +20,16 @@ from napari_kconvex.widgets.editing.selection import Selection
 from napari_kconvex.widgets.layers.results import title_of
 from napari_kconvex.workflows.session.session import Session
 
+_FIRST = re.compile(r"(area|volume)_[^_]+|nc_ratio|confidence|(mean|std)(_[^_]+)?(?<!_exclusive)")
+"""The columns that are shown before the rest."""
 _COMMON = PartSettings.model_validate({})
 
 
 class PartsPanel:
     """Measures on a thread of its own, after the layers are shown, so that the table never holds up an edit."""
+
+    measured = Signal(object)
+    """The table of all parts, with any that are filtered out."""
 
     def __init__(self, live: Controller, selection: Selection, usual: Usual) -> None:
         self._live, self._selection, self._usual = live, selection, usual
@@ -48,20 +56,23 @@ class PartsPanel:
 
     def _measure(self) -> None:
         result = self._live.work.result if self._live.work else None
-        if result is None or not result.parts:
+        if result is None or not (result.parts or result.excluded):
             self.bar.cancel()
             self.table.frame, self.summary.value = pd.DataFrame(), ""
+            self.measured.emit(self.table.frame)
             return
 
-        def done(frame: pd.DataFrame) -> None:
-            self.summary.value = _summary(frame)
-            first = ["id", "name", *(name for name in frame if name.startswith(("volume_ml", "area", "mean", "std")))]
+        def done(whole: pd.DataFrame) -> None:
+            self.measured.emit(whole)
+            frame = whole[whole["id"].isin(result.ids)].reset_index(drop=True)
+            self.summary.value = _summary(frame, len(result.excluded))
+            first = ["id", "name", *(name for name in frame if _FIRST.fullmatch(name))]
             frame = frame[list(dict.fromkeys([*first, *frame]))]
             self.table.frame = frame.assign(locked=frame["id"].isin(self._live.session.locked))
 
         def job(progress: Progress) -> pd.DataFrame:
             self.bar.rest(progress)
-            return result.measure()
+            return unfiltered(result).measure()
 
         self.bar.run(job, done)
 
@@ -112,5 +123,6 @@ class PartsPanel:
             self._live.edit(change, drag=(part.id, name))
 
 
-def _summary(frame: pd.DataFrame) -> str:
-    return f"{len(frame)} cell{'s' * (len(frame) != 1)}, {(frame['overlaps'] != '').sum()} overlapping"
+def _summary(frame: pd.DataFrame, dropped: int) -> str:
+    counted = f"{len(frame)} cell{'s' * (len(frame) != 1)}, {(frame['overlaps'] != '').sum()} overlapping"
+    return f"{counted}; {dropped} more filtered out" if dropped else counted

@@ -32,7 +32,7 @@ from napari_kconvex.widgets.layers.styles import Look, colour_map, content_colou
 from napari_kconvex.widgets.layers.transforms import about, move, noted
 
 SHARED_LAYERS = 4
-"""How many layers are made ready for cells, or for more parts than get one each."""
+"""How many layers are made ready for more parts than get one each."""
 _MOST_PIXELS_PAINTED = 20_000
 """A change up to this size is made as by a brush, which redraws only its box but is kept in the layer's history."""
 
@@ -110,7 +110,7 @@ class Plan:
 
 
 class ResultLayers:
-    """A union layer and layers of parts, which are never removed and are added only if the parts cannot do without.
+    """A union layer and layers of parts, which stay until `prune` and are added only if the parts cannot do without.
 
     napari freezes for tenths of a second to add or remove a layer, and drops a stroke that is drawn meanwhile.
 
@@ -162,6 +162,15 @@ class ResultLayers:
             self._union = self._new(result, source, None)
             self.added()
         return self._union.layer
+
+    def prune(self) -> None:
+        """Remove the layers of parts that are empty, unless the user has one in hand."""
+        self.flush()
+        active = self._viewer.layers.selection.active
+        if empty := [s.layer for s in self._slots if not (s.content or s.repainted or s.layer == active)]:
+            with self._viewer.layers.batched_update():
+                for layer in empty:
+                    self._viewer.layers.remove(layer)
 
     def plan(self, result: Segmentation, *, spread: bool, look: Look | None = None) -> Plan:
         """Work out the changes that show a result. It may run on any thread.

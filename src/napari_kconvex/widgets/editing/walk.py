@@ -36,6 +36,8 @@ class Walk(Container):
 
     arrived = Signal(object)
     """A case is on screen."""
+    kept = Signal()
+    """The work on a case has been stored."""
     leaving = Signal()
     """The image on screen is about to be left."""
 
@@ -100,6 +102,7 @@ class Walk(Container):
             def done(opened: tuple[Scan, State] | InputError | None) -> None:
                 if work is not None and session is not None:
                     work.saved = state
+                    self.kept.emit()
                 live.flush(thorough=True)
                 if work is not None and state is not None and not work.session.state.same_work(state):
                     raise InputError("The case was edited while it was being saved; press the button again.")

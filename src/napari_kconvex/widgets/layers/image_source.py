@@ -56,7 +56,7 @@ def scan_layers(scan: Scan, name: str) -> list[LayerData]:
     return [
         (
             data[(slice(None),) * channel + (number,)],
-            noted(meta, channel=number)
+            noted(meta, channel=number, channels=data.shape[channel])
             | {
                 "name": f"{name} {(scan.channel_names and scan.channel_names[number]) or f'channel {number + 1}'}",
                 "blending": "additive",

@@ -18,14 +18,15 @@ from napari_kconvex.widgets.layers.transforms import LayerData, about, noted
 
 
 def surface_layer(mesh: Mesh, source: Source, name: str, colour: Any, *, translucent: bool = False) -> LayerData:
-    """Return a layer for `light` to shade."""
+    """Return a layer for `light` to shade. `colour` is one, or a row for each vertex."""
     corners = transformed(mesh.vertices, source.matrix)[mesh.faces]
     across = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]).repeat(3, axis=0)
     normals = np.stack([np.bincount(mesh.faces.ravel(), along, len(mesh.vertices)) for along in across.T], axis=1)
     normals *= np.sign(np.linalg.det(source.matrix)) / np.linalg.norm(normals, axis=1, keepdims=True).clip(1e-30)
     look = {"opacity": 0.3 if translucent else 1, "blending": "translucent_no_depth" if translucent else "translucent"}
     data, meta, kind = source.layer_data(tuple(mesh), "surface", name, shading="none", **look)
-    return data, noted(meta, normals=normals.astype(np.float32), colour=ColorValue(colour)[:3]), kind
+    tint = colour if np.ndim(colour) == 2 else ColorValue(colour)[:3]
+    return data, noted(meta, normals=normals.astype(np.float32), colour=tint), kind
 
 
 def light(layer: Surface, viewer: ViewerModel) -> None:

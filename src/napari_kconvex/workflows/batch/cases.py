@@ -47,6 +47,8 @@ class Case:
         Why the case cannot be run, if that is already known.
     study
         The manifest, folder or image from which `find_cases` took it.
+    probability
+        Another tool's map of the cells.
     """
 
     name: str
@@ -82,6 +84,16 @@ def find_cases(source: Path, skip: Collection[Path] = ()) -> list[Case]:
     else:
         cases = [Case("", source)] if is_image(source) else _of_manifest(source)
     return [replace(case, study=source) for case in _named(cases)]
+
+
+def with_probabilities(cases: list[Case], pattern: str) -> list[Case]:
+    """Give each case the map at `pattern`, in which {name} stands for its image's name. The maps are no cases."""
+    if "{name}" not in pattern and len({case.image for case in cases}) > 1:
+        raise InputError(f"The maps' pattern {pattern} lacks {{name}}; write it as maps/{{name}}_prob.tif.")
+    maps = [Path(pattern.replace("{name}", stem(case.image))).absolute() for case in cases]
+    files = {path.resolve() for case, path in zip(cases, maps, strict=True) if path.resolve() != case.image.resolve()}
+    paired = zip(cases, maps, strict=True)
+    return [replace(case, probability=path) for case, path in paired if case.image.resolve() not in files]
 
 
 def _of_manifest(path: Path) -> list[Case]:

@@ -73,6 +73,8 @@ class Record(BaseModel):
         The stamps of the outputs as written, and of those that they replace.
     edited
         The stamps of the edited results that `table` and `summary` describe.
+    correction
+        The stamp of the reviewed session that the outputs were made from, if any.
     """
 
     version: int = VERSION
@@ -89,6 +91,7 @@ class Record(BaseModel):
     current: dict[str, str] = {}
     earlier: dict[str, str] = {}
     edited: dict[str, str] = {}
+    correction: str = ""
 
     def replace(self, **changes: Any) -> "Record":
         return self.model_copy(update=changes)

@@ -1,62 +1,40 @@
 """One case of a study, as a worker runs it: from its files to outputs in a staging folder."""
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
 from napari_kconvex.errors import InputError
+from napari_kconvex.io.classifiers import load_classifier
 from napari_kconvex.io.images import read, time_point, time_points
 from napari_kconvex.io.object_inputs import read_object_inputs
 from napari_kconvex.io.previews import write_preview
-from napari_kconvex.io.results import Content, check_result_path, save, unit_of
+from napari_kconvex.io.probabilities import read_probability
+from napari_kconvex.io.results import check_result_path, save, unit_of
 from napari_kconvex.progress import Progress, silent
 from napari_kconvex.results.preview import preview
 from napari_kconvex.results.segmentation import Segmentation
 from napari_kconvex.results.summary import summary
 from napari_kconvex.scan import Scan
-from napari_kconvex.settings import Settings
 from napari_kconvex.workflows import tiles
 from napari_kconvex.workflows.batch.cases import Case
 from napari_kconvex.workflows.batch.checkpoint import Checkpoint, Record, Table, stamp
 from napari_kconvex.workflows.batch.edits import edited_result
+from napari_kconvex.workflows.batch.recipe import Recipe
 from napari_kconvex.workflows.cluster import Cluster
 from napari_kconvex.workflows.inputs import as_scan
 from napari_kconvex.workflows.objects import segment
+from napari_kconvex.workflows.session.files import ENDING
+from napari_kconvex.workflows.session.session import Session
 
-NATIVE = ".seg.nrrd"
+CORRECTIONS = "corrections"
 PREVIEW_SIZE = 1000
 EDITED = "The result was edited; it is kept, and measured as it is now."
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """What is done to every case. A change to it has the cases run again.
-
-    Attributes
-    ----------
-    kind
-        None stands for "cells" if no case has seeds, and otherwise for "object".
-    reading
-        Keywords of `read`.
-    formats, content
-        The endings of the result files, and what a label image holds.
-    tile, nuclei
-        As in `segment_tiled`.
-    """
-
-    kind: Literal["object", "cells"] | None = None
-    settings: Settings = field(default_factory=Settings)
-    reading: dict[str, Any] = field(default_factory=dict)
-    seed_units: Literal["pixel", "physical"] | None = None
-    formats: tuple[str, ...] = (NATIVE,)
-    content: Content = "objects"
-    name: str = "object"
-    tile: int | None = None
-    nuclei: int | None = None
+CORRECTED = "It was corrected in review."
 
 
 @dataclass(frozen=True)
@@ -76,6 +54,11 @@ class Job:
     checkpoint: Checkpoint
     record: Record
     protected: tuple[str, ...] = ()
+
+    @property
+    def correction(self) -> Path:
+        """The session in which the case was corrected, if it exists. It takes the place of a solve."""
+        return self.checkpoint.out / CORRECTIONS / f"{self.case.title}{ENDING}"
 
     def outputs(self) -> list[str]:
         """Return the names of the preview, the results and, but for cells, the report."""
@@ -105,7 +88,8 @@ def run_job(job: Job, cluster: Cluster | None = None, progress: Progress = silen
     if record.edited:
         result = edited_result([job.checkpoint.out / name for name in record.edited], scan, recipe.kind, recipe.content)
         return _staged(job, job.checkpoint.new_stage(), record.replace(notes=[EDITED]), result, scan)
-    if recipe.kind == "cells" and tiles.is_large(scan) and cluster is None and not isinstance(scan.data, np.ndarray):
+    in_tiles = recipe.kind == "cells" and tiles.is_large(scan) and not record.correction
+    if in_tiles and cluster is None and not isinstance(scan.data, np.ndarray):
         return None
 
     stage = job.checkpoint.new_stage()
@@ -115,6 +99,10 @@ def run_job(job: Job, cluster: Cluster | None = None, progress: Progress = silen
             check_result_path(path, scan, content=recipe.content)
         except InputError as error:
             raise InputError(str(error).replace(str(path), path.name)) from None
+    if record.correction:
+        result = Session.open(job.correction, scan).result
+        result = result if result.filters else result.filtered(recipe.filters)
+        return _staged(job, stage, record.replace(notes=[CORRECTED]), result, scan)
     notes: list[str] = []
     options: dict[str, Any] = {"time": case.time, "units": recipe.seed_units, "note": notes.append}
     given = read_object_inputs(case.files, scan, **options)
@@ -123,7 +111,11 @@ def run_job(job: Job, cluster: Cluster | None = None, progress: Progress = silen
             raise InputError(f"`{min(unused)}` is for one object, not for cells; take that file out of the case.")
         seeds, background = given.get("seeds"), given.get("background")
         options = {"tile": recipe.tile, "nuclei": recipe.nuclei, "cluster": cluster, "reopen": partial(_reopen, job)}
-        result = tiles.segment_any_size(scan, seeds, background, recipe.settings, progress=progress, **options)
+        options |= appearance_of(job, scan)
+        result = tiles.segment_any_size(
+            scan, seeds, background, recipe.settings_for(scan), progress=progress, **options
+        )
+        result = result.filtered(recipe.filters)
     elif not given.keys() & {"seeds", "around"}:
         raise InputError(
             f"{case.image.name} has no seeds; give it some, or a box or loop, or pass --cells to have cells found."
@@ -131,6 +123,22 @@ def run_job(job: Job, cluster: Cluster | None = None, progress: Progress = silen
     else:
         result = segment(scan, **given, settings=recipe.settings, name=recipe.name, progress=progress)
     return _staged(job, stage, record.replace(notes=[*notes, *result.notes]), result, scan)
+
+
+def appearance_of(job: Job, scan: Scan) -> dict[str, Any]:
+    """Return the keywords that say what the cells of a case look like."""
+    case, recipe = job.case, job.recipe
+    given = {
+        "channels": recipe.channels,
+        "classifier": recipe.classifier and load_classifier(recipe.classifier),
+        "probability": read_probability(case.probability, scan, time=case.time) if case.probability else None,
+    }
+    return {name: value for name, value in given.items() if value is not None}
+
+
+def read_case(job: Job) -> Scan:
+    """Return the image of a case, at its time point."""
+    return _at_time(_read(job), job.case)
 
 
 def _staged(job: Job, stage: Path, record: Record, result: Segmentation, scan: Scan) -> Staged:

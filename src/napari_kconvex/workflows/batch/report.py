@@ -11,6 +11,7 @@ import pandas as pd
 
 from napari_kconvex.io.tables import write_table
 from napari_kconvex.workflows.batch.cases import Case
+from napari_kconvex.workflows.batch.flags import Doubt, doubts
 
 FILES = TABLE, STATUS, SHEET = ("table.csv", "status.csv", "index.html")
 
@@ -24,6 +25,8 @@ main { display: grid; gap: 1rem; grid-template-columns: repeat(auto-fill, minmax
 figure { margin: 0; padding: .6rem; border-radius: 6px; background: #22252c; overflow-wrap: anywhere }
 img { display: block; width: 100%; max-height: 30rem; margin-bottom: .4rem; object-fit: contain; background: #000 }
 .failed { border-left: 4px solid #ff6b6b }
+.flagged { border-left: 4px solid #ffa94d }
+.flag { margin: .2rem 0 0; color: #ffa94d; font-weight: 600 }
 .note { margin: .2rem 0 0; color: #ffd479 }
 """
 
@@ -42,6 +45,8 @@ class Outcome:
         The preview, the results and any report, relative to the output folder.
     table
         The measurements, as `columns` and rows of `data`.
+    corrected
+        Whether the result is one that was corrected in review.
     """
 
     case: Case
@@ -50,6 +55,7 @@ class Outcome:
     notes: tuple[str, ...] = ()
     files: tuple[str, ...] = ()
     table: dict[str, Any] | None = None
+    corrected: bool = False
 
 
 def tally(outcomes: list[Outcome]) -> str:
@@ -65,39 +71,60 @@ def tally(outcomes: list[Outcome]) -> str:
     return f"{len(outcomes)} case{'' if len(outcomes) == 1 else 's'}: {listed}"
 
 
-def write(outcomes: list[Outcome], folder: Path) -> None:
-    """Write the three `FILES`. They do not say which cases were kept, so a resumed run leaves what a whole one does."""
+def judged(outcomes: list[Outcome], *, cells: bool) -> dict[str, Doubt]:
+    """Return by title what stands out about each case."""
+    found = doubts([outcome.table for outcome in outcomes], cells=cells)
+    return {outcome.case.title: doubt for outcome, doubt in zip(outcomes, found, strict=True)}
+
+
+def _labels(outcomes: list[Outcome]) -> list[dict[str, Any]]:
+    """Return the columns that say which case a row is of."""
     timed = any(outcome.case.time is not None for outcome in outcomes)
     measured = {name for outcome in outcomes if outcome.table for name in outcome.table["columns"]}
-    reserved = measured | {"case", "time", "status", "message", "notes", "result"}
+    reserved = measured | {"case", "time", "status", "message", "notes", "result", "flags"}
 
     def labels(case: Case) -> dict[str, Any]:
         extras = {f"manifest_{name}" if name in reserved else name: value for name, value in case.extras.items()}
         return {"case": case.name, **({"time": "" if case.time is None else case.time} if timed else {}), **extras}
 
+    return [labels(outcome.case) for outcome in outcomes]
+
+
+def combined(outcomes: list[Outcome]) -> pd.DataFrame:
+    """Return the measurements of all cases, each row with its case and that case's columns of the manifest."""
     tables = []
-    for outcome in outcomes:
+    for outcome, labels in zip(outcomes, _labels(outcomes), strict=True):
         if outcome.table and outcome.table["data"]:
             table = pd.DataFrame(**outcome.table)
-            tables.append(pd.concat([pd.DataFrame(labels(outcome.case), table.index), table], axis=1))
-    write_table(pd.concat(tables) if tables else pd.DataFrame(columns=["case", "id"]), folder / TABLE)
+            tables.append(pd.concat([pd.DataFrame(labels, table.index), table], axis=1))
+    return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=["case", "id"])
+
+
+def write(outcomes: list[Outcome], folder: Path, *, cells: bool = False) -> None:
+    """Write the three `FILES`. They do not say which cases were kept, so a resumed run leaves what a whole one does."""
+    doubted = judged(outcomes, cells=cells)
+    write_table(combined(outcomes), folder / TABLE)
     rows = [
         {
-            **labels(outcome.case),
+            **labels,
             "status": "failed" if outcome.status == "failed" else "done",
             "message": outcome.message,
             "notes": " ".join(outcome.notes),
             "result": "".join(outcome.files[1:2]),
+            "flags": "; ".join(doubted[outcome.case.title].flags),
         }
-        for outcome in outcomes
+        for outcome, labels in zip(outcomes, _labels(outcomes), strict=True)
     ]
     write_table(pd.DataFrame(rows), folder / STATUS)
-    (folder / SHEET).write_text(_sheet(outcomes), encoding="utf-8", errors="replace")
+    (folder / SHEET).write_text(_sheet(outcomes, doubted), encoding="utf-8", errors="replace")
 
 
-def _sheet(outcomes: list[Outcome]) -> str:
+def _sheet(outcomes: list[Outcome], doubted: dict[str, Doubt]) -> str:
     failed = sum(outcome.status == "failed" for outcome in outcomes)
-    cards = "\n".join(_card(outcome) for outcome in sorted(outcomes, key=lambda outcome: outcome.status != "failed"))
+    flags = [doubted[outcome.case.title].flags for outcome in outcomes]
+    ordered = sorted(zip(outcomes, flags, strict=True), key=lambda pair: (pair[0].status != "failed", -len(pair[1])))
+    cards = "\n".join(_card(*pair) for pair in ordered)
+    flagged = f" &middot; {sum(map(bool, flags))} flagged, and shown first" if any(flags) else ""
     return f"""<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
@@ -105,7 +132,7 @@ def _sheet(outcomes: list[Outcome]) -> str:
 <title>kconvex batch</title>
 <style>{_STYLE}</style>
 <h1>{len(outcomes) - failed} of {len(outcomes)} cases done</h1>
-<p><a href="{TABLE}">Measurements</a> &middot; <a href="{STATUS}">Status of each case</a></p>
+<p><a href="{TABLE}">Measurements</a> &middot; <a href="{STATUS}">Status of each case</a>{flagged}</p>
 <main>
 {cards}
 </main>
@@ -113,14 +140,16 @@ def _sheet(outcomes: list[Outcome]) -> str:
 """
 
 
-def _card(outcome: Outcome) -> str:
+def _card(outcome: Outcome, flags: tuple[str, ...]) -> str:
     title, message = escape(outcome.case.title), escape(outcome.message)
     if outcome.status == "failed":
         return f'<figure class="failed"><figcaption><b>{title}</b> failed. {message}</figcaption></figure>'
     picture, result = (quote(name) for name in outcome.files[:2])
     pages = "".join(f' <a href="{quote(name)}">Report</a>' for name in outcome.files if name.startswith("reports/"))
-    notes = "".join(f'<p class="note">{escape(note)}</p>' for note in outcome.notes)
+    notes = "".join(f'<p class="flag">Check: {escape(flag)}.</p>' for flag in flags)
+    figure = '<figure class="flagged">' if flags else "<figure>"
+    notes += "".join(f'<p class="note">{escape(note)}</p>' for note in outcome.notes)
     return (
-        f'<figure><a href="{picture}"><img src="{picture}" loading="lazy" alt="The outlines of {title}"></a>'
+        f'{figure}<a href="{picture}"><img src="{picture}" loading="lazy" alt="The outlines of {title}"></a>'
         f'<figcaption><a href="{result}"><b>{title}</b></a> {message}{pages}{notes}</figcaption></figure>'
     )

@@ -9,19 +9,31 @@ from functools import cache
 from pathlib import Path
 
 from napari_kconvex.errors import Cancelled, InputError
+from napari_kconvex.io.classifiers import load_classifier
 from napari_kconvex.io.results import DERIVED_SUFFIXES
 from napari_kconvex.io.settings import read_settings
 from napari_kconvex.progress import Progress, silent
+from napari_kconvex.results.filters import as_filters
 from napari_kconvex.workflows import cells, objects
 from napari_kconvex.workflows.batch import report
 from napari_kconvex.workflows.batch.cases import Case
 from napari_kconvex.workflows.batch.checkpoint import Checkpoint, Location, Record, stamp
-from napari_kconvex.workflows.batch.job import Job, Recipe, Staged, forget_images, run_job
+from napari_kconvex.workflows.batch.job import CORRECTIONS, Job, Staged, forget_images, run_job
+from napari_kconvex.workflows.batch.plan import write_plan
+from napari_kconvex.workflows.batch.recipe import Recipe
 from napari_kconvex.workflows.batch.report import Outcome
 from napari_kconvex.workflows.cluster import Cluster
 
 # No case has this title, since names do not start with a dot.
 _REPORT = ".report"
+_READING = dict.fromkeys(("series", "spacing", "units", "channel_axis"))
+_ONLY_IF_SET = ("channels", "classifier", "calibration", "filters")
+"""A record's key has these keywords of `read` always, and these fields of the recipe only where they are used."""
+
+
+def own_folders(out: Path) -> list[Path]:
+    """Return the folders that a batch makes, which are no cases of it."""
+    return [out, *(out / name for name in ("results", "previews", "reports", CORRECTIONS))]
 
 
 def run_batch(
@@ -42,9 +54,10 @@ def run_batch(
     An edited result is measured again. `ended` is called with each outcome at once.
     """
     recipe = recipe or Recipe()
-    recipe = replace(
-        recipe, kind=recipe.kind or ("object" if any(case.seeds or case.around for case in cases) else "cells")
-    )
+    seeded = any(case.seeds or case.around for case in cases) and not recipe.is_for_cells
+    recipe = replace(recipe, kind=recipe.kind or ("object" if seeded else "cells"), filters=as_filters(recipe.filters))
+    if recipe.classifier is not None:
+        load_classifier(recipe.classifier)
     out = Path(out).absolute()
     protected = {path.resolve() for path in (*inputs, *(path for case in cases for path in case.files.values()))}
     for case in cases:
@@ -56,6 +69,7 @@ def run_batch(
         location = study.checkpoint.locate(cases[0].study) if cases and cases[0].study else None
         if not overwrite:
             study.require_same_study(cases, location)
+        write_plan(study.checkpoint, recipe, None)
         try:
             study.run(cases)
         finally:
@@ -63,9 +77,24 @@ def run_batch(
         order = {case.name: number for number, case in enumerate(cases)}
         outcomes = sorted(study.outcomes, key=lambda outcome: (order[outcome.case.name], outcome.case.time or 0))
         progress(1, "Writing the table")
-        stage = study.checkpoint.new_stage()
-        report.write(outcomes, stage)
-        study.commit(_REPORT, Staged(stage, Record(location=location, cases=list(order))))
+        study.write_report(outcomes, Record(location=location, cases=list(order)))
+        faults = (replace(each.case, fault=each.message if each.status == "failed" else "") for each in outcomes)
+        write_plan(study.checkpoint, recipe, list(faults))
+    return outcomes
+
+
+def update_batch(cases: list[Case], out: Path, recipe: Recipe) -> list[Outcome]:
+    """Bring new corrections into a finished study. No other case is read or solved. `cases` are those of its plan."""
+    protected = {path.resolve() for case in cases for path in case.files.values()}
+    study = _Study(Checkpoint(out), recipe, Cluster(workers=0), False, protected, silent, lambda outcome: None)
+    with study.checkpoint.locked():
+        try:
+            study.update(cases)
+        finally:
+            forget_images()
+        order = {case.title: number for number, case in enumerate(cases)}
+        outcomes = sorted(study.outcomes, key=lambda outcome: order[outcome.case.title])
+        study.write_report(outcomes, study.checkpoint.record(_REPORT))
     return outcomes
 
 
@@ -90,7 +119,7 @@ class _Study:
 
     def run(self, cases: list[Case]) -> None:
         """Run the cases, and then the time points of those that turn out to be series."""
-        self.waiting, self.total = list(cases), len(cases)
+        self.waiting, self.total = list(cases), len(self.outcomes) + len(cases)
         warm_up = cells.warm_up if self.recipe.kind == "cells" else objects.warm_up
         while self.waiting:
             cases, self.waiting = self.waiting, []
@@ -110,6 +139,26 @@ class _Study:
                     staged = error
                 assert staged is not None
                 self._finish(job, staged)
+
+    def update(self, cases: list[Case]) -> None:
+        """Run the cases whose outputs do not show their correction, and take the others from their records."""
+        self.total, due = len(cases), []
+        for case in cases:
+            record = self.checkpoint.record(case.title)
+            correction = stamp(Job(case, self.recipe, self.checkpoint, record).correction)
+            states = (self.checkpoint.state(record, name) for name in record.current)
+            if case.fault or not record.current:
+                self._fail(case, InputError(case.fault or "Its record is lost; run the batch again."))
+            elif correction != record.correction or (correction and "earlier" in states):
+                due.append(case)
+            else:
+                self._settle(case, "kept", record)
+        self.run(due)
+
+    def write_report(self, outcomes: list[Outcome], record: Record) -> None:
+        stage = self.checkpoint.new_stage()
+        report.write(outcomes, stage, cells=self.recipe.kind == "cells")
+        self.commit(_REPORT, Staged(stage, record))
 
     def _tell(self, step: str = "", share: float = 0) -> None:
         done = len(self.outcomes)
@@ -152,12 +201,21 @@ class _Study:
             changes = {name: getattr(own, name) for name in own.model_fields_set}
             recipe = replace(recipe, settings=recipe.settings.replace(**changes))
         stamps = {role: self.stamp(path) for role, path in case.files.items() if role != "settings"}
-        described = {**vars(recipe), "settings": recipe.settings.model_dump(mode="json", exclude_defaults=True)}
-        described["content"] = "labels" if recipe.content == "objects" else recipe.content
+        job = Job(case, recipe, self.checkpoint, Record())
+        if correction := stamp(job.correction):
+            stamps["correction"] = correction
+        described = vars(recipe) | {
+            "settings": recipe.settings.model_dump(mode="json", exclude_defaults=True),
+            "content": "labels" if recipe.content == "objects" else recipe.content,
+            "reading": _READING | recipe.reading,
+            "classifier": recipe.classifier and self.stamp(Path(recipe.classifier)),
+            "calibration": recipe.calibration and recipe.calibration.model_dump(),
+        }
+        described = {name: value for name, value in described.items() if value or name not in _ONLY_IF_SET}
         key = json.dumps([described, stamps, case.series], sort_keys=True)
         digest, location = hashlib.sha256(key.encode()).hexdigest(), self.checkpoint.locate(case.image)
         record = Record(key=digest, content=recipe.content, location=location, image=stamps["image"])
-        return Job(case, recipe, self.checkpoint, record)
+        return replace(job, record=record.replace(correction=correction))
 
     def _same_inputs(self, job: Job, record: Record) -> bool:
         alike = record.key == job.record.key and record.content in (None, job.record.content)
@@ -233,7 +291,7 @@ class _Study:
                 tuple(sorted(record.current, key=_report_last)),
                 record.table.model_dump() if record.table else None,
             )
-            self._end(Outcome(case, status, record.summary, tuple(record.notes), files, table))
+            self._end(Outcome(case, status, record.summary, tuple(record.notes), files, table, bool(record.correction)))
 
     def _fail(self, case: Case, error: Exception) -> None:
         if isinstance(error, MemoryError):

@@ -87,6 +87,11 @@ def without_found(target: ObjectState, spared: set[int]) -> ObjectState:
     return replace(fresh, prompts=replace(fresh.prompts, deleted=prompts.deleted))
 
 
+def redrawn(target: ObjectState, new: dict[int, Patch]) -> ObjectState:
+    """Return the cells with these outlines in place of those that they have."""
+    return _replaced(target, set(new), new)
+
+
 def _replaced(target: ObjectState, ids: set[int], new: dict[int, Patch]) -> ObjectState:
     """Put the `new` masks in place of some cells, in the prompts and in the result together."""
     result = target.result

@@ -6,12 +6,12 @@ from copy import copy
 from dataclasses import replace
 from itertools import count
 from os import PathLike
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from napari_kconvex.errors import InputError
-from napari_kconvex.imageops import patches, rasterise
+from napari_kconvex.imageops import boxes, patches, rasterise
 from napari_kconvex.progress import Progress, silent
 from napari_kconvex.prompts import ANY_PART, Correction, Prompts
 from napari_kconvex.results.colours import as_colour
@@ -22,7 +22,7 @@ from napari_kconvex.results.segmentation import Segmentation, under
 from napari_kconvex.scan import Scan
 from napari_kconvex.settings import Settings
 from napari_kconvex.workflows.cell_segmenter import CellSegmenter
-from napari_kconvex.workflows.cells import extending, segment_cells
+from napari_kconvex.workflows.cells import Calibration, extending, segment_cells
 from napari_kconvex.workflows.given import from_labels
 from napari_kconvex.workflows.inputs import (
     as_id,
@@ -33,10 +33,11 @@ from napari_kconvex.workflows.inputs import (
     as_seeds,
     as_settings,
     require_parts,
+    seeds_of,
 )
 from napari_kconvex.workflows.object_segmenter import ObjectSegmenter
 from napari_kconvex.workflows.segmenter import Segmenter
-from napari_kconvex.workflows.session import cell_edits, hand_edits, nesting
+from napari_kconvex.workflows.session import cell_edits, hand_edits, nesting, teaching
 from napari_kconvex.workflows.session.filtering import Sieve
 from napari_kconvex.workflows.session.history import History
 from napari_kconvex.workflows.session.importing import importing
@@ -208,6 +209,7 @@ class Session:
         else:
             options = {"settings": settings, "progress": self.progress, "nuclei": nuclei, **self.appearance}
             found = segment_cells(self.scan, None, outside, **options)
+            cast(CellSegmenter, self._segmenter).prepare(seeds_of(found), settings)
         return self._commit(state.with_object(state.current.with_cells(found)))
 
     def extend(self, labels: Any) -> Segmentation:
@@ -284,13 +286,42 @@ class Session:
             raise InputError("A line needs two points or more; pass an array of shape (n, ndim).")
         return self._commit(state.with_object(cell_edits.split(state.current, vertices, ids, state.free_id)))
 
-    def draw(self, outline: Any) -> Segmentation:
-        """Add a cell that is exactly the polygon with these (n, ndim) corners."""
+    def draw(self, outline: Any, part: int | None = None) -> Segmentation:
+        """Add a cell that is exactly the polygon with these (n, ndim) corners, or give it to the cell `part`."""
         self._require_cells("drawn")
         vertices = as_points(outline, self.scan.shape, "A corner of the outline").astype(float)
         if len(np.unique(vertices, axis=0)) < 3:
             raise InputError("An outline needs three corners or more; draw right round the cell.")
-        return self.paint(patches.of_points(rasterise.area([vertices], self.scan.shape, edges=True)))
+        patch = patches.of_points(rasterise.area([vertices], self.scan.shape, edges=True))
+        if part is None:
+            return self.paint(patch)
+        target, (part,) = self.state.current, self._editable(part)
+        if len(self.scan.shape) == 3 and part in target.result.ids:  # its other slices stay
+            across = int(np.ptp(vertices, axis=0).argmin())
+            plane = tuple(patch[0][axis] if axis == across else slice(0, n) for axis, n in enumerate(self.scan.shape))
+            rest = patches.difference(target.result.part(part).pixels, [(plane, np.ones(boxes.extent(plane), bool))])
+            patch = patches.union([patch, rest]) if rest[1].size else patch
+        return self._commit(self.state.with_object(cell_edits.redrawn(target, {part: patch})))
+
+    def teach(
+        self, region: Any, examples: Iterable[tuple[Any, Any, Any]] = (), *, channels: Any = None, nuclei: Any = None
+    ) -> Segmentation:
+        """Learn what cells look like from those in the mask `region`, which stay as they are, and find the rest anew.
+
+        `examples` are more to learn from, each an image, its cells and a region, as for `train_classifier`; with some,
+        `region` may be None. The classifier is then `appearance["classifier"]`.
+        """
+        self._require_cells("taught")
+        twin = self.copy()
+        with twin.one_step():
+            teaching.teach(twin, region, list(examples), channels, nuclei)
+        vars(self).update(vars(twin))
+        return self.result
+
+    @property
+    def calibration(self) -> "Calibration | None":
+        """What the last solve of cells estimated from the image as a whole, such as their `diameter`."""
+        return self._segmenter.calibration if isinstance(self._segmenter, CellSegmenter) else None
 
     @property
     def filters(self) -> Filters:

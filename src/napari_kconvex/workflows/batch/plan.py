@@ -1,0 +1,75 @@
+"""The cases and the recipe of the last run into a folder, by which its results are reviewed."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from napari_kconvex.errors import InputError
+from napari_kconvex.io.json_files import Header, read_json, write_json
+from napari_kconvex.io.outputs import atomic
+from napari_kconvex.workflows.batch.cases import Case
+from napari_kconvex.workflows.batch.checkpoint import FOLDER, Checkpoint, Location
+from napari_kconvex.workflows.batch.recipe import Recipe, RecipeFile
+
+_LATEST = Header(format="kconvex-study", version=1)
+
+
+class _Planned(BaseModel):
+    """One case or time point. `fault` is why it failed, if it did."""
+
+    name: str
+    files: dict[str, Location]
+    series: str | None
+    time: int | None
+    extras: dict[str, str]
+    fault: str
+
+
+class _Plan(Header):
+    """`cases` is None while the run is under way, and so after one that was stopped."""
+
+    recipe: RecipeFile
+    cases: list[_Planned] | None
+
+
+def write_plan(checkpoint: Checkpoint, recipe: Recipe, cases: list[Case] | None) -> None:
+    """The classifier is copied, since its file may be moved, or taught again, before the review."""
+    copy = checkpoint.out / FOLDER / "classifier.npz"
+    if recipe.classifier is not None and Path(recipe.classifier).resolve() != copy.resolve():
+        with atomic(copy, overwrite=True) as draft:
+            draft.write_bytes(Path(recipe.classifier).read_bytes())
+        recipe = replace(recipe, classifier=copy)
+    planned = cases and [
+        _Planned(
+            files={role: checkpoint.locate(path) for role, path in case.files.items()},
+            **{name: getattr(case, name) for name in ("name", "series", "time", "extras", "fault")},
+        )
+        for case in cases
+    ]
+    plan = _Plan(**dict(_LATEST), recipe=RecipeFile.of(recipe, checkpoint.out), cases=planned or None)
+    write_json(plan.model_dump_json(), checkpoint.out / FOLDER / "study.json", overwrite=True, inputs=())
+
+
+def read_plan(out: Path) -> tuple[Recipe, list[Case]]:
+    path = out / FOLDER / "study.json"
+    if not path.is_file():
+        cure = "run its batch once more" if (out / FOLDER).is_dir() else "choose the output folder of a run"
+        raise InputError(f"{out} holds no record of a study; {cure}.")
+    plan = read_json(path, _Plan, _LATEST, "record of a study", "`kconvex batch`")
+    if plan.cases is None:
+        raise InputError(f"The run into {out} has not finished; run it again, which goes on where it stopped.")
+
+    def found(location: Location) -> Path:
+        near = Path(os.path.normpath(out.resolve() / location.relative))
+        return near if near.exists() else Path(location.absolute)
+
+    cases = [
+        replace(
+            Case(image=found(each.files["image"]), **each.model_dump(exclude={"files"})),
+            **{role: found(location) for role, location in each.files.items()},  # type: ignore[arg-type]
+        )
+        for each in plan.cases
+    ]
+    return plan.recipe.recipe(out), cases
