@@ -48,6 +48,7 @@ def test_a_region_round_qupaths_detections_is_no_cell(files, tmp_path):
 
     (tmp_path / "q.geojson").write_text(json.dumps([square(40, "annotation"), square(5, "detection")]))
     (cell,) = kc.read_cells("q.geojson", kc.read("image.tif")).parts
+    assert kc.from_labels("q.geojson", files[0]).union.sum() == 25
     assert cell.box == (slice(3, 8), slice(2, 7)) and cell.patch.all()
 
 

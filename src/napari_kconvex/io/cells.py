@@ -20,6 +20,9 @@ from napari_kconvex.results.nuclei import Nuclei
 from napari_kconvex.results.segmentation import Part, Segmentation
 from napari_kconvex.scan import Scan
 
+_GEOJSON, _ROIS = (".geojson", ".json"), (".zip", ".roi")
+OUTLINE_SUFFIXES = (*_GEOJSON, *_ROIS)
+
 
 def read_cells(path: PathLike, scan: Scan, *, time: int | None = None) -> Segmentation:
     """Return the cells of a label image, a mask, ImageJ ROIs, GeoJSON or a `.seg.nrrd`, on the grid of `scan`.
@@ -32,12 +35,12 @@ def read_cells(path: PathLike, scan: Scan, *, time: int | None = None) -> Segmen
     nuclei: list[Patch] = []
     if images.is_segmentation(path):
         return replace(placed(load(path, scan), path, scan), kind="cells")
-    if ending(path, [".geojson", ".json"]):
+    if ending(path, _GEOJSON):
         from napari_kconvex.io.formats import geojson
 
         with reading(path, "GeoJSON"):
             cells, names, nuclei = geojson.read(Target(path, scan, time, None, print))
-    elif ending(path, [".zip", ".roi"]):
+    elif ending(path, _ROIS):
         with reading(path, "ImageJ ROIs"):
             cells, names = _of_rois(Target(path, scan, time, None, print))
     else:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -10,6 +11,10 @@ from napari_kconvex.imageops import boxes, patches
 from napari_kconvex.imageops.boxes import Patch
 from napari_kconvex.imageops.contacts import meeting_boxes
 from napari_kconvex.results.segmentation import Part, Segmentation
+from napari_kconvex.scan import Scan
+
+_memos: "WeakKeyDictionary[Scan, WeakKeyDictionary[Part, dict]]" = WeakKeyDictionary()
+"""What is known of each cell of a smear. An edit leaves most cells as they were."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,8 +36,9 @@ def nuclei_of(result: Segmentation) -> dict[int, Patch]:
         return {}
     from napari_kconvex.models.cells.smear import smear_nuclei
 
+    memos = [_memos.setdefault(result.scan, WeakKeyDictionary()).setdefault(cell, {}) for cell in cells]
     sure = result.settings.appearance == "nucleated"
-    return tied(cells, smear_nuclei(result.scan, [cell.pixels for cell in cells], sure=sure))
+    return tied(cells, smear_nuclei(result.scan, [cell.pixels for cell in cells], memos, sure=sure))
 
 
 def tied(cells: Sequence[Part], nuclei: Sequence[Patch]) -> dict[int, Patch]:

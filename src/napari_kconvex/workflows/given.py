@@ -3,11 +3,14 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from napari_kconvex.errors import InputError
+from napari_kconvex.io.cells import OUTLINE_SUFFIXES, read_cells
+from napari_kconvex.io.names import ending
 from napari_kconvex.results.layers import masks_of
 from napari_kconvex.results.segmentation import Part, Segmentation
 from napari_kconvex.scan import Scan
@@ -31,6 +34,7 @@ def from_labels(
     labels
         A label array or mask; a `Segmentation`; or the path of a label image, of a segmentation, or of a folder with
         a mask for each structure. A file brings its names, and is placed on `image` by its header.
+        With `image`, ImageJ ROIs and GeoJSON are read too, as cells.
     image
         The image that was labelled, for its intensities and geometry.
     cells
@@ -44,7 +48,9 @@ def from_labels(
     >>> from_labels(labels, names={5: "liver"}).measure()[["object", "pixels"]].values.tolist()
     [['liver', 20]]
     """
-    if isinstance(labels, str | PathLike):
+    if isinstance(labels, str | PathLike) and image is not None and ending(Path(labels), OUTLINE_SUFFIXES):
+        labels = read_cells(labels, as_scan(image, spacing, channel_axis, units))
+    elif isinstance(labels, str | PathLike):
         from napari_kconvex.io.named_masks import read_masks
 
         labels = read_masks(labels, None if image is None else as_scan(image, channel_axis=channel_axis))

@@ -39,17 +39,25 @@ class _Spot(NamedTuple):
     outline: Patch
 
 
-def smear_nuclei(scan: Scan, cells: Sequence[Patch], *, sure: bool = False) -> list[Patch]:
-    """Return at most one nucleus for each cell of a 2D image. There are none if it is no smear, unless `sure`."""
+def smear_nuclei(scan: Scan, cells: Sequence[Patch], memos: Sequence[dict], *, sure: bool = False) -> list[Patch]:
+    """Return at most one nucleus for each cell of a 2D image. There are none if it is no smear, unless `sure`.
+
+    `memos` has a dictionary for each cell, in which its spots are kept for the next call on this image.
+    """
     sample = np.unique(np.linspace(0, len(cells) - 1, min(SAMPLE, len(cells))).astype(int)).tolist()
     lightings = [_lighting(scan, cells[i]) for i in sample]
     dark = 2 * sum(is_dark for is_dark, _ in lightings) > len(sample)
     if not (sure or (dark and sum(has_halo for _, has_halo in lightings) <= 2 / 3 * len(sample))):
         return []
-    found = {i: _spots(scan, cells[i], dark) for i in sample}
-    if not sure and sum(any(spot.clarity > CLEAR for spot in own) for own in found.values()) < SMEAR_SHARE * len(found):
+
+    def spots_of(i: int) -> list[_Spot]:
+        if dark not in memos[i]:
+            memos[i][dark] = _spots(scan, cells[i], dark)
+        return memos[i][dark]
+
+    if not sure and sum(any(spot.clarity > CLEAR for spot in spots_of(i)) for i in sample) < SMEAR_SHARE * len(sample):
         return []
-    spots = [(i, spot) for i, cell in enumerate(cells) for spot in found.get(i) or _spots(scan, cell, dark)]
+    spots = [(i, spot) for i in range(len(cells)) for spot in spots_of(i)]
     if not spots:
         return []
     # Cells that overlap see the same spots. The clearest goes first, to the cell in whose middle it lies.

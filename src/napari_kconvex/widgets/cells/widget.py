@@ -4,6 +4,7 @@ import napari
 from napari.layers import Labels, Points
 
 from napari_kconvex.errors import InputError
+from napari_kconvex.io.cells import read_cells
 from napari_kconvex.models.cells.weights import PRESETS
 from napari_kconvex.settings import Settings
 from napari_kconvex.widgets.cells.appearance import Appearance
@@ -12,6 +13,7 @@ from napari_kconvex.widgets.cells.filter_panel import FilterPanel
 from napari_kconvex.widgets.cells.study_panel import StudyPanel
 from napari_kconvex.widgets.cells.tags import Tags
 from napari_kconvex.widgets.cells.teach_panel import TeachPanel
+from napari_kconvex.widgets.controls import dialogs
 from napari_kconvex.widgets.controls.forms import Fold, button, column, layer_choice, row
 from napari_kconvex.widgets.editing.base import EditingWidget
 from napari_kconvex.widgets.layers.shapes import drawn_labels
@@ -44,13 +46,16 @@ class CellsWidget(EditingWidget):
             "Measure, filter and edit these cells. No solve changes them.",
             lambda: live.edit(self._take, solve=True, spread=True),
         )
+        self.file_button = button(
+            "Take from a file…", "Likewise for ImageJ ROIs, GeoJSON, a label image or a .seg.nrrd.", self._take_file
+        )
         self.extend_button = button(
             "Extend under neighbours",
             "Each cell keeps its id and its pixels, and grows only under other cells.",
             lambda: live.edit(self._extend, solve=True, spread=True),
         )
         self.form.controls["diameter"].number.native.setSpecialValueText("no estimate yet")
-        given = column(self.given, labels=True), row(self.take_button, self.extend_button)
+        given = column(self.given, labels=True), row(self.take_button, self.file_button), self.extend_button
         self.assemble(
             warm_up,
             self.hint,
@@ -121,6 +126,13 @@ class CellsWidget(EditingWidget):
     def _take(self, session: Session) -> None:
         session.take(drawn_labels(self._given_layer(), self.live.require().source))
         self.given.value.visible = False
+
+    def _take_file(self) -> None:
+        with self.bar.reporting():
+            source = self.live.require().source
+            if path := dialogs.ask_to_open(self, "Another tool's cells", "Cells", ".zip *.roi *.geojson *.tif *.nrrd"):
+                time = next(iter(source.time.values()), None)
+                self.live.follow(first=lambda s: s.take(read_cells(path, source.scan, time=time)), spread=True)
 
     def _extend(self, session: Session) -> None:
         labels = drawn_labels(self._given_layer(), self.live.require().source)
