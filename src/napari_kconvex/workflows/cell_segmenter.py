@@ -110,6 +110,10 @@ class CellSegmenter:
             return self._read(seeds, settings)
         return self._read(seeds, settings) if 0 < last.clicks <= min(8, len(seeds.strokes) // 2) else last
 
+    def prepare(self, seeds: Prompts, settings: Settings) -> None:
+        """Read the image now, as the first correction of cells that were solved elsewhere would."""
+        self._recall(seeds, settings)
+
     def find(self, background: np.ndarray, settings: Settings, progress: Progress = silent) -> dict[int, np.ndarray]:
         """Return one seed pixel for each cell that the image shows, by id, in raster order."""
         points = self._read(Prompts({}, background), settings).model.find(progress)[:, -len(self.scan.shape) :]
@@ -331,7 +335,9 @@ class CellSegmenter:
         faint = [i for i in moving if cells[twins[i]].empty]
         notes = _noted([i for i in moving if twins[i] != i], "has the same seed as an earlier cell, and so its outline")
         notes += _noted(faint, "seems to lie on empty background")
-        notes += _doubted([part.confidence for part in parts.values() if part.confidence is not None])
+        if fits_poorly(parts.values()):
+            cure = "correct the cells in a small region and use Teach (`train_classifier`)"
+            notes += (f"The model fits this image poorly; {cure}.",)
         if not parts:
             notes = ("No cells were found; if there are some, click one or two, or outline a few and use Teach.",)
         progress(1, "Done")
@@ -371,13 +377,10 @@ def _is_open(own: PartSettings) -> bool:
     return own.prior == "hedgehog" and own.theta is None and own.field is None
 
 
-def _doubted(confidences: list[float]) -> tuple[str, ...]:
-    if len(confidences) < 3 or (mean := float(np.mean(confidences))) >= POOR_FIT:
-        return ()
-    return (
-        f"The model fits this image poorly (mean confidence {mean:.2f}); correct the cells in a small region and use "
-        "Teach (`train_classifier`).",
-    )
+def fits_poorly(cells: Iterable[Part]) -> bool:
+    """Return whether the confidences of cells say that the image is not one that the model knows."""
+    confidences = [cell.confidence for cell in cells if cell.confidence is not None]
+    return len(confidences) >= 3 and float(np.mean(confidences)) < POOR_FIT
 
 
 def _reset(a: Settings, b: Settings) -> list[int]:
