@@ -58,7 +58,7 @@ def test_a_region_round_qupaths_detections_is_no_cell(files, tmp_path):
         ("labels.tif", "no output"),
         ("labels.tif --table t.csv --keep area>3", "is no filter"),
         ("labels.tif --table t.csv --keep area=3:", "area_px2"),
-        ("labels.tif --table t.csv --nuclei DAPI", "names none"),
+        ("labels.tif --table t.csv --nuclei DAPI", "no channel"),
         ("bad.geojson --table t.csv", "bad.geojson"),
     ],
 )
