@@ -159,7 +159,8 @@ def test_a_reopened_widget_goes_on_with_the_same_cells_and_layers(viewer, dock, 
     again = dock(CellsWidget)
     press(again, again.run_button)
     assert_same(again.session.result, masks)
-    assert list(viewer.layers) == layers
+    assert [layer.name for layer in viewer.layers] == [layer.name for layer in layers]
+    assert all(layer in viewer.layers for layer in layers if layer.name != "cell ids")
 
 
 def test_exclude_takes_from_the_selected_cell_alone(viewer, dock, finish, press):
@@ -199,7 +200,7 @@ def test_a_column_keeps_its_channel_when_another_is_unticked(viewer, dock, finis
     widget.choice.channels.value = [second]
     finish(widget)
     frame = widget.parts.table.frame
-    assert [name for name in frame if name.startswith("mean") and "exclusive" not in name] == [column]
+    assert [name for name in frame if name.startswith("mean") and name.count("_") == 1] == [column]
     assert frame[column].mean() == pytest.approx(both, rel=0.05)
 
 

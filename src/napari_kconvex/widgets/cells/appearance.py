@@ -126,13 +126,15 @@ class Appearance:
             return
         scan = work.source.scan
         names = [(scan.channel_names and scan.channel_names[at]) or f"c{at}" for at in channel_indices(scan, None)]
-        altered = names != self._names
+        altered, is_first = names != self._names, not self._names
         if altered:
             ticked = self.channels.value
             before, self._names = {self._names[at] for at in ticked if len(ticked) < len(self._names)}, names
             with self.channels.changed.blocked():
                 self.channels.reset_choices()
                 self.channels.value = [at for at, name in enumerate(names) if name in before or not before & {*names}]
+        if is_first and work.session.appearance:  # it is the work of a widget that was closed
+            self.adopt(work.session.appearance, None)
         if self._maps.get(work) is None:
             with self.probability.changed.blocked():
                 self.probability.value = None

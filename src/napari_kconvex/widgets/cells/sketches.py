@@ -38,6 +38,7 @@ class Sketches:
         self._due.setSingleShot(True)
         self._due.timeout.connect(self._take)
         live.switched.connect(self._forget)
+        live.undocked.connect(self._forget)
 
     @property
     def busy(self) -> bool:

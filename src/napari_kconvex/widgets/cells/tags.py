@@ -42,10 +42,16 @@ class Tags:
             signal.connect(self._schedule)
         self._bar.errored.connect(lambda text: live.bar.say(text, failed=True))
         live.connections.callback(self._bar.cancel)
+        live.undocked.connect(self._leave)
 
     @property
     def busy(self) -> bool:
         return self._resting.isActive() or self._bar.busy
+
+    def _leave(self) -> None:
+        """Nothing would keep the layers true to the cells any more."""
+        self._resting.stop()
+        self.outputs.show([])
 
     def _schedule(self) -> None:
         self._bar.cancel()

@@ -49,6 +49,7 @@ class TeachPanel:
         )
         self._live.switched.connect(self._on_switched)
         self._live.changed.connect(self._on_changed)
+        self._live.undocked.connect(self._drop_layer)
         self._live.shown.connect(self._offer)
         appearance.changed.connect(self._display)
         self._live.connections.callback(self.bar.cancel)
