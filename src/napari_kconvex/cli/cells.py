@@ -72,7 +72,7 @@ def run(args: Namespace) -> None:
 
     import napari_kconvex as kc
     from napari_kconvex.io.labels import read_labels
-    from napari_kconvex.io.probabilities import read_probability
+    from napari_kconvex.io.object_inputs import read_probability
     from napari_kconvex.workflows.cluster import Cluster
     from napari_kconvex.workflows.tiles import segment_any_size
 

@@ -85,7 +85,7 @@ class StudyPanel:
         if wanted["probability"] is not None or isinstance(nuclei, Scan):
             raise InputError(
                 "A recipe reads one file a case, so it cannot hold a layer of probabilities or nuclei from another. "
-                "Clear that choice; `kconvex batch --probability` takes a map for each image."
+                "Clear that choice; a map NAME_probability.tif beside each image is used by itself."
             )
         channels = wanted["channels"]
         if (

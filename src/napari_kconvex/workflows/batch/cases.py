@@ -47,8 +47,6 @@ class Case:
         Why the case cannot be run, if that is already known.
     study
         The manifest, folder or image from which `find_cases` took it.
-    probability
-        Another tool's map of the cells.
     """
 
     name: str

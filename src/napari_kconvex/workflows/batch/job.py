@@ -13,7 +13,6 @@ from napari_kconvex.io.classifiers import load_classifier
 from napari_kconvex.io.images import read, time_point, time_points
 from napari_kconvex.io.object_inputs import read_object_inputs
 from napari_kconvex.io.previews import write_preview
-from napari_kconvex.io.probabilities import read_probability
 from napari_kconvex.io.results import check_result_path, save, unit_of
 from napari_kconvex.progress import Progress, silent
 from napari_kconvex.results.preview import preview
@@ -111,7 +110,7 @@ def run_job(job: Job, cluster: Cluster | None = None, progress: Progress = silen
             raise InputError(f"`{min(unused)}` is for one object, not for cells; take that file out of the case.")
         seeds, background = given.get("seeds"), given.get("background")
         options = {"tile": recipe.tile, "nuclei": recipe.nuclei, "cluster": cluster, "reopen": partial(_reopen, job)}
-        options |= appearance_of(job, scan)
+        options |= appearance_of(job.recipe, given.get("probability"))
         result = tiles.segment_any_size(
             scan, seeds, background, recipe.settings_for(scan), progress=progress, **options
         )
@@ -125,14 +124,11 @@ def run_job(job: Job, cluster: Cluster | None = None, progress: Progress = silen
     return _staged(job, stage, record.replace(notes=[*notes, *result.notes]), result, scan)
 
 
-def appearance_of(job: Job, scan: Scan) -> dict[str, Any]:
-    """Return the keywords that say what the cells of a case look like."""
-    case, recipe = job.case, job.recipe
-    given = {
-        "channels": recipe.channels,
-        "classifier": recipe.classifier and load_classifier(recipe.classifier),
-        "probability": read_probability(case.probability, scan, time=case.time) if case.probability else None,
-    }
+def appearance_of(recipe: Recipe, probability: np.ndarray | None) -> dict[str, Any]:
+    """Return the keywords that say what cells look like. A case's own map takes the place of the recipe's choices."""
+    if probability is not None:
+        return {"probability": probability}
+    given = {"channels": recipe.channels, "classifier": recipe.classifier and load_classifier(recipe.classifier)}
     return {name: value for name, value in given.items() if value is not None}
 
 

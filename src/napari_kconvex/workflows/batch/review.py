@@ -7,6 +7,7 @@ anything else, so whatever run comes next, after a kill or with another recipe, 
 from dataclasses import replace
 
 from napari_kconvex.errors import InputError
+from napari_kconvex.io.object_inputs import read_probability
 from napari_kconvex.io.read_errors import PathLike, as_path
 from napari_kconvex.io.results import DERIVED_SUFFIXES
 from napari_kconvex.scan import Scan
@@ -74,7 +75,8 @@ class Review:
             state = Session.resume(result).state
             if not case.seeds:
                 state = state.with_object(replace(state.current, found=state.current.prompts.strokes))
-        session = Session(scan, cells=True, live=False, **appearance_of(job, scan))
+        probability = read_probability(case.probability, scan, case.time) if case.probability else None
+        session = Session(scan, cells=True, live=False, **appearance_of(self.recipe, probability))
         session.restore(replace(state, filters=state.filters or self.recipe.filters))
         session.clear_history()
         session.live = True
