@@ -69,6 +69,11 @@ def test_a_fading_movie_keeps_its_cells_and_its_raw_intensities():
     assert means[-1] / means[0] == pytest.approx(0.1, rel=0.15)
 
 
+def test_frames_before_the_cells_arrive_stay_empty():
+    scan, _ = two_lanes(frames=12, absent=[(i, t) for i in (1, 2) for t in range(4)])
+    assert kc.track(scan).lineage.values.tolist() == [[1, 4, 11, 0], [2, 4, 11, 0]]
+
+
 def test_seeds_choose_the_cells_and_their_ids():
     scan, truth = two_lanes()
     tracks = kc.track(scan, {7: [(46, 75)]})

@@ -1,10 +1,10 @@
 """Turn what callers pass into a checked movie, and solve its frames alike."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from os import PathLike
+from statistics import mode
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from napari_kconvex.imageops.boxes import Box
 from napari_kconvex.imageops.contacts import meeting_boxes
 from napari_kconvex.imageops.points import without
 from napari_kconvex.io.movies import Movie, read_movie
+from napari_kconvex.models.cells.calibration.calibrate import Calibration
 from napari_kconvex.progress import Progress, silent
 from napari_kconvex.prompts import Prompts
 from napari_kconvex.results.segmentation import Part, Segmentation
@@ -25,13 +26,10 @@ from napari_kconvex.scan import Scan
 from napari_kconvex.settings import Settings
 from napari_kconvex.workflows.cells import beside_nuclei, calibrate, segment_cells
 from napari_kconvex.workflows.inputs import as_scan, as_seeds, require_finite
+from napari_kconvex.workflows.tracking.exposure import Exposure, matched
 
-DRIFT = 0.25
-"""A frame is calibrated anew if its background or contrast differs from each calibrated one's by this share."""
 MARGIN = 2.0
 """How many diameters of the image round a cell are solved with it."""
-_SAMPLE = 20_000
-_CALIBRATIONS = 8
 
 
 def as_movie(
@@ -101,7 +99,7 @@ def naming(time: int) -> Iterator[None]:
 
 
 class FrameSolver:
-    """Finds and outlines the cells of any frame under one calibration, which is renewed as the light changes.
+    """Finds and outlines the cells of any frame under one calibration.
 
     `options` are keywords of `segment_cells`. Those that are images are movies here.
     """
@@ -116,8 +114,10 @@ class FrameSolver:
             if value is not None and name not in ("channels", "classifier") and not np.isscalar(value)
         }
         self._plain = {name: value for name, value in given.items() if value is not None and name not in self._images}
-        self._fixed = options.get("calibration")
-        self._calibrations: list[tuple[np.ndarray, Any]] = []
+        self._calibration = options.get("calibration")
+        if not isinstance(self._calibration, Calibration | None):
+            raise InputError("The calibration is not what `calibrate` returned; pass that, or leave it out.")
+        self._references: dict[str, Exposure] = {}
         self._loaded: dict[int, Scan] = {}
 
     def _alongside(self, name: str, value: Any) -> Movie:
@@ -127,33 +127,43 @@ class FrameSolver:
         return frames
 
     def frame(self, time: int) -> Scan:
-        """Return a frame with its pixels in memory. The last two are kept."""
+        """Return a frame with its pixels in memory, as bright as the calibrated one. The last two are kept."""
+        self.start()
         if time not in self._loaded:
-            scan = self.movie[time]
-            scan = replace(scan, data=np.asarray(scan.data))
-            with naming(time):
-                require_finite(scan.data)
-            self._loaded = {**dict(list(self._loaded.items())[-1:]), time: scan}
+            self._loaded = {**dict(list(self._loaded.items())[-1:]), time: self._read("cells", time)}
         return self._loaded[time]
 
     def start(self, seeds: Prompts | None = None) -> None:
         """Calibrate on the clicks in the first frame, or else on the most typical of three frames."""
-        if self._fixed is None:
-            count = len(self.movie)
-            times = [0] if seeds is not None or count < 6 else [0, count // 2, count - 1]
-            times = [time for time in times if self._exposure(time)[1].any()] or [0]
-            tried = [(self._exposure(time), self._calibrated(time, seeds, self.settings)) for time in times]
-            self._calibrations = [sorted(tried, key=lambda each: each[1].diameter)[len(tried) // 2]]
+        if self._calibration is not None:
+            return
+        count = len(self.movie)
+        times = [0] if seeds is not None or count < 6 else [0, count // 2, count - 1]
+        tried = {time: self._calibrated(time, seeds) for time in times}
+        # A frame without cells fits badly, and says nothing of their size.
+        times = [time for time in times if tried[time].fit >= max(each.fit for each in tried.values()) / 2]
+        usual = mode(tried[time].appearance for time in times)
+        times = sorted(
+            (time for time in times if tried[time].appearance == usual), key=lambda time: tried[time].diameter
+        )
+        time = times[(len(times) - 1) // 2]
+        names = ["cells", *self._images.keys() & {"nuclei"}]
+        self._references = {name: Exposure.of(self._read(name, time)) for name in names}
+        self._calibration = tried[time]
+
+    @property
+    def calibration(self) -> Calibration:
+        self.start()
+        assert self._calibration is not None
+        return self._calibration
 
     @property
     def diameter(self) -> float:
-        if self._fixed is None and not self._calibrations:
-            self.start()
-        return (self._fixed or self._calibrations[0][1]).diameter
+        return self.calibration.diameter
 
     def find(self, time: int, seeds: Any = None, progress: Progress = silent) -> Segmentation:
         """Return all the cells of a frame, or those that are seeded."""
-        scan, calibration = self.frame(time), self._calibration(time)
+        scan, calibration = self.frame(time), self.calibration
         options = self._options(time, seeded=seeds is not None)
         with naming(time):
             return segment_cells(
@@ -202,7 +212,7 @@ class FrameSolver:
             {i: points - corner for i, points in strokes.items()},
             without(background, np.concatenate(list(strokes.values()))) - corner,
             settings=self.settings,
-            calibration=self._calibration(time),
+            calibration=self.calibration,
             **(beside_nuclei(scan, self._plain["nuclei"], options) if "nuclei" in self._plain else options),
         )
         return [
@@ -211,44 +221,23 @@ class FrameSolver:
         ]
 
     def _options(self, time: int, window: Box | None = None, *, seeded: bool = False) -> dict[str, Any]:
-        options = self._plain | {name: frames[time].channels(window)[0] for name, frames in self._images.items()}
-        if seeded:
-            options.pop("labels", None)
-            options.pop("nuclei", None)
-        return options
+        unwanted = ("labels", "nuclei") if seeded else ()
+        images = {name: self._read(name, time).channels(window)[0] for name in self._images if name not in unwanted}
+        return {name: value for name, value in self._plain.items() if name not in unwanted} | images
 
-    def _calibrated(self, time: int, seeds: Prompts | None, settings: Settings) -> Any:
-        scan, options = self.frame(time), self._options(time)
+    def _read(self, name: str, time: int) -> Scan:
+        scan = self._images.get(name, self.movie)[time]
+        scan = replace(scan, data=np.asarray(scan.data))
+        with naming(time):
+            require_finite(scan.data)
+        return matched(scan, self._references[name]) if name in self._references else scan
+
+    def _calibrated(self, time: int, seeds: Prompts | None) -> Calibration:
+        scan, options = self._read("cells", time), self._options(time)
         if (labels := options.pop("labels", None)) is not None and seeds is None:
             seeds = as_seeds(labels, None, scan.shape, cells=True)
         with naming(time):
-            return calibrate(scan, seeds, settings, **options)
-
-    def _calibration(self, time: int) -> Any:
-        if self._fixed is not None:
-            return self._fixed
-        diameter, now = self.diameter, self._exposure(time)
-        drifts = [np.abs(now - then).max() / max(then[1].max(), 1e-30) for then, _ in self._calibrations]
-        if min(drifts) < DRIFT or not now[1].any():
-            return self._calibrations[int(np.argmin(drifts))][1]
-        first, *later = self._calibrations
-        # Cells keep their size, polarity and look as the light changes.
-        known = {"diameter": diameter, "polarity": first[1].polarity, "appearance": first[1].appearance}
-        calibration = self._calibrated(time, None, self.settings.replace(**known))
-        self._calibrations = [first, *later[2 - _CALIBRATIONS :], (now, calibration)]
-        return calibration
-
-    def _exposure(self, time: int) -> np.ndarray:
-        """Return each channel's background, and the range of its values but for outliers."""
-        low, middle, high = np.quantile(sample(self.frame(time)), [0.002, 0.5, 0.998], axis=1)
-        return np.array([middle, high - low])
-
-
-def sample(scan: Scan) -> np.ndarray:
-    """Return some thousands of a frame's pixels, evenly spread, as (channels, n)."""
-    step = max(1, int((math.prod(scan.shape) / _SAMPLE) ** 0.5))
-    pixels = scan.channels()[..., ::step, ::step]
-    return pixels.reshape(len(pixels), -1).astype(float)
+            return calibrate(scan, seeds, self.settings, **options)
 
 
 def _far_side(cell: Part, intruder: np.ndarray) -> np.ndarray:

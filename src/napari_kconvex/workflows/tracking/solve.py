@@ -15,12 +15,15 @@ from napari_kconvex.progress import Progress, within
 from napari_kconvex.results.segmentation import Part, under
 from napari_kconvex.results.tracks import DELETED, Frame, centre_of
 from napari_kconvex.scan import Scan
-from napari_kconvex.workflows.tracking.frames import FrameSolver, sample
+from napari_kconvex.workflows.tracking.exposure import Exposure
+from napari_kconvex.workflows.tracking.frames import FrameSolver
 
 SIZE_RATIO, FAINT = 2.5, 0.3
 """A missed cell is not there if its size is off by this ratio, or it has only this share of its contrast."""
 SAME_PLACE, SAME_SIZE = 0.25, 1.35
 """A rejected cell is taken for a missing one within this many diameters, and this ratio of its size."""
+NEAR = 0.7
+"""Failing all else, any rejected cell within this many diameters is."""
 _FINDING = 0.85
 
 
@@ -95,10 +98,10 @@ def _completed(
     solver: FrameSolver, time: int, frame: Frame, centres: dict[int, np.ndarray], usual: dict[int, np.ndarray]
 ) -> Frame:
     """Return a frame without its rejected cells, and with its missing ones."""
-    parts, centres = frame.parts(), dict(centres)
+    parts, centres, spacing = frame.parts(), dict(centres), np.array(solver.first.spacing)
     tracks, places = list(centres), np.array(list(centres.values())).reshape(-1, frame.centres.shape[1])
     for at in np.flatnonzero(frame.ids == DELETED) if centres else ():
-        distances = np.linalg.norm((places - frame.centres[at]) * solver.first.spacing, axis=1) / solver.diameter
+        distances = np.linalg.norm((places - frame.centres[at]) * spacing, axis=1) / solver.diameter
         track = tracks[distances.argmin()]
         is_alike = abs(math.log(parts[at].patch.sum() / usual[track][0])) < math.log(SAME_SIZE)
         if track in centres and is_alike and distances.min() < SAME_PLACE and (distances < 2 * SAME_PLACE).sum() == 1:
@@ -108,6 +111,13 @@ def _completed(
     if centres:
         usual = {track: usual[track] for track in centres}
         kept |= {cell.id: cell for cell in missed_cells(solver, time, centres, usual, list(kept.values()))}
+    # Where the solver makes nothing of a cell, what was found there is better than no outline.
+    rejected = [at for at, part in enumerate(parts) if part.id == DELETED]
+    for track in sorted(centres.keys() - kept.keys()):
+        distances = {at: math.dist(frame.centres[at] * spacing, centres[track] * spacing) for at in rejected}
+        if near := [at for at in rejected if distances[at] < NEAR * solver.diameter]:
+            rejected.remove(largest := max(near, key=lambda at: parts[at].patch.sum()))
+            kept[track] = replace(parts[largest], id=track)
     return Frame.of(kept.values(), frame.centres.shape[1], nuclei=frame.nuclei())
 
 
@@ -121,7 +131,7 @@ def _features(parts: list[Part], scan: Scan) -> np.ndarray:
     """Return each cell's size in pixels, its contrast, and whether it is at the border of the image."""
     if not parts:
         return np.empty((0, 3))
-    background, channels = np.median(sample(scan), axis=1), scan.channels()
+    background, channels = Exposure.of(scan).background, scan.channels()
     values = [channels[:, *part.box][:, part.patch] for part in parts]
     contrasts = np.linalg.norm([own.mean(axis=1, dtype=float) - background for own in values], axis=1)
     low, high = bounds_of([part.box for part in parts]).swapaxes(0, 1)
