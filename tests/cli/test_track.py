@@ -26,6 +26,18 @@ def test_the_command_gives_what_python_does(movie, tmp_path):
     assert (tmp_path / "RES" / "mask005.tif").exists() and (tmp_path / "mean.png").stat().st_size > 5000
 
 
+def test_cells_are_found_in_a_named_channel_or_in_a_map(movie):
+    scan, truth = movie
+    data = np.stack([np.random.default_rng(0).permuted(scan.data), scan.data], axis=1)
+    tifffile.imwrite("two.ome.tif", data, metadata={"axes": "TCYX", "Channel": {"Name": ["noise", "GFP"]}})
+    tifffile.imwrite("map.tif", (truth.labels > 0) * np.uint8(250), photometric="minisblack")
+    for name, options in (("a", "--channels gfp"), ("b", "--probability map.tif")):
+        assert main(["track", "two.ome.tif", *options.split(), "--out", f"{name}.ktracks"]) == 0
+        tracks = kc.load_tracks(f"{name}.ktracks", "two.ome.tif")
+        assert tracks.lineage.values.tolist() == [[1, 0, 5, 0], [2, 0, 5, 0]] and "mean_noise" in tracks.measure()
+    assert kc.load_tracks("a.ktracks").options["channels"] == ["gfp"]
+
+
 def test_a_label_movie_is_linked(movie):
     tifffile.imwrite("masks.tif", movie[1].labels, photometric="minisblack")
     assert main(["track", "movie.tif", "--labels", "masks.tif", "--out", "ids.ome.tif"]) == 0

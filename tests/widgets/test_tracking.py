@@ -88,10 +88,22 @@ def test_tracks_lie_on_a_scaled_movie_of_volumes_with_channels(viewer, dock, fin
     widget.run_button.native.click()
     assert widget.bar.failed and "one t" in widget.bar.text
     widget.choice.axes.value = "tczyx"
+    widget.choice.axes.native.editingFinished.emit()
+    widget.sources.channels.value = [1]
     widget.run_button.native.click()
     finish(widget)
     assert not widget.bar.failed, widget.bar.text
     widget.visit(2, 1)
     cells = widget.work.layers.layers["cells"]
     assert cells.data.shape == image.data.shape and cells.get_value(viewer.dims.point, world=True) == 2
-    assert "volume_px3" in widget.plot.measure.choices
+    assert widget.work.tracks.options["channels"] == [1] and "volume_px3" in widget.plot.measure.choices
+
+
+def test_clicks_in_the_first_frame_choose_the_cells(viewer, dock, finish):
+    viewer.add_image(two_lanes(frames=4)[0].data)
+    clicks = viewer.add_points([(0, 46, 75)])
+    widget = dock(TrackWidget)
+    widget.sources.seeds.value = clicks
+    widget.run_button.native.click()
+    finish(widget)
+    assert np.unique(shown(widget)).tolist() == [0, 1] and shown(widget)[3, 46, 40] == 1

@@ -39,16 +39,20 @@ def add_channels(parser: ArgumentParser) -> None:
     )
 
 
-def add_cell_options(parser: ArgumentParser) -> None:
+def add_appearance(parser: ArgumentParser) -> None:
     add_channels(parser)
     inputs.add_file(parser, "--classifier", "what `kconvex train`, or Teach in the Cells widget, has learnt")
-    filters.add_filters(parser)
     parser.add_argument(
         "--nuclei",
         type=channel,
         metavar="CHANNEL",
         help="a nuclear channel, by name or from 0; its nuclei seed the cells",
     )
+
+
+def add_cell_options(parser: ArgumentParser) -> None:
+    add_appearance(parser)
+    filters.add_filters(parser)
     parser.add_argument(
         "--tile", type=int, metavar="PIXELS", help="solve cells in tiles of this side, whatever the image's size"
     )

@@ -10,7 +10,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from napari_kconvex.cli import inputs, outputs, settings
-from napari_kconvex.cli.cells import channel
+from napari_kconvex.cli.cells import add_appearance
 from napari_kconvex.cli.progress import progress_bar
 from napari_kconvex.errors import InputError
 from napari_kconvex.workflows.tracking import MAX_GAP
@@ -22,12 +22,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     inputs.add_seeds(parser, required=False, scope=", for the first frame")
     parser.set_defaults(time=0)
     inputs.add_file(parser, "--labels", "another tool's cells in each frame, as a movie or a folder; they are linked")
-    parser.add_argument(
-        "--nuclei",
-        type=channel,
-        metavar="CHANNEL",
-        help="a nuclear channel, by name or from 0; its nuclei seed the cells",
-    )
+    add_appearance(parser)
+    inputs.add_file(parser, "--probability", "another tool's map of the cells in each frame, from 0 to 1")
     group = parser.add_argument_group("linking")
     group.add_argument(
         "--max-gap", type=int, default=MAX_GAP, metavar="N", help=f"frames that a cell may be missed in ({MAX_GAP})"
@@ -50,7 +46,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from napari_kconvex.io.movies import read_label_movie, read_movie
+    import napari_kconvex as kc
+    from napari_kconvex.io.movies import read_label_movie, read_movie, read_probability_movie
     from napari_kconvex.io.outputs import atomic
     from napari_kconvex.io.tables import write_table
     from napari_kconvex.io.tracks import check_tracks_path
@@ -66,10 +63,9 @@ def run(args: Namespace) -> None:
     chosen = settings.read_settings(args)
     movie = as_movie(read_movie(args.movie, **inputs.reading_options(args)))
     labels = read_label_movie(args.labels, movie[0]) if args.labels else None
-    safely = {
-        "overwrite": args.overwrite,
-        "inputs": (*inputs.files(args), *movie.sources, *(labels.sources if labels else ())),
-    }
+    probability = read_probability_movie(args.probability) if args.probability else None
+    files = (file for each in (movie, labels, probability) if each for file in each.sources)
+    safely = {"overwrite": args.overwrite, "inputs": (*inputs.files(args), *files)}
     for path in args.out:
         check_tracks_path(path, **safely)
     seeds, background = inputs.read_seeds(args, movie[0])
@@ -81,6 +77,9 @@ def run(args: Namespace) -> None:
             settings=chosen,
             nuclei=args.nuclei,
             labels=labels,
+            channels=args.channels,
+            classifier=kc.load_classifier(args.classifier) if args.classifier else None,
+            probability=probability,
             max_gap=args.max_gap,
             divisions=not args.no_divisions,
             progress=within(progress, 0, 0.9),

@@ -6,9 +6,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from napari_kconvex.errors import InputError
 from napari_kconvex.io import images
 from napari_kconvex.io.labels import label_scan, read_labels
+from napari_kconvex.io.object_inputs import as_fractions
 from napari_kconvex.io.read_errors import PathLike, as_path
 from napari_kconvex.scan import Scan
 
@@ -68,6 +71,17 @@ def read_label_movie(path: PathLike, like: Scan) -> Movie:
         stored = replace(stored, axes="T" + "ZYX"[-len(like.shape) :])
     count = images.time_points(images.as_scan(stored))
     return Movie(count, lambda time: label_scan(stored, like, time), stored.sources)
+
+
+def read_probability_movie(path: PathLike) -> Movie:
+    """Return another tool's map of each frame, from 0 to 1."""
+    movie = read_movie(path)
+
+    def fetch(time: int) -> Scan:
+        scan = movie[time]
+        return replace(scan, data=as_fractions(np.asarray(scan.data)))
+
+    return replace(movie, fetch=fetch)
 
 
 def frame_files(folder: Path) -> list[Path]:

@@ -53,5 +53,8 @@ def read_probability(path: PathLike, scan: Scan, time: int | None = None) -> np.
     own = own if own.time_axis is None else time_point(own, time or 0)
     if grid_mapping(as_path(path), own, scan) is not None or own.channel_axis is not None:
         raise InputError(f"{path} is not one channel on the image's grid; save the object's map in the image's shape.")
-    values = own.channels()[0].reshape(scan.shape)
+    return as_fractions(own.channels()[0].reshape(scan.shape))
+
+
+def as_fractions(values: np.ndarray) -> np.ndarray:
     return values / np.float32(255) if values.dtype == np.uint8 and values.max() > 1 else values

@@ -74,6 +74,15 @@ def test_frames_before_the_cells_arrive_stay_empty():
     assert kc.track(scan).lineage.values.tolist() == [[1, 4, 11, 0], [2, 4, 11, 0]]
 
 
+def test_a_classifier_finds_and_corrects_the_cells():
+    scan, truth = two_lanes(frames=4)
+    classifier = kc.train_classifier([scan.data[0]], [truth.labels[0]])
+    session = kc.TrackSession(kc.track(scan, classifier=classifier))
+    assert session.tracks.lineage.values.tolist() == [[1, 0, 3, 0], [2, 0, 3, 0]]
+    session.remove(followed(session.tracks, truth, 1)[0])
+    assert followed(session.add(0, (18, 20)), truth, 1) == [3] * 4
+
+
 def test_seeds_choose_the_cells_and_their_ids():
     scan, truth = two_lanes()
     tracks = kc.track(scan, {7: [(46, 75)]})

@@ -1,12 +1,13 @@
 """The widget that follows cells through a movie, and mends their tracks."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import napari
 from magicgui.widgets import CheckBox, Container, SpinBox
-from napari.layers import Image, Labels, Layer, Points
+from napari.layers import Image, Layer
 
 from napari_kconvex.errors import InputError
 from napari_kconvex.io.tables import write_table
@@ -18,16 +19,15 @@ from napari_kconvex.settings import Settings
 from napari_kconvex.widgets.controls import dialogs
 from napari_kconvex.widgets.controls.clicks import on_click
 from napari_kconvex.widgets.controls.connections import Connections
-from napari_kconvex.widgets.controls.forms import Fold, Text, add_scrolling, button, column, layer_choice, row
+from napari_kconvex.widgets.controls.forms import Fold, Text, add_scrolling, button, column, row
 from napari_kconvex.widgets.controls.jobs import JobBar
 from napari_kconvex.widgets.controls.settings_form import SettingsForm
 from napari_kconvex.widgets.controls.table import Table
-from napari_kconvex.widgets.layers.shapes import drawn
-from napari_kconvex.widgets.layers.transforms import about
 from napari_kconvex.widgets.tracking.layers import TrackLayers
 from napari_kconvex.widgets.tracking.mending import MendingTools
 from napari_kconvex.widgets.tracking.movie import MovieChoice, MovieSource
 from napari_kconvex.widgets.tracking.plot import TrackPlot
+from napari_kconvex.widgets.tracking.sources import CellSources
 from napari_kconvex.workflows.tracking import LONGEST_GAP, MAX_GAP
 from napari_kconvex.workflows.tracking.session import TrackSession
 from napari_kconvex.workflows.tracking.track import load_tracks, track
@@ -77,9 +77,7 @@ class TrackWidget(Container):
             tooltip="For how many frames a cell may be missed.",
         )
         self.divisions = CheckBox(value=True, text="Cells divide", tooltip="Untick it for things that do not divide.")
-        self.seeds = self._source((Points, Labels), "Seeds", "The cells to follow, marked in the first frame.")
-        self.nuclei = self._source((Image,), "Nuclei", "A movie of the nuclei. Each of them seeds a cell.")
-        self.given = self._source((Labels,), "Labels", "Another tool's cells in each frame, to be linked.")
+        self.sources = CellSources(viewer)
         self.run_button = button(
             "Track", "Find and link the cells. Tracks that you have edited stay as they are.", self.reported(self.run)
         )
@@ -102,7 +100,7 @@ class TrackWidget(Container):
             self.plot,
             row(self.save_button, self.export_button, self.open_button),
             Fold("Lineage", [self.lineage], labels=False),
-            Fold("Where the cells are", [self.seeds, self.nuclei, self.given]),
+            self.sources.fold,
             Fold("Settings", [self.max_gap, self.divisions, *self.form.controls.values()]),
         )
         body.native.layout().addStretch(1)
@@ -115,6 +113,8 @@ class TrackWidget(Container):
         viewer.layers.events.removed.connect(_forget)
         self.choice.image.changed.connect(self._on_movie)
         connections.callback(self.choice.image.changed.disconnect)
+        self.choice.axes.native.editingFinished.connect(self._display_sources)
+        connections.connect(viewer.layers.events.inserted, self._on_inserted)
         self.lineage.picked.connect(lambda track: self.visit(track, self.require().tracks.spans[track][0]))
         self.native.destroyed.connect(lambda: connections.close())
         self.native_parent_changed.connect(lambda parent: connections.close() if parent is None else None)
@@ -144,11 +144,8 @@ class TrackWidget(Container):
 
     def run(self) -> None:
         movie, settings, work = self.choice.movie(), self.settings, self.work
-        options: dict[str, Any] = {"max_gap": self.max_gap.value, "divisions": self.divisions.value}
-        options |= {"nuclei": movie.beside(self.nuclei.value), "labels": movie.beside(self.given.value)}
-        seeds = drawn(self.seeds.value, movie.source) if self.seeds.value is not None else None
-        if seeds is not None and not seeds:
-            raise InputError(f"Layer '{self.seeds.value.name}' marks nothing in the first frame; mark the cells there.")
+        seeds, options = self.sources.marked(movie), self.sources.options(movie)
+        options |= {"max_gap": self.max_gap.value, "divisions": self.divisions.value}
         if work is not None and seeds is None and work.movie.source.identity == movie.source.identity:
             self.edit(lambda session: session.solve(settings, **options))
         elif work is None or not work.session.can_undo or dialogs.confirm(self, "Track anew", _ANEW):
@@ -207,13 +204,8 @@ class TrackWidget(Container):
     def open(self) -> None:
         movie = self.choice.movie()
         if path := dialogs.ask_to_open(self, "Open tracks", "Tracks", ENDING):
-            self._replace(movie, lambda progress: load_tracks(path, movie.frames))
-
-    def _source(self, kinds: tuple[type[Layer], ...], label: str, tooltip: str) -> Any:
-        def accept(layer: Layer) -> bool:
-            return about(layer).get("role") in (None, "seeds")
-
-        return layer_choice(self.viewer, kinds, optional=True, accept=accept, label=label, tooltip=tooltip)
+            options = self.sources.unsaved(movie)
+            self._replace(movie, lambda progress: load_tracks(path, movie.frames, **options))
 
     def _replace(self, movie: MovieSource, make: Callable[[Progress], Tracks]) -> None:
         """Take other tracks for the movie. That is one step to undo, if its axes are as they were."""
@@ -264,6 +256,10 @@ class TrackWidget(Container):
             self.settings = self.settings.replace(**{name: value})
         self.form.display(self.settings, {})
 
+    def _on_inserted(self, event: Any) -> None:
+        if isinstance(event.value, Image):  # it may be one more channel
+            self._display_sources()
+
     def _on_movie(self) -> None:
         self.bar.cancel()
         self.tools.put_away()
@@ -279,6 +275,13 @@ class TrackWidget(Container):
             self.settings = tracks.settings
             self.max_gap.value, self.divisions.value = tracks.options["max_gap"], tracks.options["divisions"]
         self.form.display(self.settings, {})
+        self._display_sources()
+
+    def _display_sources(self) -> None:
+        movie = None
+        with suppress(InputError):  # pressing Track says what is wrong
+            movie = self.choice.movie()
+        self.sources.display(movie, {} if self.work is None else self.work.tracks.options)
 
     def _display(self, select: int | None) -> None:
         work = self.work

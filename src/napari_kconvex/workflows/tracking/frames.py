@@ -124,6 +124,8 @@ class FrameSolver:
         frames = as_movie(value, like=np.broadcast_to(False, self.first.shape))
         if (len(frames), *frames[0].shape) != (wanted := (len(self.movie), *self.first.shape)):
             raise InputError(f"{name} has shape {(len(frames), *frames[0].shape)}; it needs the movie's {wanted}.")
+        if len(frames[0].channels((slice(0, 1),) * len(self.first.shape))) > 1:
+            raise InputError(f"{name} has several channels; pass a movie of one.")
         return frames
 
     def frame(self, time: int) -> Scan:
