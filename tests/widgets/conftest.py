@@ -59,7 +59,7 @@ def dock(viewer):
 def finish():
     """Handle events until a JobBar, or anything else with `busy`, is idle."""
 
-    def finish(bar, timeout=600):
+    def finish(bar, timeout=120):
         end = time.monotonic() + timeout
         QApplication.processEvents()
         while bar.busy:

@@ -51,6 +51,7 @@ def test_a_click_in_one_view_moves_the_others(viewer, widget, mouse, finish):
     finish(widget)
     assert widget.planes.crosshair.tolist() == [5, 10, 25]
     QTest.mouseDClick(sagittal, Qt.MouseButton.LeftButton)
+    QTest.mouseRelease(sagittal, Qt.MouseButton.LeftButton)
     finish(widget)
     assert (viewer.dims.order[0], viewer.dims.current_step[2]) == (2, 25)
     assert [pane.picture.title for pane in widget.planes.panes] == ["Axial", "Coronal"]

@@ -66,18 +66,18 @@ class Planes:
 
     def show(self, wanted: bool) -> None:
         """Show the dock while the image is a volume, or never."""
-        self.wanted, work, window = wanted, self._live.work, getattr(self._viewer, "window", None)
-        visible = wanted and window is not None and work is not None and len(work.source.scan.shape) == 3
-        if visible and self._dock is None and window is not None:
+        self.wanted, work, window = wanted, self._live.work, self._viewer.window
+        visible = wanted and work is not None and len(work.source.scan.shape) == 3
+        if visible and self._dock is None:
             self._dock = window.add_dock_widget(self.native, name="Other planes", area="bottom")
-            frame = self._dock.window()
+            frame: Any = self.native.window()
             self._overlay = _Overlay(frame.findChild(QOpenGLWidget))
             # Beneath the side docks too, it would make the window higher than a laptop's screen.
             frame.setCorner(Qt.Corner.BottomLeftCorner, Qt.DockWidgetArea.LeftDockWidgetArea)
             frame.setCorner(Qt.Corner.BottomRightCorner, Qt.DockWidgetArea.RightDockWidgetArea)
-            frame.resizeDocks([self._dock], [frame.height() // 3], Qt.Orientation.Vertical)
-        elif not visible and self._dock is not None and window is not None and self._overlay is not None:
-            window.remove_dock_widget(self._dock)
+            frame.resizeDocks([self.native.parentWidget()], [frame.height() // 3], Qt.Orientation.Vertical)
+        elif not visible and self._dock is not None and self._overlay is not None:
+            window.remove_dock_widget(self.native)
             self._overlay.deleteLater()
             self._dock = self._overlay = None
         self.refresh()

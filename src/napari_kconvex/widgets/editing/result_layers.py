@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import zip_longest
+from time import monotonic
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,8 @@ from napari_kconvex.widgets.layers.transforms import about, move, noted
 
 SHARED_LAYERS = 4
 """How many layers are made ready for more parts than get one each."""
+_LONGEST_STROKE = 10
+"""In seconds."""
 _MOST_PIXELS_PAINTED = 20_000
 """A change up to this size is made as by a brush, which redraws only its box but is kept in the layer's history."""
 
@@ -147,11 +150,10 @@ class ResultLayers:
         if count > MOST_LAYERS:
             count = min(max(SHARED_LAYERS, 1 + sum(bool(slot.content) for slot in self._slots)), MOST_LAYERS)
         while len(self._slots) < count or (result.kind == "object" and self._union is None):
-            if _is_drawing():
-                pass
-            elif result.kind == "object" and self._union is None:
+            yield from _after_the_stroke()
+            if result.kind == "object" and self._union is None:
                 self.union(result, source)
-            else:
+            elif len(self._slots) < count:
                 self._slots.append(self._new(result, source, len(self._slots) + 1))
                 self.added()
             yield
@@ -192,8 +194,8 @@ class ResultLayers:
         version, result = plan.version, plan.result
         for number, change in zip(numbers, filter(None, [plan.union, *plan.parts]), strict=True):
             slot = self._union if number is None else self._slots[number - 1] if number <= len(self._slots) else None
-            while slot is None and _is_drawing():
-                yield
+            if slot is None:
+                yield from _after_the_stroke()
             if slot and change.pixels and version == self._version:
                 box, before, _ = change.pixels
                 if slot.layer.data is not slot.data or not np.array_equal(slot.labels[box], before):
@@ -283,8 +285,11 @@ class ResultLayers:
                 self._version += 1
 
 
-def _is_drawing() -> bool:
-    return QGuiApplication.mouseButtons() != Qt.MouseButton.NoButton
+def _after_the_stroke() -> Iterator[None]:
+    """Yield while a mouse button is down, but not for ever: its release may have gone to another program."""
+    end = monotonic() + _LONGEST_STROKE
+    while QGuiApplication.mouseButtons() != Qt.MouseButton.NoButton and monotonic() < end:
+        yield
 
 
 def _name(result: Segmentation, source: Source) -> str:
