@@ -151,3 +151,39 @@ def test_the_rest_follows_a_taught_region_and_so_does_the_next_image(viewer, doc
     mouse.key("Shift+T")
     finish(widget)
     assert widget.appearance.classifier.cells > first >= len(taught)
+
+    (tmp_path / "images").mkdir()
+    for seed in (2, 3):
+        kc.write_array(two_kinds(seed)[0], kc.Geometry((1.0, 1.0)), tmp_path / "images" / f"{seed}.tif")
+    answers += [tmp_path / "recipe.json", tmp_path / "images", tmp_path / "out", True]
+    for button in (widget.study.save_button, widget.study.folder_button, widget.teaching.forget_button):
+        button.native.click()
+        finish(widget)
+    assert widget.study.table.frame.groupby("case").size().between(12, 14).all()
+    assert widget.session.appearance["classifier"] is None
+    widget.study.review_button.native.click()
+    finish(widget)
+    taught_in_all = kc.load_classifier(tmp_path / "recipe.classifier.npz").cells
+    assert widget.session.appearance["classifier"].cells == taught_in_all and not widget.session.stale
+
+
+def test_a_recipe_is_taken_up_and_a_cancelled_run_goes_on(viewer, dock, finish, answers, tmp_path):
+    folder, out = write_study(tmp_path / "wells").parent, tmp_path / "out"
+    recipe = kc.Recipe("cells", kc.Settings(smoothness=2), channels=("GFP",), filters={"area_um2": (100, None)})
+    recipe.save(tmp_path / "recipe.json")
+    viewer.open(folder / "a.ome.tif", plugin="napari-kconvex")
+    widget = dock(CellsWidget)
+    study = widget.study
+    answers += [tmp_path / "recipe.json", folder, out, folder, out]
+    study.open_button.native.click()
+    widget.find_button.native.click()
+    finish(widget)
+    assert len(on_show(widget)) == 5 and study.recipe() == recipe
+
+    study.folder_button.native.click()
+    study.bar.cancel_button.native.click()
+    assert study.bar.text == "Cancelled." and not (out / "table.csv").exists()
+    study.folder_button.native.click()
+    finish(widget)
+    table = study.table.frame
+    assert table[table.case == "a"].mean_DAPI.tolist() == widget.parts.table.frame.mean_DAPI.tolist()

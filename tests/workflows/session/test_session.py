@@ -192,7 +192,7 @@ def test_an_edit_that_fails_or_is_cancelled_changes_nothing(session):
         lambda: session.add([[-5, 3]]),
         lambda: session.exclude([]),
         lambda: session.remove(9),
-        lambda: session.remove([1]),
+        lambda: session.remove([1.5]),
         lambda: session.add([[40, 100]], part="liver"),
         lambda: session.update({"liver": SEEDS[1]}),
         lambda: session.update({1.2: SEEDS[1], 1.7: SEEDS[2]}),

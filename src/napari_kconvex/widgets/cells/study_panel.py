@@ -95,7 +95,7 @@ class StudyPanel:
         ):
             channels = [at for at in channel_indices(scan, None) if at != nuclei] or None
         base, found = self._opened or Recipe(), session.calibration
-        typical = found and Typical(diameter=float(found.diameter), units=scan.units, polarity=found.polarity)
+        typical = Typical.of(found, scan.units) if found else None
         is_bare = scan.units == "pixel" and set(scan.spacing) == {1}
         stated = is_bare or scan.geometry == about(work.source.layer).get("geometry")
         return replace(

@@ -101,7 +101,11 @@ class Display:
             )
             layers = [  # a parent is drawn last, so that its children show through it
                 surface_layer(
-                    meshes[name], source, f"{name} surface", (colours | tints)[name], translucent=name in parents
+                    meshes[name],
+                    source,
+                    f"{name} surface",
+                    tints.get(name, colours.get(name)),
+                    translucent=name in parents,
                 )
                 for name in sorted(meshes, key=lambda name: name in parents)
                 if name in tints or colours.get(name)

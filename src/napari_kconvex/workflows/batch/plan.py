@@ -41,12 +41,12 @@ def write_plan(checkpoint: Checkpoint, recipe: Recipe, cases: list[Case] | None)
         with atomic(copy, overwrite=True) as draft:
             draft.write_bytes(Path(recipe.classifier).read_bytes())
         recipe = replace(recipe, classifier=copy)
-    planned = cases and [
+    planned = [
         _Planned(
             files={role: checkpoint.locate(path) for role, path in case.files.items()},
             **{name: getattr(case, name) for name in ("name", "series", "time", "extras", "fault")},
         )
-        for case in cases
+        for case in cases or ()
     ]
     plan = _Plan(**dict(_LATEST), recipe=RecipeFile.of(recipe, checkpoint.out), cases=planned or None)
     write_json(plan.model_dump_json(), checkpoint.out / FOLDER / "study.json", overwrite=True, inputs=())

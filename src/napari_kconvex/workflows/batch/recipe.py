@@ -15,6 +15,7 @@ from napari_kconvex.io.outputs import atomic, check_output
 from napari_kconvex.io.read_errors import PathLike, as_path, reading
 from napari_kconvex.io.results import RESULT_SUFFIXES, Content
 from napari_kconvex.io.settings import settings_of
+from napari_kconvex.models.cells.calibration.calibrate import Calibration
 from napari_kconvex.results.filters import Filters, as_filters
 from napari_kconvex.scan import Scan
 from napari_kconvex.settings import Settings
@@ -28,11 +29,19 @@ class _Strict(BaseModel):
 
 
 class Typical(_Strict):
-    """What was estimated on the image that a recipe was tuned on, so that all images are read alike."""
+    """What was estimated on the image that a recipe was tuned on, so that all images are read alike.
+
+    `polarity` is that of cells that the ray model outlines, and None for those that the network reads.
+    """
 
     diameter: PositiveFloat
     units: str = "pixel"
     polarity: Literal["bright", "dark"] | None = None
+
+    @classmethod
+    def of(cls, calibration: Calibration, units: str) -> "Typical":
+        polarity = None if calibration.appearance == "network" else calibration.polarity
+        return cls(diameter=calibration.diameter, units=units, polarity=polarity)
 
 
 @dataclass(frozen=True)
@@ -52,7 +61,7 @@ class Recipe:
     classifier
         The file of a classifier.
     calibration
-        Stands in for the settings `diameter` and `polarity`, where those are not set.
+        Stands in for the settings `diameter`, `polarity` and `appearance`, where those are not set.
     filters
         As in `Segmentation.filtered`.
     """
@@ -82,8 +91,9 @@ class Recipe:
         settings, typical = self.settings, self.calibration
         if typical is None:
             return settings
-        if settings.polarity == Settings().polarity and typical.polarity:
-            settings = settings.replace(polarity=typical.polarity)
+        if settings.polarity == settings.appearance == "auto":
+            look = {"polarity": typical.polarity} if typical.polarity else {"appearance": "network"}
+            settings = settings.replace(**look)
         if settings.diameter is not None:
             return settings
         if typical.units != scan.units and not (is_length(typical.units) and is_length(scan.units)):
@@ -142,14 +152,15 @@ class RecipeFile(_Strict):
             "classifier": classifier and classifier.as_posix(),
             "filters": dict(as_filters(recipe.filters)),
         }
-        return cls(**vars(recipe) | plain)
+        return cls.model_validate(vars(recipe) | plain)
 
     def recipe(self, folder: Path) -> Recipe:
         values = {name: value for name, value in self if name not in Header.model_fields}
         values["settings"], values["filters"] = settings_of(self.settings), as_filters(self.filters)
         values["reading"] = self.reading.model_dump(exclude_none=True)
         values["classifier"] = folder / self.classifier if self.classifier else None
-        return Recipe(**values | {"formats": checked_formats(self.formats)})
+        values["formats"] = checked_formats(self.formats)
+        return Recipe(**values)
 
 
 def checked_formats(endings: Iterable[str]) -> tuple[str, ...]:
