@@ -107,7 +107,7 @@ def study() -> None:
             scan = kc.cell_phantom(well, 24 if well else 14).scan
             kc.write_array(scan.data, scan.geometry, Path(folder, f"well {well + 1}.tif"))
         out = Path(folder, "out")
-        kc.run_batch(kc.find_cases(Path(folder)), out, kc.Recipe(filters={"area_um2": (370, None)}))
+        kc.run_batch(kc.find_cases(Path(folder)), out, kc.Recipe(filters={"area_um2": (330, None)}))
         with patch.multiple(dialogs, ask_for_folder=lambda *_: out, confirm=lambda *_: True):
             widget.study.review_button.native.click()
             settle(widget)

@@ -54,6 +54,8 @@ def test_a_study_is_tuned_run_reviewed_and_read(viewer, dock, mouse, finish, ans
     assert widget.session.filters["area_um2"] == (pytest.approx(95, abs=2), None)
     assert on_show(widget) == widget.parts.table.frame.id.tolist() and len(on_show(widget)) == 5
 
+    study.alike.value = True
+    assert study.recipe().calibration.diameter == widget.session.calibration.diameter
     answers += [tmp_path / "recipe.json", manifest, out]
     for button in (study.save_button, study.manifest_button):
         button.native.click()

@@ -53,8 +53,7 @@ class StudyPanel:
         self.bars = self.bar, self._storing, self.walk.bar
         self.alike = CheckBox(
             text="Same cell size in all images",
-            value=True,
-            tooltip="Put this image's diameter and polarity in the recipe. Otherwise each image has its own estimate.",
+            tooltip="Put this image's estimates in the recipe. Otherwise each image has its own.",
         )
         self.folder_button = self._button("Run folder…", "Do as here to every image of a folder.", self._run_folder)
         self.manifest_button = self._button(
