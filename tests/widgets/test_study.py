@@ -1,6 +1,7 @@
 """Editing, filtering, teaching and a whole study, driven in a real viewer."""
 
 import time
+from colorsys import rgb_to_hsv
 
 import numpy as np
 import pandas as pd
@@ -113,7 +114,8 @@ def test_taken_cells_are_split_and_deleted_and_show_their_ids(viewer, dock, mous
     finish(widget)
     ids = viewer.layers["cell ids"].text
     assert on_show(widget) == [int(text) for text in ids.values] == [*range(2, 14)]
-    assert ids.color.array[0, :3] == pytest.approx(colour_of(widget.session.result.part(2)))
+    hues = [rgb_to_hsv(*colour_of(part))[0] for part in widget.session.result.parts]
+    assert [rgb_to_hsv(*colour[:3])[0] for colour in ids.color.array] == pytest.approx(hues, abs=1e-4)
     assert all(layer.data.any() for layer in viewer.layers if isinstance(layer, Labels))
 
 

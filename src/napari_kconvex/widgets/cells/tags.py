@@ -25,6 +25,7 @@ from napari_kconvex.widgets.layers.transforms import LayerData, about, noted
 MOST_IDS = 500
 _REST_MS = 150
 """The outlines come first. This waits until they are on screen, and until the mouse is let go."""
+_LEAST_LUMINANCE = 0.7
 _FILTERED_OUT = (0.45, 0.45, 0.45)
 
 
@@ -118,10 +119,16 @@ def _spots(cell: Part) -> np.ndarray:
     return spot[None] if len(spot) == 2 else np.array([(z, *spot[1:]) for z in np.unique(pixels[:, 0])])
 
 
+def _id_colour(cell: Part) -> np.ndarray:
+    """Return a cell's colour, paler if it is a dark one: blue figures cannot be read on grey."""
+    colour = np.array(colour_of(cell))
+    return 1 - (1 - colour) * min(1, (1 - _LEAST_LUMINANCE) / (1 - colour @ (0.21, 0.72, 0.07) + 1e-9))
+
+
 def _write_ids(layer: Points, cells: list[Part]) -> None:
     layer.text = {
         "string": {"array": [f" {cell.id}" for cell in cells]},
-        "color": {"array": [colour_of(cell) for cell in cells], "default": "white"},
+        "color": {"array": [_id_colour(cell) for cell in cells], "default": "white"},
         "size": 10,
         "anchor": "upper_left",
     }
