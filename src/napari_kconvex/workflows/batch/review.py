@@ -34,13 +34,6 @@ class Review:
         By a case's title, what stands out about it.
     table
         The combined table, as it stands.
-
-    Examples
-    --------
-    >>> review = Review("results")  # doctest: +SKIP
-    >>> session = review.open(review.cases[0])  # doctest: +SKIP
-    >>> session.remove(3)  # doctest: +SKIP
-    >>> review.keep(review.cases[0], session)  # doctest: +SKIP
     """
 
     def __init__(self, out: PathLike) -> None:
