@@ -304,7 +304,9 @@ def test_marks_outlast_their_layer_a_rescaled_image_and_a_closed_widget(viewer, 
     assert again.marks.seeds.value is seeds
     assert again.session.result.ids == [4]
     again.objects.delete.native.click()
-    assert (again.marks.seeds.value, seeds.data[40, 100]) == (None, 4)
+    assert not seeds.data.any()
+    again.undo()
+    assert seeds.data[40, 100] == 4
 
 
 def test_each_time_point_of_a_lazy_colour_movie_has_its_own_result(viewer, widget, finish):

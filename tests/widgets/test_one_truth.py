@@ -213,3 +213,13 @@ def test_a_binary_layer_seeds_a_cell_a_piece(viewer, dock, press):
     press(widget, widget.run_button)
     assert_same(kc.segment_cells(MOVIE[0], dots), on_screen(widget))
     assert len(on_screen(widget)) == 4
+
+
+def test_two_planes_are_not_taken_for_a_volume_without_asking(viewer, dock, press):
+    viewer.add_image(MOVIE[[0, 0]])
+    widget = dock(CellsWidget)
+    assert "cyx" in widget.bar.text and widget.live.work is None
+    widget.choice.axes.value = "cyx"
+    widget.choice.axes.native.editingFinished.emit()
+    press(widget, widget.find_button)
+    assert widget.session.result.shape == Y.shape

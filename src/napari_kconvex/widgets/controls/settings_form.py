@@ -75,9 +75,10 @@ def _control(field: Field, unset: str) -> Any:
     low, high = field.limits
     number: Slider | SpinBox | FloatSpinBox
     if 10 < high <= _LONGEST_SLIDER:
-        number = Slider(min=low, max=high)
+        number = Slider(min=int(low), max=int(high))
     else:
-        number = (SpinBox if field.type is int else FloatSpinBox)(value=min(max(low, 1), high), min=low, max=high)
+        box: Any = SpinBox if field.type is int else FloatSpinBox
+        number = box(value=min(max(low, 1), high), min=low, max=high)
         if field.type is float:
             number.native.setDecimals(3)
             number.native.setMinimum(low)

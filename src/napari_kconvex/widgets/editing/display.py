@@ -5,7 +5,7 @@ from collections.abc import Hashable
 
 import numpy as np
 from magicgui.widgets import CheckBox, Label
-from napari.layers import Labels, Layer, Points, Surface
+from napari.layers import Labels, Layer, Points, Shapes, Surface
 from qtpy.QtCore import QTimer
 
 from napari_kconvex.progress import Progress
@@ -87,18 +87,20 @@ class Display:
             return
         result, source, look = work.result, work.source, work.look(work.session)
 
+        cut = any(each.cut and look and look.colours.get(each.name) for each in result.objects)
+
         def job(progress: Progress) -> list[LayerData]:
-            meshes = surfaces(result, progress) if solid and len(result.shape) == 3 else {}
+            shown = result.split() if solid and cut else result
+            meshes = surfaces(shown, progress) if solid and len(result.shape) == 3 else {}
             tints = {}
             if result.kind == "cells" and meshes:
                 own = {part.object: colour_of(part) for part in result.parts}
                 sizes = [len(mesh.vertices) for mesh in meshes.values()]
                 tints = {"cells": np.repeat(np.array([own[name] for name in meshes], np.float32), sizes, axis=0)}
                 meshes = {"cells": merged(meshes.values())}
-            colours, parents = (
-                look.colours if look else object_colours(result),
-                {each.parent for each in result.objects},
-            )
+            colours = {**object_colours(shown), **(look.colours if look else {})}
+            sides = {each.name for each in shown.objects} - {each.name for each in result.objects}
+            parents = {each.parent for each in result.objects} | sides
             layers = [  # a parent is drawn last, so that its children show through it
                 surface_layer(
                     meshes[name],
@@ -128,9 +130,11 @@ class Display:
         self.relight()
 
     def _cover(self) -> None:
-        """Hide the image and this plugin's labels, which would wrap a surface in fog."""
+        """Hide the image and this plugin's flat layers, which would wrap a surface in fog."""
         ours = [
-            layer for layer in self._viewer.layers if isinstance(layer, Labels | Points) and about(layer).get("role")
+            layer
+            for layer in self._viewer.layers
+            if isinstance(layer, Labels | Points | Shapes) and about(layer).get("role")
         ]
         for layer in (*self._live.require().source.channels, *ours):
             if layer.visible and layer not in self._hidden and layer not in self.outputs.layers.values():

@@ -12,7 +12,7 @@ from napari.components import ViewerModel
 from napari.layers import Image, Labels, Layer
 
 from napari_kconvex.errors import InputError
-from napari_kconvex.scan import Geometry, Scan
+from napari_kconvex.scan import Geometry, Scan, is_channel_like
 from napari_kconvex.widgets.layers.transforms import (
     LayerData,
     Meta,
@@ -164,7 +164,10 @@ class Source:
 
 
 def axes_of(layer: Layer) -> str:
-    """Return the likeliest meaning of a layer's axes, from their labels and units, or else from their number."""
+    """Return the likeliest meaning of a layer's axes, from their labels and units, or else from their number.
+
+    A few planes that may be channels as well as slices get a question mark.
+    """
     letters = [
         "t" if unit.is_compatible_with("second") else _AXIS_LETTERS.get(str(label).lower(), "")
         for label, unit in zip(layer.axis_labels, units_of({"units": layer.units}, layer.ndim), strict=True)
@@ -173,6 +176,9 @@ def axes_of(layer: Layer) -> str:
     spare = "xyz" + ("c" if len(unnamed) > 4 or "t" in letters else "") + "t" * layer.ndim
     for axis, letter in zip(reversed(unnamed), spare, strict=False):
         letters[axis] = letter
+    bare = isinstance(layer, Image) and len(unnamed) == layer.ndim == 3 and set(layer.scale) == {1}
+    if bare and "scan" not in about(layer) and not layer.rgb and is_channel_like(layer.level_shapes[0], 0):
+        letters[0] = "?"
     return "".join(letters)
 
 
@@ -193,6 +199,11 @@ def source_of(
         raise InputError("There is no image to work on; open one with File > Open, or try File > Open Sample.")
     axes = (axes or axes_of(layer)).lower()
     rgb = getattr(layer, "rgb", False)
+    if "?" in axes:
+        raise InputError(
+            f"The {layer.level_shapes[0][0]} planes of layer '{layer.name}' may be channels, slices or time points; "
+            "under Axes, type cyx, zyx or tyx."
+        )
     if (
         len(axes) != layer.ndim
         or axes.replace("t", "").replace("c", "") not in ("yx", "zyx")
