@@ -68,13 +68,20 @@ def test_grainy_nuclei_of_very_different_brightness_are_each_one_cell():
     assert f1(recorded(np.tensordot(levels, MASKS, 1) * grain, 0.1)) > 0.95
 
 
-def test_a_clicked_cell_six_times_as_wide_as_the_others_is_outlined():
+def test_a_cell_six_times_as_wide_as_the_others_is_found_and_outlined():
     centres = [*((20, x) for x in range(20, 240, 24)), (130, 120)]
     masks = discs(centres, [7] * 10 + [42], (220, 250))
     result = kc.segment_cells(recorded(masks.any(axis=0)), centres)
+    assert f1(recorded(masks.any(axis=0)), masks) == 1
     assert dice(result.mask(11), masks[-1]) > 0.9
     assert result.notes == ()
     assert result.check()
+
+
+def test_a_well_that_holds_a_few_cells_is_no_cell():
+    masks = discs([(y, x) for y in (130, 200, 270) for x in (135, 205, 265)], 8, (400, 400))
+    well = discs([(200, 200)], 130, (400, 400))[0]
+    assert f1(recorded(0.5 * well + masks.any(axis=0)), masks) == 1
 
 
 def test_a_regular_grid_of_balls_is_found():

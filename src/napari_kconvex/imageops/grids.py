@@ -70,6 +70,10 @@ class Grid:
         found = ((points - boxes.corner(self.box) + 0.5) / self.stride).astype(np.int64)
         return np.clip(found, 0, np.array(self.shape) - 1)
 
+    def middle_pixels(self, voxels: np.ndarray) -> np.ndarray:
+        """Return the image pixel in the middle of each of the voxels."""
+        return ((voxels + 0.5) * self.stride).astype(np.int64) + boxes.corner(self.box)
+
     def pixels(self, voxels: Box) -> Box:
         """Return the box of the image that a box of `voxels` covers."""
         start = boxes.corner(self.box) + boxes.corner(voxels) * self.stride

@@ -32,7 +32,7 @@ from napari_kconvex.workflows.cell_inputs import cell_image, require_one_appeara
 from napari_kconvex.workflows.inputs import as_field, seeds_of, with_seeds
 from napari_kconvex.workflows.segmenter import Memo
 
-POOR_FIT = 0.55
+POOR_FIT = 0.65
 """Below this mean confidence the image as a whole is not one that the model knows."""
 
 

@@ -121,13 +121,16 @@ class CellImage:
         return maps
 
     def found(self, view: View, box: Box, check_cancelled: Callable[[], None] = lambda: None) -> Instances:
-        """Return the cells that the network finds in `box`. Those of small boxes are remembered."""
+        """Return the cells that the network finds in `box`. The last few are remembered, but only one large one."""
         key = view, *((side.start, side.stop) for side in box)
-        cells = self._found.get(key) or found_cells(self.maps(view, box, None, check_cancelled))
-        if cells.inside.size <= 2 * WINDOW**2:
+        if (cells := self._found.get(key)) is None:
+            cells = found_cells(self.maps(view, box, None, check_cancelled))
+            large = [
+                old for old, each in self._found.items() if min(each.inside.size, cells.inside.size) > 2 * WINDOW**2
+            ]
+            for old in {*large, *list(self._found)[:-_REMEMBERED]}:
+                del self._found[old]
             self._found[key] = cells
-            if len(self._found) > _REMEMBERED:
-                del self._found[next(iter(self._found))]
         return cells
 
     @cached_property

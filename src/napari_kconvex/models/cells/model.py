@@ -1,17 +1,20 @@
 """The cells of one calibrated image: finding them, and outlining them from seeds."""
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
+from scipy import ndimage
 
 from napari_kconvex.imageops import boxes
 from napari_kconvex.imageops.boxes import Box
-from napari_kconvex.models.cells.calibration.calibrate import Calibration
-from napari_kconvex.models.cells.calibration.scale import FINEST
+from napari_kconvex.imageops.grids import regridded
+from napari_kconvex.models.cells.calibration.calibrate import SURE, Calibration
+from napari_kconvex.models.cells.calibration.scale import FINEST, SMALLEST
 from napari_kconvex.models.cells.detection.detect import detect
 from napari_kconvex.models.cells.image import CellImage
 from napari_kconvex.models.cells.network.inputs import View
-from napari_kconvex.models.cells.network.instances import seeded_cells
+from napari_kconvex.models.cells.network.instances import Instances, seeded_cells
 from napari_kconvex.models.cells.network.sketches import MapSketches
 from napari_kconvex.models.cells.network.territories import to_outline
 from napari_kconvex.models.cells.network.weights import INSTANCES
@@ -23,9 +26,11 @@ from napari_kconvex.progress import Progress, within
 
 CONTEXT = 64
 """The least margin that the network sees round seeds, in its pixels."""
-DOUBTFUL, CONVINCING, MOST_RETRIES = 0.3, 0.7, 4
+DOUBTFUL, CONVINCING, MOST_RETRIES = 0.3, 0.62, 4
 """A few cells of less than the first confidence are tried at other scales, and taken from one that has the second."""
-OTHER_SCALES = (3.0, 9.0, 1 / 3)
+OTHER_SCALES = (3.0, 8.0, 1 / 3)
+LARGE, UNEXPLAINED = 5.0, 0.3
+"""A cell of a coarser scale counts from this half width, if the usual scale has less confidence over it."""
 
 
 class CellModel:
@@ -41,20 +46,50 @@ class CellModel:
             points = detect(image.normalised(calibration.rays)[1], progress)
         else:
             cells = image.found(calibration.view, image.box, lambda: progress(0, "Finding the cells"))
-            voxels = cells.middles()[cells.confidence >= INSTANCES.least_confidence]
-            points = ((voxels + 0.5) * cells.maps.grid.stride).astype(np.int64) + boxes.corner(image.box)
+            least = INSTANCES.least_confidence if calibration.convincing else SURE
+            voxels = cells.middles()[cells.confidence >= least]
+            points = cells.maps.grid.middle_pixels(voxels)
         start = boxes.corner(image.box)
         points = np.unique(np.clip(points, start, start + boxes.extent(image.box) - 1), axis=0)
+        for large in self._large:
+            points = points[large.owners[0][*large.maps.grid.containing(points).T] == 0]
+            points = np.unique(np.r_[points, large.maps.grid.middle_pixels(large.middles())], axis=0)
         return points[~image.is_outside(points)]
+
+    @cached_property
+    def _large(self) -> list[Instances]:
+        """The cells of a plane that show only at each coarser scale."""
+        image, view, extent = self.image, self.calibration.view, boxes.extent(self.image.box)
+        if extent[0] > 1 or image.classifier is not None:
+            return []
+        steps = [view.step * zoom for zoom in OTHER_SCALES if zoom > 1]
+        side = min(np.multiply(extent, image.pixel)[1:])
+        found = (self._unexplained(replace(view, step=step)) for step in steps if SMALLEST * step <= side)
+        return [cells for cells in found if cells.count]
+
+    def _unexplained(self, coarse: View) -> Instances:
+        """Return the sure cells of a coarse view that are no clumps of the usual cells, nor wells that hold any."""
+        image, view = self.image, self.calibration.view
+        cells = image.found(coarse, image.box)
+        kept, grid = (cells.confidence >= SURE) & (cells.half_width >= LARGE), cells.maps.grid
+        places = ndimage.find_objects(cells.owners[0], cells.count) if kept.any() else []
+        for i in np.flatnonzero(kept):
+            usual = image.found(view, self._window(grid.pixels(places[i]), view.step * CONTEXT / 4))
+            inner = regridded(cells.owners[0], grid, usual.maps.grid, boxes.whole(usual.inside.shape)) == i + 1
+            beneath = usual.owners[0][inner]
+            held = np.bincount(beneath, minlength=usual.count + 1)[1:] > usual.volume / 2
+            kept[i] = np.r_[0, usual.confidence][beneath].mean() < UNEXPLAINED and held @ usual.confidence**3 < 0.5
+        return cells.only(kept)
 
     def outline(self, task: CellTask, progress: Progress) -> tuple[list[CellOutline], float]:
         """Return the cells of a task, and their energy."""
         task = self._within_specimen(task)
         sketches = self.sketch(task, within(progress, 0, 0.5))
         outlines, energy = outline_cells(task, sketches, progress)
-        for i in np.argsort(sketches.confidence, kind="stable")[:MOST_RETRIES]:
-            if sketches.confidence[i] < DOUBTFUL and task.weights.elliptical:
-                outlines[i] = self._retried(task, i, progress) or outlines[i]
+        doubtful = np.argsort(sketches.confidence, kind="stable")[:MOST_RETRIES]
+        odd = {*doubtful[sketches.confidence[doubtful] < DOUBTFUL].tolist(), *self._alone_in_large(task)}
+        for i in sorted(odd) if task.weights.elliptical else ():
+            outlines[i] = self._retried(task, i, progress) or outlines[i]
         return outlines, energy
 
     def sketch(self, task: CellTask, progress: Progress) -> Sketches:
@@ -63,6 +98,15 @@ class CellModel:
         grid, image = self.image.normalised(self.calibration.rays)
         seeds = [prior.seeds for prior in task.priors]
         return PolygonSketches(image, grid, fit_from_seeds(image, seeds, task.fixed, task.forbidden, progress))
+
+    def _alone_in_large(self, task: CellTask) -> list[int]:
+        """Return the cells whose seed is the only one in a cell of a coarser scale."""
+        firsts = np.array([seeds[0] for seeds in (*(prior.seeds for prior in task.priors), *task.fixed_seeds)])
+        alone = np.zeros(len(firsts), bool)
+        for large in self._large:
+            labels = large.owners[0][*large.maps.grid.containing(firsts).T]
+            alone |= (labels > 0) & (np.bincount(labels)[labels] == 1)
+        return np.flatnonzero(alone[: len(task.priors)]).tolist()
 
     def _within_specimen(self, task: CellTask) -> CellTask:
         outside = self.image.outside
@@ -73,22 +117,24 @@ class CellModel:
     def _from_maps(self, task: CellTask, view: View, progress: Progress) -> MapSketches:
         """Sketch the cells in a window round them, so that a click costs the same in an image of any size."""
         zoom, moving = view.step / self.calibration.view.step, [prior.seeds for prior in task.priors]
+        # In a volume a margin costs far more, and seeds are not shown to the network.
+        context = CONTEXT * view.step * (1 if min(task.grid.shape) == 1 else 0.4)
         box = self._window(
-            np.concatenate(moving), max(1.5 * zoom * self.calibration.length, CONTEXT * view.step * self._flat)
+            boxes.around_points(np.concatenate(moving)), max(1.5 * zoom * self.calibration.length, context)
         )
         seeds = [*moving, *(own[held] for own in task.fixed_seeds if (held := boxes.holds(box, own)).any())]
         shown = np.concatenate([_thinned(own, self.image.pixel) for own in seeds])
         maps = self.image.maps(view, box, shown, lambda: progress(0, "Reading the cells"))
         voxels = [maps.grid.containing(own) if len(own) == 1 else maps.grid.voxels(own) for own in seeds]
-        return MapSketches(task, seeded_cells(maps, voxels), zoom * self.calibration.diameter / 2)
+        cells = seeded_cells(maps, voxels)
+        confidence = cells.confidence
+        if min(maps.grid.shape) == 1:
+            # The network believes any seed, so half of the confidence is that with which it saw the cell unprompted.
+            confidence = (confidence + cells.support(self.image.found(view, box))) / 2
+        return MapSketches(task, cells, confidence, zoom * self.calibration.diameter / 2)
 
-    @property
-    def _flat(self) -> float:
-        """In a volume, half the margin: it costs eight times as much."""
-        return 1 if min(self.image.channels.shape[1:]) == 1 else 0.4
-
-    def _window(self, points: np.ndarray, margin: float) -> Box:
-        shape, tight = self.image.channels.shape[1:], boxes.around_points(points)
+    def _window(self, tight: Box, margin: float) -> Box:
+        shape = self.image.channels.shape[1:]
         box = boxes.grown(tight, np.ceil(margin / np.array(self.image.pixel)), shape)
         return boxes.enclosing([boxes.shared(box, self.image.box), tight])
 
@@ -98,7 +144,7 @@ class CellModel:
         alone = replace(task, priors=[task.priors[cell]], fixed_seeds=[*task.fixed_seeds, *others])
         span = max(np.multiply(task.grid.shape, task.grid.pixel))
         for step in view.step * np.array(OTHER_SCALES):
-            if FINEST * task.grid.finest <= step <= span / 24:
+            if FINEST * task.grid.finest <= step <= span / SMALLEST:
                 sketches = self._from_maps(alone, replace(view, step=float(step)), within(progress, 1, 1))
                 if sketches.confidence[0] >= CONVINCING:
                     return outline_cells(alone, sketches, within(progress, 1, 1))[0][0]

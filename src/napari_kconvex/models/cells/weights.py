@@ -224,5 +224,5 @@ PRESETS = {
 }
 """By the `energy` setting."""
 
-RAY_CONFIDENCE = {"constant": 1.13, "edges": 4.54, "spread": -3.54, "ragged": -7.86, "small": 0.79, "nucleated": 0.4}
+RAY_CONFIDENCE = {"constant": 1.13, "edges": 4.54, "spread": -3.55, "ragged": -7.87, "small": 0.79, "nucleated": 0.4}
 """The weight of each feature of a polygon in the log-odds of its confidence. `training/cells/fit.py` fits them."""

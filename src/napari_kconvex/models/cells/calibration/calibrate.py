@@ -24,20 +24,20 @@ AGREEMENT = 0.74
 """The ray model holds if its foreground agrees this well with the network's, beyond chance (Cohen's kappa)."""
 RAY_FOREGROUND = 0.4
 """The normalised intensity above which the ray model sees a cell."""
-RAY_SIZES = (0.45, 1.6)
-"""The ray model's radius must also lie between these multiples of the network's, which is low for overlapping cells."""
+RAY_SIZES = {False: (0.65, 1.5), True: (0.45, 1.5)}
+"""Its radius must lie between these multiples of the network's; for nucleated cells, which overlap, the second."""
 RAY_DIAMETER = 0.87
 """The ray model's typical cell is this much smaller than the network's, in which large cells count for more."""
 RIVAL = 0.06
-"""The ray model may agree with any scale whose fit is within this of the best scale's."""
+"""Nucleated cells show at two scales, so they may agree with any whose fit is within this of the best scale's."""
 SURE = 0.7
 """The fit from which a scale other than the best counts, and one slice speaks for a volume."""
 UNSURE, SURE_RAYS, CLEAN = 0.6, 0.77, 0.15
-"""Below the first fit, the ray model needs no agreement if it has the second confidence and at most this noise."""
+"""Below the first fit, or with few cells, the ray model stands alone at the second confidence and this noise."""
 ELONGATED = 2.3
 """Cells that are typically this much longer than wide are beyond the ray model."""
-CROWD = 5
-"""What holds this many sure cells is a field of view, and no cell."""
+SOME, CROWD = 2, 5
+"""Numbers of sure cells: the first vouches for doubtful ones; what holds the second is a field of view, and no cell."""
 TAUGHT_SCALE, TAUGHT_SIZES = 1.0, 1.35
 """A classifier's own scale is favoured by this much, and kept while cells are within this factor of the taught size."""
 
@@ -59,6 +59,8 @@ class Calibration:
     rays
         The ray model's calibration, if cells are compact bodies that add up where they overlap. Otherwise None, and
         the network is the appearance.
+    convincing
+        Whether the network was fairly sure of some cells. If not, it takes more for a cell to be found.
     surrounded
         Whether the field of view lies in a dark surround.
     stain
@@ -71,6 +73,7 @@ class Calibration:
     fit: float
     view: View
     rays: RayCalibration | None = None
+    convincing: bool = True
     surrounded: bool = False
     stain: "Calibration | None" = None
 
@@ -86,7 +89,7 @@ class Calibration:
 def estimate(image: CellImage, clicks: np.ndarray, settings: Settings) -> Calibration:
     """Return the calibration of an image. `clicks` is (n, 3), and may be empty."""
     trials, taught = _trials(image, clicks, settings), image.classifier
-    crowded = any(trial.features["few"] < 1 / (1 + CROWD) for trial in trials)
+    crowded = any(trial.sure_cells > CROWD for trial in trials)
     inner = image.without_surround() if crowded and taught is None else image
     if surrounded := inner is not image and not inner.is_outside(clicks).any():
         image, trials = inner, _trials(inner, clicks, settings)
@@ -94,7 +97,8 @@ def estimate(image: CellImage, clicks: np.ndarray, settings: Settings) -> Calibr
     diameter = settings.diameter or 2 * best.radius * best.view.step
     length = max(2 * best.typical(best.cells.half_length) * best.view.step, diameter)
     view = _view(image, best, searched=len(trials) > 1)
-    found = Calibration(diameter, length, image.polarity(best), best.fit, view, surrounded=surrounded)
+    convincing = best.fit >= UNSURE or best.sure_cells >= SOME
+    found = Calibration(diameter, length, image.polarity(best), best.fit, view, None, convincing, surrounded)
     if taught is not None or image.is_probability or settings.appearance == "network":
         return found
     own = _by_rays(image, clicks, settings, found, best, trials)
@@ -127,11 +131,14 @@ def _by_rays(
     if asked or _is_beyond_network(image, best):
         return calibrated(settings)
     compact = best.typical(best.cells.half_length / best.cells.half_width) <= ELONGATED
-    if not compact and best.fit >= UNSURE:
+    unsure = best.fit < UNSURE or best.sure_cells < SOME
+    if not compact and not unsure:
         return None
     own = calibrated(settings)
-    rivals = [trial for trial in trials if trial is best or trial.fit >= max(best.fit - RIVAL, SURE)]
-    if (compact and any(_agree(image, own, trial) for trial in rivals)) or (best.fit < UNSURE and _is_sure(image, own)):
+    rivals = [
+        trial for trial in trials if trial is best or (own.nucleated and trial.fit >= max(best.fit - RIVAL, SURE))
+    ]
+    if (compact and any(_agree(image, own, trial) for trial in rivals)) or (unsure and _is_sure(image, own)):
         return own
     if not compact or not best.cells.count:
         return None
@@ -177,7 +184,8 @@ def _is_sure(image: CellImage, own: RayCalibration) -> bool:
 def _agree(image: CellImage, own: RayCalibration, trial: Trial) -> bool:
     """Whether the ray model, so calibrated, sees what the network found."""
     cells = trial.cells
-    if not RAY_SIZES[0] < own.diameter / (2 * trial.radius * trial.view.step) < RAY_SIZES[1]:
+    least, most = RAY_SIZES[own.nucleated]
+    if not least < own.diameter / (2 * trial.radius * trial.view.step) < most:
         return False
     grid, normalised = image.normalised(own)
     seen, found = resample(normalised.values[..., 0], grid, cells.maps.grid) > RAY_FOREGROUND, cells.owners[0] > 0

@@ -11,7 +11,7 @@ from napari_kconvex.models.cells.network.inputs import View
 from napari_kconvex.models.cells.network.instances import Instances
 from napari_kconvex.models.cells.network.weights import SCALE
 
-SIZE = 8.0
+SIZE = 8.7
 """The size at which the network sees cells best, in its pixels: the geometric mean of their half width and radius."""
 WINDOW = 288
 """The side of the window on which a scale is tried, in the network's pixels."""
@@ -60,13 +60,18 @@ class Trial:
         return float(self.cells.confidence @ self.cells.volume / max(self.cells.volume.sum(), 1))
 
     @cached_property
+    def sure_cells(self) -> float:
+        """The number of cells, in which doubtful ones hardly count."""
+        return float((self.cells.confidence**3).sum())
+
+    @cached_property
     def features(self) -> dict[str, float]:
         cells, hits, clicks = self.cells, self._hits[1:], len(self.clicks)
         sure = cells.confidence**3
         return {
             "fit": self.fit,
             "cover": math.log(sure @ cells.volume / cells.inside.size + 1e-3),
-            "few": 1 / (1 + sure.sum()),
+            "few": 1 / (1 + self.sure_cells),
             "small": max(math.log(SIZE / self.size), 0) ** 2,
             "large": max(math.log(self.size / SIZE), 0) ** 2,
             "explained": float(cells.confidence @ (hits == 1)) / max(clicks, 1),

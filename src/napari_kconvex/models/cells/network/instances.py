@@ -119,6 +119,12 @@ class Instances:
         """The expected intersection over union with the true cell."""
         return expit(sum(weight * self.features[name] for name, weight in CONFIDENCE.items())) * (self.volume > 0)
 
+    def support(self, other: "Instances") -> np.ndarray:
+        """Return the mean, over the middle of each cell, of the confidence of the `other` cells on the same grid."""
+        beneath = np.r_[0, other.confidence][other.owners[0].ravel()[self._voxels]]
+        total, weight = (np.bincount(self._labels, self._distance * w, self.count + 1)[1:] for w in (beneath, 1))
+        return total / np.maximum(weight, 1e-6)
+
     def only(self, kept: np.ndarray) -> "Instances":
         """Return the cells of the mask `kept`, numbered from 1."""
         numbers = np.r_[0, np.cumsum(kept) * kept].astype(np.int32)
@@ -127,17 +133,17 @@ class Instances:
 
 def found_cells(maps: Maps, w: InstanceWeights = INSTANCES) -> Instances:
     """Return a cell for each core, however doubtful."""
-    inside = maps.foreground + np.float32(w.offset)
+    inside = maps.foreground
     markers = _cores(maps, inside, w)
     return Instances(maps, _divided(maps, markers, inside, w), inside, int(markers.max()))
 
 
 def seeded_cells(maps: Maps, seeds: Sequence[np.ndarray], w: InstanceWeights = INSTANCES) -> Instances:
     """Return a cell for each array of seed voxels. Cores that the maps ascribe to no seed keep their own ground."""
-    count, inside = len(seeds), maps.foreground + np.float32(w.offset)
+    count, inside = len(seeds), maps.foreground
     hills = _cores(maps, inside, w)
     if np.isfinite(maps.seeded.flat[0]):
-        inside += w.seeded * (maps.seeded - maps.foreground)
+        inside = inside + w.seeded * (maps.seeded - maps.foreground)
     points, labels = np.concatenate(seeds), np.repeat(np.arange(1, count + 1), [len(own) for own in seeds])
     hill, claimant = np.unique(np.c_[hills[*points.T], labels], axis=0).T
     claims = np.bincount(hill, minlength=hills.max() + 1)

@@ -64,6 +64,10 @@ class Network:
         padded = np.pad(planes, ((0, 0), (0, 0), (0, -ny % MULTIPLE), (0, -nx % MULTIPLE)), "symmetric")
         return run_session(self._session, padded)[0][..., :ny, :nx]
 
+    def both_ways(self, planes: np.ndarray) -> np.ndarray:
+        """Return the mean of the maps of `planes` and of their mirror images, whose errors differ."""
+        return (self(planes) + self(planes[..., ::-1, ::-1].mT).mT[..., ::-1, ::-1]) / 2
+
 
 @cache
 def shipped() -> Network:
@@ -95,8 +99,9 @@ def read_maps(
         near = np.expand_dims(seed_bands(marked.squeeze(flat[0])), flat[0] + 1)
     axes = flat[:1] or ([0, 1, 2] if grid.spacing[0] < 1.5 * view.step and grid.shape[0] >= MULTIPLE else [0])
     stack, total = np.concatenate([seen, near]), np.zeros((MAPS, *grid.shape), np.float32)
+    run = network.both_ways if seeds is not None and flat else network
     for axis in axes:
-        _add_planes(network, np.moveaxis(stack, axis + 1, 0), np.moveaxis(total, axis + 1, 0), check_cancelled)
+        _add_planes(run, np.moveaxis(stack, axis + 1, 0), np.moveaxis(total, axis + 1, 0), check_cancelled)
     if len(axes) > 1:
         total /= len(axes)
     if seeds is None or not flat:
@@ -104,7 +109,12 @@ def read_maps(
     return Maps(grid, *total)
 
 
-def _add_planes(network: Network, planes: np.ndarray, total: np.ndarray, check_cancelled: Callable[[], None]) -> None:
+def _add_planes(
+    network: Callable[[np.ndarray], np.ndarray],
+    planes: np.ndarray,
+    total: np.ndarray,
+    check_cancelled: Callable[[], None],
+) -> None:
     def add(job: tuple[slice, slice, slice]) -> None:
         check_cancelled()
         some, *core = job

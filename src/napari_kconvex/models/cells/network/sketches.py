@@ -21,7 +21,7 @@ SURE = 2.5
 """The log-odds at which a cell's unary term is clipped. A pixel of another cell counts as surely outside."""
 ELLIPTICAL = 0.9
 """A cell that has this share of its volume inside its own ellipse gets that ellipse's hedgehog."""
-EMPTY = 0.12
+EMPTY = 0.2
 """Below this confidence nothing seems to be there."""
 
 
@@ -30,10 +30,10 @@ class MapSketches:
 
     noise = 0.0
 
-    def __init__(self, task: CellTask, cells: Instances, radius: float) -> None:
+    def __init__(self, task: CellTask, cells: Instances, confidence: np.ndarray, radius: float) -> None:
         count, self.cells, self.grid = len(task.priors), cells, cells.maps.grid
         self.pixel, self.levels = np.array(self.grid.pixel) / radius, np.ones(count)
-        self.confidence = cells.confidence[:count]
+        self.confidence = confidence[:count]
         self.empty = self.confidence < EMPTY
         # A prior that was not chosen to fit may have to cut deep into a sketch.
         self._whole = not task.adaptive

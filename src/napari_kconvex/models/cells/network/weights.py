@@ -16,22 +16,20 @@ class InstanceWeights(NamedTuple):
     """The cost of a step across a sure border, in steps through the middle of a cell."""
     seeded: float = 0.7
     """The weight of the map of seeded cells, against that of all cells, in deciding what a seeded cell may take."""
-    offset: float = 0.0
-    """What is added to the log-odds of the foreground."""
     least_confidence: float = 0.35
     """A cell that nobody seeded is kept from this confidence up."""
 
 
 INSTANCES = InstanceWeights()
 CONFIDENCE = {
-    "constant": -1.28,
-    "misfit": 2.11,
-    "doubt": -5.55,
-    "peak": 0.57,
-    "outline": 3.54,
-    "seams": -1.17,
-    "thin": 0.65,
+    "constant": -1.11,
+    "misfit": -1.18,
+    "doubt": -3.54,
+    "peak": 1.59,
+    "outline": 1.76,
+    "seams": -1.52,
+    "thin": 2.39,
 }
 """The weight of each of `Instances.features` in the log-odds of a cell's confidence."""
-SCALE = {"fit": 2.17, "cover": 1.14, "few": -8.3, "small": -3.72, "large": -3.91, "explained": 1.7, "clicked": 5.42}
+SCALE = {"fit": 4.63, "cover": 0.4, "few": -8.5, "small": -5.98, "large": -5.85, "explained": 0.35, "clicked": 4.3}
 """The weight of each of `Trial.features` in the score of a scale."""
