@@ -1,6 +1,6 @@
 """Tracking: identity on recorded and generated movies, crossings, speed and memory.
 
-    python -m benchmarks.tracking --data FOLDER [--only recorded generated crossings speed memory]
+    python -m benchmarks.tracking --data FOLDER [--only recorded generated crossings linkers speed memory]
 
 FOLDER/timelapse holds NAME_image.tif, NAME_truth.tif and NAME_tracks.txt, cut from the Cell Tracking Challenge.
 The challenge's own scores need traccuracy, and the comparison of linkers laptrack; each is left out if it is missing.
@@ -19,6 +19,7 @@ from scipy.optimize import linear_sum_assignment
 
 import napari_kconvex as kc
 from benchmarks.report import run, show
+from napari_kconvex.workflows.tracking.frames import FrameSolver, as_movie
 from napari_kconvex.workflows.tracking.phantom import MovingCell, drawn_movie
 
 TARGETS = {"gowt1_01": 0.98, "sim_01": 0.90}
@@ -49,17 +50,17 @@ def variants(movie: np.ndarray, truth: np.ndarray) -> Iterator[tuple[str, np.nda
 
 
 def by_laptrack(movie: np.ndarray) -> np.ndarray:
-    """Return the label movie that laptrack makes of the cells of each frame, by distance, with gaps and divisions."""
+    """Return the label movie that laptrack makes of the same cells, by distance, with gaps and divisions."""
     from laptrack import LapTrack
-
-    calibration = kc.calibrate(kc.Scan(movie[0], kc.Geometry((1.0,) * (movie.ndim - 1))))
-    frames = [kc.segment_cells(frame, calibration=calibration) for frame in movie]
-    centres = [frame.measure().filter(like="centroid").to_numpy(float) for frame in frames]
-    reach = calibration.diameter**2
-    linker = LapTrack(cutoff=reach, gap_closing_cutoff=reach, gap_closing_max_frame_count=5, splitting_cutoff=reach)
     from laptrack.data_conversion import tree_to_dataframe
 
-    ids = tree_to_dataframe(linker.predict(centres))[0].set_index(["frame", "index"])["track_id"] + 1
+    solver = FrameSolver(as_movie(movie), kc.Settings(), {})
+    frames = [solver.find(t) for t in range(len(movie))]
+    centres = [frame.measure().filter(like="centroid").to_numpy(float) for frame in frames]
+    reach = solver.diameter**2
+    linker = LapTrack(cutoff=reach, gap_closing_cutoff=reach, gap_closing_max_frame_count=5, splitting_cutoff=reach)
+
+    ids = tree_to_dataframe(linker.predict(centres))[0]["track_id"] + 1
     return np.array(
         [np.array([0, *(ids[t, at] for at in range(len(frame.parts)))])[frame.labels] for t, frame in enumerate(frames)]
     )
