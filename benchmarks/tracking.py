@@ -167,11 +167,11 @@ def memory(_: Path) -> None:
     """Track a file of 1,000 frames, and its first 100. The cells go to and fro."""
     lap = kc.movie_phantom(100, 4, (192, 192), 25, divisions=0)[0].data
     movie = np.resize(np.concatenate([lap, lap[::-1]]), (1000, *lap.shape[1:]))
-    kc.track(lap[:8])
     with tempfile.TemporaryDirectory() as name:
         path = Path(name, "movie.tif")
         tifffile.imwrite(path, movie, imagej=True, metadata={"axes": "TYX"})
         scan = kc.read(path)
+        kc.track(kc.Scan(scan.data[:50], scan.geometry, time_axis=0))  # loads the modules and the kernels
         for frames in (100, 1000):
             tracemalloc.start()
             tracks = kc.track(kc.Scan(scan.data[:frames], scan.geometry, time_axis=0))

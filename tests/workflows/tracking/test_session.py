@@ -9,6 +9,7 @@ from movies import followed, straight, two_lanes
 import napari_kconvex as kc
 from napari_kconvex.imageops import patches
 from napari_kconvex.results.tracks import Frame
+from napari_kconvex.workflows.tracking.phantom import MovingCell, drawn_movie
 
 
 def rewritten(truth, change):
@@ -68,12 +69,24 @@ def test_a_split_carries_forward_and_leaves_earlier_frames(pair):
 
 
 def test_a_drawn_outline_is_exact_and_carries_forward(truth):
-    def halved(_, cells):
-        return [replace(cells[1], patch=cells[1].patch & (np.arange(cells[1].patch.shape[1]) < 10)), cells[2]]
+    def halved(time, cells):
+        kept = np.arange(cells[1].patch.shape[1]) < (99 if time == 5 else 10)  # the error comes back
+        return [replace(cells[1], patch=cells[1].patch & kept), cells[2]]
 
     tracks = kc.TrackSession(rewritten(truth, halved)).draw(3, truth[3].mask(1), 1)
     assert np.array_equal(tracks[3].mask(1), truth[3].mask(1)) and spans(tracks) == spans(truth)
     assert dice(tracks[7].mask(1), truth[7].mask(1)) > 0.9 > dice(tracks[2].mask(1), truth[2].mask(1))
+
+
+@pytest.mark.parametrize("time", [1, 3])
+def test_a_correction_of_a_mother_ends_where_she_divides(time):
+    mother = [[MovingCell(1, np.array([32.0, 48]), 11)]] * 4
+    daughters = [[MovingCell(i, np.array([32.0, x]), 8) for i, x in ((2, 40), (3, 56))]] * 3
+    truth = drawn_movie(mother + daughters, (64, 96), parents={2: 1, 3: 1})[1]
+    assert spans(kc.TrackSession(truth).draw(time, np.roll(truth[time].mask(1), 4, axis=0), 1)) == spans(truth)
+    session = kc.TrackSession(truth)
+    session.remove(1)
+    assert spans(session.add(time, (32, 48))) == [[2, 4, 6, 4], [3, 4, 6, 4], [4, time, 3, 0]]
 
 
 def test_a_session_on_one_frame_is_a_correction(truth):

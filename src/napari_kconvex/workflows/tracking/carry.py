@@ -24,10 +24,14 @@ SLIGHT = 0.85
 """A change that leaves this IoU with the old outline is within the noise between frames, and stays in its own."""
 AGREEING, FOUND = 0.75, 0.45
 """The IoU at which a found cell agrees with a corrected one at the most, and with an added one."""
+PATIENCE = 8
+"""A correction is over when the found cells have agreed with it for this many frames, since errors come and go."""
 LIKENESS = 0.45
 """A cell has faded, or left, when its picture correlates less than this with any place near it."""
 SEARCH = 0.8
 """In diameters, how far from where it was heading a cell is looked for."""
+SISTERS = 1.3
+"""Two tracks that start within this many diameters of an added cell are its daughters."""
 CORE = 0.5
 """The share of a cell's greatest depth from which its pixels seed it in the next frame."""
 SIZE_RATIO = 1.8
@@ -43,6 +47,8 @@ class _Carried:
         What the user took from it, which moves with it.
     former
         The id that the uncorrected rest of its track has meanwhile.
+    agreeing, agreed
+        The IoU at which a found cell agrees with it, and in how many frames in a row one has.
     """
 
     cell: Part
@@ -50,6 +56,7 @@ class _Carried:
     outside: np.ndarray
     former: int | None = None
     agreeing: float = FOUND
+    agreed: int = 0
 
 
 def iou(a: Patch, b: Patch) -> float:
@@ -157,10 +164,8 @@ class Correction:
     def _advance(self, each: _Carried, time: int) -> bool:
         """Move a cell to where it is in the next frame. Return whether it is still to be followed there."""
         draft, former = self.draft, each.former
-        if former is not None and (
-            draft.is_pinned(former, time)
-            or (former not in draft.frames[time].ids and draft.daughters(former) and not draft.times(former))
-        ):
+        has_divided = draft.daughters(each.cell.id) or (former and draft.daughters(former) and not draft.times(former))
+        if former is not None and (has_divided or draft.is_pinned(former, time)):
             self._let_go(each)
             return False
         before, after = self.solver.frame(time - 1), self.solver.frame(time)
@@ -184,20 +189,32 @@ class Correction:
             near = [part for part in near if part.id != DELETED]
         overlap, best = max(((iou(p.pixels, cell.pixels), p.id) for p in near), default=(0.0, DELETED))
         free = [p for p in near if p.id != DELETED and self._is_free(p.id, time)]
+        if each.former is None and free and len(daughters := self._newborn(cell, time)) == 2:
+            draft.parents |= dict.fromkeys(daughters, cell.id)
+            return True
         if best in [part.id for part in free] and overlap >= each.agreeing:
             self._loose.discard(best)
             self._doomed.discard(best)
             draft.append(cell.id, best)
-            self._resume(cell.id)
-            return True
-        daughters = [part.id for part in free if cell.covers(part.seeds).any() and part.id not in self._loose]
-        if each.former is None and len(daughters) == 2:
-            draft.parents |= dict.fromkeys(daughters, cell.id)
+            if each.former is None or each.agreed + 1 >= PATIENCE:
+                self._resume(cell.id)
+            else:
+                self._loose.add(former := draft.detach(cell.id, time + 1))
+                found = replace(next(part for part in free if part.id == best), id=cell.id)
+                self._due[time + 1].append(replace(each, cell=found, former=former, agreed=each.agreed + 1))
             return True
         if overlap >= AGREEING and best not in self._loose:  # another track has it, or the user has deleted it
             self._let_go(each)
             return True
         return False
+
+    def _newborn(self, cell: Part, time: int) -> list[int]:
+        """Return the tracks without a mother that start beside a cell."""
+        frame = self.draft.frames[time]
+        distances = np.linalg.norm((frame.centres - centre_of(cell.pixels)) * self.solver.first.spacing, axis=1)
+        known = {DELETED, *self._loose, *self.draft.parents}
+        near = frame.ids[distances < SISTERS * self.solver.diameter].tolist()
+        return [track for track in near if track not in known and self._is_free(track, time)]
 
     def _is_free(self, track: int, time: int) -> bool:
         """Return whether a cell has no past that the user or the linker has given it."""
@@ -229,7 +246,7 @@ class Correction:
             if solved is not None and 1 / SIZE_RATIO < solved.patch.sum() / each.cell.patch.sum() < SIZE_RATIO:
                 each.cell = replace(solved, name=each.cell.name)
             found[each.cell.id] = each.cell  # what the solver cannot outline moves on as it is
-            self._due[time + 1].append(each)
+            self._due[time + 1].append(replace(each, agreed=0))
         changed = (cell for cell in found.values() if not draft.is_pinned(cell.id, time))
         draft.frames[time] = frame.with_parts(changed, without=[part.id for part in wrong])
 
