@@ -12,7 +12,7 @@ from napari_kconvex.results.colours import colour_of
 
 movie, _ = kc.movie_phantom(1, n_cells=7, shape=(140, 140))
 tracks = kc.track(movie)
-frames = Figure((9.6, 3.4), layout="constrained")
+frames = Figure((9.0, 3.4), layout="constrained")
 for axes, time in zip(frames.subplots(1, 3), (3, 13, 23), strict=True):
     axes.imshow(movie.data[time], cmap="gray", vmin=0, vmax=170)
     axes.set(title=f"frame {time}", xticks=[], yticks=[])
