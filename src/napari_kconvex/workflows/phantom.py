@@ -35,6 +35,8 @@ _NEIGHBOURS: list[tuple[Triple, Triple, float]] = [
     ((10, 42, 84), (44, 22, 42), -0.75),
     ((-48, 44, 50), (36, 23, 19), -0.5),
 ]
+_ENHANCED = (45, 180, 170, 125, 180)
+"""Their values in the portal venous phase, in which lesions are looked for."""
 _SPLEEN = _NEIGHBOURS[3]
 # One in each of the two large lobes, clear of the strokes, and how bright each is.
 _LESIONS: list[tuple[tuple[Triple, Triple, float], float]] = [
@@ -79,7 +81,7 @@ class CellPhantom:
 def ct_phantom(rng: int | np.random.Generator = 0, *, lesions: bool = False) -> Phantom:
     """Return a drawn abdomen whose lobed organ touches neighbours of the same brightness.
 
-    `rng` makes the noise. With `lesions`, two dark tumours lie in the organ.
+    `rng` makes the noise. With `lesions`, two dark tumours lie in the organ, and the neighbours differ from it.
     """
     rng = np.random.default_rng(rng)
     axes = [(np.arange(n, dtype=np.float32) - n // 2) * step for n, step in zip(_SHAPE, _SPACING, strict=True)]
@@ -88,8 +90,8 @@ def ct_phantom(rng: int | np.random.Generator = 0, *, lesions: bool = False) -> 
 
     # A gentle warp keeps the organs from being plain ellipsoids.
     y, x = y + 2.5 * np.sin(x / 19 + 1) * np.cos(z / 40), x + 2.5 * np.sin(z / 23 + 1)
-    for shape in _NEIGHBOURS:
-        _paint(image, _depth(z, y, x, *shape), _ORGAN)
+    for shape, value in zip(_NEIGHBOURS, _ENHANCED, strict=True):
+        _paint(image, _depth(z, y, x, *shape), value if lesions else _ORGAN)
     _paint(image, _depth(z, y, x, (6, -30, 75), (24, 10, 19), 0.3), 15)
     # The soft maximum of the lobes' depths fills the creases between them.
     organ = 4 * np.log(sum(np.exp(_depth(z, y, x, *lobe) / 4) for lobe in _LOBES) + 1e-20)
