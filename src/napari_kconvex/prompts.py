@@ -126,7 +126,9 @@ class Prompts:
         old = self.strokes
         strokes = {i: old[i] if i in old and same(old[i], points) else points for i, points in sorted(strokes.items())}
         new = self.gathered(without(p, old.get(i, p[:0])) for i, p in strokes.items() if p is not old.get(i))
-        return replace(self.without_corrections(new, include=False)._unerased(new), strokes=strokes)
+        rest = self.without_corrections(new, include=False)._unerased(new)
+        erased = {i: patch for i, patch in rest.erased.items() if i in old or i not in strokes}  # an id may be reused
+        return replace(rest, strokes=strokes, erased=erased)
 
     def with_background(self, background: np.ndarray) -> "Prompts":
         if same(background, self.background):
@@ -154,6 +156,9 @@ class Prompts:
     def with_erased(self, patch: Patch, part: int) -> "Prompts":
         return replace(self, painted=_minus(self.painted, patch, part), erased=_plus(self.erased, patch, part))
 
+    def without_erased(self, patch: Patch, part: int = ANY_PART) -> "Prompts":
+        return replace(self, erased=_minus(self.erased, patch, part))
+
     def without_parts(self, ids: set[int], seeds: np.ndarray) -> "Prompts":
         """Return the prompts without all that is about some parts, and without the inclusions at their `seeds`."""
 
@@ -174,7 +179,7 @@ class Prompts:
     def _unerased(self, points: np.ndarray, part: int = ANY_PART) -> "Prompts":
         if not self.erased or not len(points):
             return self
-        return replace(self, erased=_minus(self.erased, patches.of_points(points), part))
+        return self.without_erased(patches.of_points(points), part)
 
     def _unpainted(self, points: np.ndarray, part: int = ANY_PART) -> "Prompts":
         if not self.painted or not len(points):

@@ -28,6 +28,13 @@ def widget(viewer, dock, finish, monkeypatch):
     return widget
 
 
+def test_a_cut_is_unsaved_work(widget):
+    assert not widget.live.work.unsaved
+    widget.session.open_object("liver")
+    widget.session.cut(point=(20, 50, 60), normal=(0, 0, 1))
+    assert widget.live.work.unsaved
+
+
 def world(widget, *pixels):
     return transformed(np.array(pixels, float), widget.live.work.source.matrix)
 

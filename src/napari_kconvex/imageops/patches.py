@@ -58,3 +58,9 @@ def difference(patch: Patch, others: Iterable[Patch]) -> Patch:
     """Return the pixels of `patch` that are in none of `others`; the same object if that is all of them."""
     others = [other for other in others if meet(patch, other)]
     return boxes.cropped(patch[0], patch[1] > boxes.painted(others, patch[0])) if others else patch
+
+
+def middle(patch: Patch) -> np.ndarray:
+    """Return, as (1, ndim), the pixel of a patch that is nearest its centroid."""
+    points = pixels(patch)
+    return points[[np.square(points - points.mean(axis=0)).sum(axis=1).argmin()]]

@@ -34,7 +34,7 @@ def object_colours(result: Segmentation) -> dict[str, Colour]:
     """Return each object's colour by name: its own, or the one that all its parts have, or else one not yet in use."""
     chosen = {}
     for each in result.objects:
-        first, *others = (part.colour for part in result.parts_of(each.name))
+        first, *others = [part.colour for part in result.parts_of(each.name)] or [None]
         chosen[each.name] = each.colour or (first if all(other == first for other in others) else None)
     free = free_colours(chosen.values())
     return {name: colour or next(free) for name, colour in chosen.items()}

@@ -217,9 +217,11 @@ class ObjectSegmenter:
 
         strokes, loops = located.prompts.strokes, iter(located.marks.loops)
         seeds = {i: central_seed(model, next(loops)) if i in located.lassos else as_3d(s) for i, s in strokes.items()}
-        seeds = seeds or {next(free_ids): central_seed(model, next(loops))}
+        if seeds.keys() <= locked and (loop := next(loops, None)) is not None:
+            seed = central_seed(model, loop)
+            seeds |= {} if model.covered and patches.covers(model.covered, seed).all() else {next(free_ids): seed}
         priors = {part_id: prior(part_id, own) for part_id, own in seeds.items() if part_id not in locked}
-        if priors and adds_parts(settings):
+        if adds_parts(settings):
             more = added_seeds(model, list(priors.values()), partial(prior, 0))
             priors |= {part_id: prior(0, seed) for seed, part_id in zip(more, free_ids, strict=False)}
         return priors

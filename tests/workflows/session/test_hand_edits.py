@@ -89,3 +89,19 @@ def test_an_empty_or_misshapen_mask_is_refused(session):
     for pixels in (np.zeros(IMAGE.shape, bool), np.ones((4, 5), bool)):
         with pytest.raises(kc.InputError):
             session.paint(pixels)
+
+
+def test_a_cell_that_was_erased_whole_comes_back_whole_with_a_click():
+    session = kc.Session(IMAGE, [[30, 28], [40, 100]], cells=True)
+    cell = session.result.mask(2)
+    assert session.erase(cell).ids == [1]
+    assert session.add([[40, 100]]).union[cell].mean() > 0.95
+
+
+def test_a_deleted_mask_is_not_found_again_and_no_cells_can_be_resumed():
+    session = kc.Session(IMAGE, [[30, 28]], cells=True)
+    session.take(disc(40, 100, 18))
+    session.remove(2)
+    result = session.detect()
+    assert not result.union[40, 100]
+    assert kc.Session.resume(session.remove(result.ids)).result.ids == []

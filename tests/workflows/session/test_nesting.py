@@ -70,3 +70,9 @@ def test_a_new_object_keeps_out_of_a_finished_one_of_like_brightness():
         assert not result.object_mask("spleen")[LIVER].any()
         assert dice(result.object_mask("spleen"), SPLEEN) > 0.9
         assert result.check()
+
+
+def test_erasing_a_parent_leaves_a_locked_child(session):
+    tumour = session.lock_object("tumour").object_mask("tumour")
+    session.open_object("liver")
+    assert np.array_equal(session.erase(X > 50).union, (LIVER & (X <= 50)) | tumour)

@@ -41,6 +41,10 @@ def erased(target: ObjectState, patch: Patch, part_id: int = ANY_PART) -> Object
     lost = set(result.ids) - set(target.result.ids)
     # A cell or a mask that is erased whole is deleted. A stroke stays, since the object's other parts rest on it.
     lost = lost if result.kind == "cells" else lost & target.prompts.masks.keys()
+    if lost and result.kind == "cells":  # a later click may bring the cell back whole
+        freed = patches.union(result.part(i).pixels for i in lost)
+        freed = patches.difference(freed, (part.pixels for part in result.parts if part.id not in lost))
+        target = _edited(target, lambda prompts: prompts.without_erased(freed))
     return replace(replace(target, result=result).without_parts(lost), result=target.result)
 
 

@@ -24,7 +24,8 @@ def importing(state: State, given: Segmentation, another: Callable[[State, str],
         nuclear = given.nuclear or target.result.nuclear
         return state.with_object(replace(target, result=replace(target.result, nuclear=nuclear)))
     keys: dict[str | None, int] = {}
-    blank = {each.key for each in state.objects if each.prompts.blank and not each.result.parts}
+    unmarked = (each for each in state.objects if not len(each.prompts.background) and each.prompts.within is None)
+    blank = {each.key for each in unmarked if each.prompts.blank and not each.result.parts}
     for record in given.objects:
         used = {each.name for each in state.objects if each.key not in blank}
         names = chain([record.name], (f"{record.name} {number}" for number in count(2)))

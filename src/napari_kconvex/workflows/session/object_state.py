@@ -4,7 +4,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from napari_kconvex.imageops.points import joined
+from napari_kconvex.imageops import patches
+from napari_kconvex.imageops.points import among, joined
 from napari_kconvex.prompts import Prompts
 from napari_kconvex.results.cut import Cut
 from napari_kconvex.results.segmentation import Colour, Segmentation, covering
@@ -59,6 +60,14 @@ class ObjectState:
         """The strokes by label."""
         return {self.labels.get(part_id, part_id): points for part_id, points in self.prompts.strokes.items()}
 
+    @property
+    def automatic(self) -> list[int]:
+        """The ids of the parts that the solver added by itself, or seeded in a loop."""
+        made = {*self.prompts.strokes, *self.solved_prompts.strokes, *self.prompts.masks}
+        included = self.solved_prompts.corrected(include=True)
+        solved = (part for part in self.result.parts if part.id not in made and len(part.seeds))
+        return [part.id for part in solved if not among(part.seeds, included).all()]
+
     def without_parts(self, ids: set[int]) -> "ObjectState":
         """Return the object without some parts, their settings and the prompts that would bring them back."""
         if not ids:
@@ -67,8 +76,9 @@ class ObjectState:
         seeds = self.prompts.gathered(part.seeds for part in gone)
         prompts, solved = (each.without_parts(ids, seeds) for each in (self.prompts, self.solved_prompts))
         if self.result.kind == "cells":
+            marks = prompts.gathered(part.seeds if len(part.seeds) else patches.middle(part.pixels) for part in gone)
             afresh = len(ids) > 1 and ids >= self.ids  # to delete all cells at once is to start again
-            prompts = replace(prompts, deleted=seeds[:0] if afresh else joined(prompts.deleted, seeds))
+            prompts = replace(prompts, deleted=seeds[:0] if afresh else joined(prompts.deleted, marks))
         elif not (self.ids - ids) and not prompts.strokes:
             prompts = replace(prompts, around=seeds[:0])
         settings = self.settings.replace(parts={i: own for i, own in self.settings.parts.items() if i not in ids})

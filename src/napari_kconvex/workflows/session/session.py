@@ -243,9 +243,15 @@ class Session:
         return self._commit(state.with_object(hand_edits.painted(owner, patch, part)))
 
     def erase(self, pixels: Any, part: int | None = None) -> Segmentation:
-        """Take exactly these pixels out of `part`, or else out of the current object or all cells, for good."""
+        """Take exactly these pixels out of `part`, or else out of the current object or all cells, for good.
+
+        Locked parts keep their pixels, unless they are named.
+        """
         state, patch = self.state, as_patch(pixels, self.scan.shape, "What is erased")
         owner = state.current if part is None else state.owner(part := as_id(part))
+        guarded = [*nesting.descendants(owner, state.objects), *([] if part else [owner])]
+        locked = (own.pixels for each in guarded for own in each.result.parts if own.id in self.locked)
+        patch = patches.difference(patch, locked)
         state = state.with_object(owner := hand_edits.erased(owner, patch, part or ANY_PART))
         gone = patches.difference(patch, (each.pixels for each in owner.result.parts))
         for child in nesting.descendants(owner, state.objects) if gone[1].size else ():
@@ -258,7 +264,11 @@ class Session:
         """Delete a part, or several, with their seeds and their corrections."""
         state, ids = self.state, self._editable(part_id)
         for owner in state.objects:
-            state = state.with_object(owner.without_parts(ids & owner.ids))
+            # The solver would add an automatic part again, so that is erased, unless the whole object goes.
+            automatic = set() if ids >= owner.ids else ids & set(owner.automatic)
+            for part in [owner.result.part(i) for i in automatic]:
+                owner = hand_edits.erased(owner, part.pixels, part.id)
+            state = state.with_object(owner.without_parts((ids & owner.ids) - automatic))
         return self._commit(state.tidied())
 
     def rename(self, part_id: int, name: str) -> Segmentation:

@@ -67,7 +67,7 @@ class State:
         """Return whether the two differ at most in what has been solved and in which object is current."""
 
         def work(state: State) -> object:
-            own = ("name", "prompts", "colour", "parent_chosen")
+            own = ("name", "prompts", "colour", "cut", "parent_chosen")
             objects = [(id(each.settings), *(getattr(each, name) for name in own)) for each in state.objects]
             parents = [each.parent for each in state.objects if each.parent_chosen]
             return objects, parents, state.names, state.locked, state.filters
@@ -135,7 +135,7 @@ class State:
                 each = replace(each, parent=nesting.surrounding(each, state.objects))
             beside = nesting.neighbours(each, state.with_object(each).objects)
             others = tuple(part.pixels for other in beside for part in other.result.parts)
-            taken = each.prompts.ids.union(each.drawn, *(other.ids for other in state.objects if other.key != each.key))
+            taken = state.ids | each.drawn.keys()
             state = state.with_object(updated(each, segmenter, others, self.locked, max({0, *taken}) + 1, progress))
         return state if state is self else state.tidied()
 

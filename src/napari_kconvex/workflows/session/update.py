@@ -6,7 +6,7 @@ import numpy as np
 
 from napari_kconvex.imageops import patches
 from napari_kconvex.imageops.boxes import Patch
-from napari_kconvex.imageops.points import among, without
+from napari_kconvex.imageops.points import among, same, without
 from napari_kconvex.progress import Progress, within
 from napari_kconvex.prompts import ANY_PART, Correction, Prompts
 from napari_kconvex.results.patching import shrunk_by, with_pieces_noted
@@ -80,13 +80,20 @@ def _solved(
             if len(covered := basis.background[parts[i].covers(basis.background)]):
                 parts[i] = shrunk_by(parts[i], patches.of_points(covered))
     fixed = locked | basis.masks.keys()
-    if basis.strokes.keys() <= fixed and not (len(basis.around) and not fixed):
+    former = [i for i in target.automatic if i not in fixed]
+    looped = len(basis.around) > 0 and not (fixed and same(basis.around, target.solved_prompts.around))
+    if basis.strokes.keys() <= fixed and not looped and not (former and (basis.strokes or len(basis.around))):
         kept = tuple(parts[i] for i in sorted(fixed) if parts[i].patch.size)
         return replace(result, parts=kept, settings=target.settings, energy=None, background=basis.background, notes=())
     previous = replace(result, parts=tuple(parts[i] for i in sorted(parts))) if parts else None
-    return segmenter.solve(
+    solved = segmenter.solve(
         basis, target.settings, progress, name=target.name, previous=previous, locked=fixed, next_id=next_id
     )
+    # Parts without a stroke keep their ids, which names and hand edits refer to.
+    if ids := dict(zip((i for i in solved.ids if i not in basis.strokes and i not in fixed), former, strict=False)):
+        renumbered = (replace(part, id=ids.get(part.id, part.id)) for part in solved.parts)
+        return replace(solved, parts=tuple(sorted(renumbered, key=lambda part: part.id)))
+    return solved
 
 
 def _former_id(target: ObjectState, correction: Correction, present: list[int]) -> int | None:
