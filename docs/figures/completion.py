@@ -1,23 +1,21 @@
-"""Draw the pictures of docs/completion.md.
+"""Draw the pictures of docs/completion.md, and the tableware of docs/validation.md.
 
-python docs/figures/completion.py --data FOLDER    (needs a screen, or xvfb-run)
+python docs/figures/completion.py    (needs a screen, or xvfb-run)
 """
 
-import argparse
 import sys
 import time
 from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
-import pandas as pd
 from skimage import data
 
 import napari_kconvex as kc
 from napari_kconvex.imageops import boxes
 
 sys.path.insert(0, str(Path(__file__).parents[2] / "benchmarks"))
-from photographs import blood_cells, coffee_objects, coin_labels
+from photographs import coffee_objects, coin_labels
 from tableware import KINDS, disc_over, draw
 
 IMAGES = Path(__file__).parents[1] / "images"
@@ -75,20 +73,6 @@ def tableware():
     save(figure, "completion-tableware.jpg")
 
 
-def blood(folder):
-    figure, grid = panels(1, 2, (11, 4.3))
-    image = kc.read(folder / "blood" / "chula016_image.jpg").data
-    labels = blood_cells(image, pd.read_csv(folder / "blood" / "chula016_points.csv")[["y", "x"]].to_numpy())
-    found = kc.complete_labels(labels)
-    for axes in grid[0]:
-        axes.imshow(image)
-    for one in found:
-        grid[0, 0].contour(labels == one.id, [0.5], colors="black", linewidths=0.6)
-        colour = "red" if one.flagged else "yellow" if one.status == "completed" else "black"
-        grid[0, 1].contour(one.mask, [0.5], colors=colour, linewidths=0.8)
-    save(figure, "completion-blood.jpg")
-
-
 def widget():
     import napari
     from qtpy.QtWidgets import QApplication
@@ -128,9 +112,6 @@ def widget():
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True)
     widget()
     photographs()
     tableware()
-    blood(parser.parse_args().data)

@@ -1,4 +1,4 @@
-"""Take the screenshots of docs/napari.md and the README, from generated data, in a real viewer.
+"""Take the screenshots of the manual, from generated data, in a real viewer.
 
 xvfb-run -s "-screen 0 1600x1000x24" python docs/figures/napari_shots.py
 """

@@ -1,4 +1,8 @@
-"""Reading another tool's cells, exactly as it outlined them."""
+"""Reading another tool's cells, exactly as it outlined them.
+
+ROIs and GeoJSON objects keep their names. In a stack, ROIs named `NAME z1`, `NAME z2` are one cell. Of QuPath's
+objects, the detections are taken if there are any, with their nuclei.
+"""
 
 import re
 from dataclasses import replace

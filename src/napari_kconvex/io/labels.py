@@ -1,4 +1,12 @@
-"""Label images, placed on the grid of another image by their geometry."""
+"""Label images, placed on the grid of another image by their geometry.
+
+A header left at its defaults counts as no position. A volume whose slices have the image's number of pixels, but
+another pixel size and position, is refused as another scan's.
+
+If the user has replaced the image's spacing, labels may have been drawn by either scale. Those on the image's own grid
+go pixel for pixel, and flipped, permuted or cropped ones by the scale under which their pixels are the image's. Finer
+or coarser ones are refused, unless only the units were converted.
+"""
 
 from dataclasses import replace
 from itertools import product

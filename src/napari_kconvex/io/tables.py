@@ -1,4 +1,8 @@
-"""Tables as people save them, and tables that spreadsheets open safely."""
+"""Tables as people save them, and tables that spreadsheets open safely.
+
+A table may have a byte-order mark and up to 49 title lines. A number such as `1,234` is refused, with its line, where
+the rest of the table does not show which mark is the decimal one.
+"""
 
 import csv
 import re

@@ -1,4 +1,7 @@
-"""What the name of an object says about it: which organ or lesion it is, and which objects are an organ's lesions."""
+"""What the name of an object says about it: which organ or lesion it is, and which objects are an organ's lesions.
+
+In DICOM SEG a lesion names its parent as its site. An unknown name is Lesion for a child, and otherwise Tissue.
+"""
 
 import re
 from typing import NamedTuple

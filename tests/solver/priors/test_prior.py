@@ -1,4 +1,4 @@
-"""The edge priors against their geometry. The bounds are the grid errors that docs/priors.md states."""
+"""The edge priors against their geometry. The bounds are the grid errors that docs/validation.md states."""
 
 import numpy as np
 import pytest

@@ -1,4 +1,7 @@
-"""COCO instance annotations of one 2D image. Run lengths keep each mask exact, with its holes and overlaps."""
+"""COCO instance annotations of one 2D image. Run lengths keep each mask exact, with its holes and overlaps.
+
+No output names its source, so `file_name` is the output's own name with the ending of the image's format.
+"""
 
 from pathlib import Path
 

@@ -1,4 +1,10 @@
-"""DICOM series through pydicom: frames grouped, ordered and spaced by their positions."""
+"""DICOM series through pydicom: frames grouped, ordered and spaced by their positions.
+
+Slices are grouped by series, size and orientation, and ordered along their normal. File names, instance numbers and
+`SliceThickness` set neither order nor spacing. Repeated positions are time points, ordered by their temporal index. A
+series from a tilted gantry is not resampled: it keeps its true positions, and its slice spacing is the distance at
+right angles. A gap, uneven spacing, a change of pixel size or a damaged slice is an error that names the files.
+"""
 
 import os
 import re

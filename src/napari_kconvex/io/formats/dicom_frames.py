@@ -1,4 +1,10 @@
-"""The frames of a DICOM file: where each lies, when it was taken and how large its pixels are."""
+"""The frames of a DICOM file: where each lies, when it was taken and how large its pixels are.
+
+Reconstructed SPECT is placed by its detector information, and its gates are time points. Raster OCT without positions
+takes its step from `SpacingBetweenSlices`, or else `SliceThickness`. A Siemens mosaic needs the private CSA header.
+Ultrasound frames are time points. Other frames without positions are a volume if the file states a step and no frame
+time, and otherwise time points.
+"""
 
 import math
 import warnings

@@ -1,4 +1,7 @@
-"""DICOM RT structure sets: contours, filled on the grid of their image."""
+"""DICOM RT structure sets: contours, filled on the grid of their image.
+
+Contours are filled by pixel centres, one within another is a hole, and slices without one stay empty.
+"""
 
 from collections import defaultdict
 from pathlib import Path

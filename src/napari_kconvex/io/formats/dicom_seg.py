@@ -1,4 +1,9 @@
-"""DICOM SEG through highdicom. It names the study and the slices of its source, as the standard demands."""
+"""DICOM SEG through highdicom. It names the study and the slices of its source, as the standard demands.
+
+If an anonymiser has blanked the study or series UID, a written SEG gets new ones. It keeps the spacing of its slices,
+even if the result was made with another. A SEG that is read marks only the slices for which it has frames, and needs
+its image's grid if it leaves slices out and states no step.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,10 @@
-"""NIfTI-1 and NIfTI-2 through nibabel."""
+"""NIfTI-1 and NIfTI-2 through nibabel.
+
+Units are mm unless the header says micrometres or metres, and slope and intercept are applied. Where the qform and the
+sform differ, the qform places the image, as in ITK and 3D Slicer, unless the sform is the scanner's or only adds a
+gantry's tilt. Labels saved by either matrix stay in place, and a result gets both, with their codes. For a tilted scan
+the sform is exact, and the qform stacks the slices upright.
+"""
 
 import logging
 from dataclasses import replace

@@ -1,4 +1,8 @@
-"""NRRD through pynrrd, with attached or detached pixels."""
+"""NRRD through pynrrd, with attached or detached pixels.
+
+Units are mm unless the header states one, and pixels if it states no spacing. A 3D Slicer sequence is time; any other
+list axis is channels.
+"""
 
 import gzip
 import os

@@ -1,4 +1,9 @@
-"""TIFF through tifffile, with its dialects: ImageJ, OME-TIFF, Zeiss LSM and Aperio SVS."""
+"""TIFF through tifffile, with its dialects: ImageJ, OME-TIFF, Zeiss LSM and Aperio SVS.
+
+The pixels are a dask array in a tiled file over 256 MiB, a movie over 32 MiB and any file over 1 GiB. A `BinaryOnly`
+OME-TIFF needs its companion file beside it. Planes of over 2**25 pixels are written tile by tile, as OME-TIFF whatever
+the ending. Ids above 65,535 need OME-TIFF too.
+"""
 
 import logging
 import math

@@ -1,4 +1,9 @@
-"""What the dialects of TIFF say of their pixels: sizes, channel names, and the values that stored numbers stand for."""
+"""What the dialects of TIFF say of their pixels: sizes, channel names, and the values that stored numbers stand for.
+
+A palette gives its colours, or one channel if all are grey; a smooth false-colour scale in ImageJ, OME or LSM files
+leaves the intensities. A fourth sample that is marked as alpha is a channel, unless it is mostly opaque, or is 8-bit
+and was not written by tifffile, which marks any fourth channel so.
+"""
 
 import re
 from collections.abc import Callable

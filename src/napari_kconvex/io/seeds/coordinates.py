@@ -1,4 +1,14 @@
-"""Seeds in tables: napari's points and shapes, x/y/z columns, ImageJ's Results, and 3D Slicer's control points."""
+"""Seeds in tables: napari's points and shapes, x/y/z columns, ImageJ's Results, and 3D Slicer's control points.
+
+Axis order comes from the header, never from the numbers. napari's `axis-0`, `axis-1`, ... are in the array's order,
+time first. Closing rows titled Total, Sum, Mean, Average, SD, Min or Max are not seeds; among the seeds such a row is
+an error.
+
+ImageJ's Results give `X`, `Y` or else `XM`, `YM`, from the origin saved in the image's TIFF, and `Slice` and `Frame`
+from 1. They do not record whether they are calibrated, so they are accepted when only one reading lies inside the
+image, or when `Area` is a whole number of pixels under only one. A row without a position seeds nothing, the others
+keep their numbers, and a note names its line.
+"""
 
 import re
 

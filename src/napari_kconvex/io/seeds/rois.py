@@ -1,4 +1,8 @@
-"""Seeds from ImageJ's ROIs. Each point is a part, and so is each line or area."""
+"""Seeds from ImageJ's ROIs. Each point is a part, and so is each line or area.
+
+Areas are filled by ImageJ's rule, with their splines and rounded corners. A line's width is ignored. In a stack each
+ROI needs a slice.
+"""
 
 import zipfile
 from pathlib import Path
