@@ -1,7 +1,7 @@
 """Robust normalisation of intensities."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -41,11 +41,6 @@ class Scale:
         """Return a few samples, channels last, on this scale."""
         with np.errstate(over="ignore"):
             return np.clip((samples - self.centre) / self.spread, self.low, self.high)
-
-    def widened_to(self, level: np.ndarray) -> "Scale":
-        """Return this scale, widened if need be to tell `level`, one value a channel, from what lies beyond it."""
-        at = replace(self, low=self.low - WIDEST, high=self.high + WIDEST).of(level)
-        return replace(self, low=np.minimum(self.low, at - LIMIT / 2), high=np.maximum(self.high, at + LIMIT / 2))
 
     def then(self, other: "Scale") -> "Scale":
         """Return the scale that applies this one and then `other`."""

@@ -54,7 +54,7 @@ def test_a_line_in_one_slice_splits_a_cell_through_all():
 def test_filters_hold_through_edits_and_files_and_can_be_loosened(session, tmp_path):
     assert session.filter({"area_px2": (480, None)}).ids == [1, 2, 3]
     assert session.split([(15, 90), (55, 90)]).ids == [1, 2]
-    assert len(session.measure_all()) == 5
+    assert len(session.state.current.result.parts) == 5
     session.save(tmp_path / "a.kconvex")
     session.result.save(tmp_path / "a.seg.nrrd")
     reopened = (

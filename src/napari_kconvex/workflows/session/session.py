@@ -45,7 +45,7 @@ from napari_kconvex.workflows.session.object_state import ObjectState
 from napari_kconvex.workflows.session.state import State
 
 if TYPE_CHECKING:
-    import pandas as pd
+    pass
 
 AnySettings = Settings | Mapping[str, Any] | None
 
@@ -344,10 +344,6 @@ class Session:
         if cells.parts and (new := {name: own for name, own in filters.items() if name not in self.filters}):
             passing(self._sieve.table(cells, filters), new)
         return self._commit(replace(self.state, filters=filters))
-
-    def measure_all(self) -> "pd.DataFrame":
-        """Return the table of all the cells, with those that are filtered out."""
-        return self._sieve.table(self.state.combined()).copy()
 
     # Objects
 
