@@ -106,6 +106,14 @@ def test_cells_that_show_only_their_borders_are_found_and_outlined():
         assert result.check()
 
 
+def test_a_polarity_chooses_between_bright_and_dark_things_and_does_not_rule_out_the_network():
+    image = recorded(MASKS[::2].any(axis=0) * 1.0 - MASKS[1::2].any(axis=0))
+    assert f1(image, MASKS[::2], settings={"polarity": "bright"}) == 1
+    assert f1(image, MASKS[1::2], settings={"polarity": "dark"}) == 1
+    image, _, masks = epithelium()
+    assert all(f1(image, masks, settings={"polarity": polarity}) > 0.95 for polarity in ("bright", "dark"))
+
+
 def test_found_seeds_passed_back_give_the_same_cells_under_the_network():
     image = epithelium()[0]
     found = kc.segment_cells(image)

@@ -14,6 +14,7 @@ from napari_kconvex.imageops.boxes import Patch
 from napari_kconvex.imageops.grids import Grid, regridded, resample
 from napari_kconvex.imageops.points import ball_radius
 from napari_kconvex.io.geometry import factor, is_length
+from napari_kconvex.models.cells.calibration.calibrate import TAUGHT_SIZES
 from napari_kconvex.models.cells.calibration.scale import FINEST, SIZE
 from napari_kconvex.models.cells.image import CellImage
 from napari_kconvex.models.cells.network.classifier import Classifier
@@ -32,6 +33,8 @@ CONTEXT = 24
 """How much of the image round a region the network is shown, in its pixels."""
 PLANES = 12
 """The most slices that are taken from a volume along each axis."""
+FEW = 4
+"""Fewer cells than this say nothing of an image's magnification."""
 LEARNT = 0.62
 """The soft Dice coefficient that a taught network reaches on examples that can be learnt."""
 
@@ -92,12 +95,23 @@ def train_classifier(
         progress(0, "Reading the examples")
         _require_like(scan, scans[0], number)
         lessons.append(_lesson(cell_image(scan, channel_indices(scans[0], channels)), scan, own, region, number))
-    radii, widths, count = _sizes(lessons)
-    weights: dict[str, Any] = {"weights": radii, "method": "inverted_cdf"}
+    radii, widths = zip(*map(_sizes, lessons), strict=True)
+    if not (count := sum(map(len, radii))):
+        raise InputError(
+            "There are no examples: no cell is labelled inside the regions. Outline about ten, and teach again."
+        )
+    zooms = np.ones(len(lessons)) if is_length(scans[0].units) else _zooms(radii)
+    radius, width = (
+        np.concatenate([own / zoom for own, zoom in zip(each, zooms, strict=True)]) for each in (radii, widths)
+    )
     finest = min(Grid.native(each.image.box, each.image.pixel).finest for each in lessons)
-    step = max(float(np.quantile(np.sqrt(radii * widths), 0.5, **weights)) / SIZE, FINEST * finest)
+    step = max(_typical(np.sqrt(radius * width), radius) / SIZE, FINEST * finest)
     groups = max((channel_groups(each.image.channels[:, *each.image.box]) for each in lessons), key=len)
-    examples = [example for lesson in lessons for example in _examples(lesson, groups, step)]
+    examples = [
+        example
+        for lesson, zoom in zip(lessons, zooms, strict=True)
+        for example in _examples(lesson, groups, max(step * zoom, FINEST * finest))
+    ]
     if not any((example.labels[example.known] > 0).any() for example in examples):
         raise InputError("The labelled cells are too small or too thin to learn from; outline whole cells.")
     network = taught(shipped(), examples, within(progress, 0.05, 0.95))
@@ -105,7 +119,7 @@ def train_classifier(
     progress(1, "Done")
     indices, total = channel_indices(scans[0], channels), len(channel_indices(scans[0], None))
     chosen = tuple(tuple(indices[i] for i in group) for group in groups)
-    diameter = 2 * float(np.quantile(radii, 0.5, **weights))
+    diameter = 2 * _typical(radius, radius)
     return Classifier(network, count, total, scans[0].channel_names, chosen, step, scans[0].units, diameter)
 
 
@@ -180,24 +194,29 @@ def _cells(labels: Any, scan: Scan, number: int) -> Iterator[Patch]:
     yield from ((box, picture[box] == label) for label, box in enumerate(ndimage.find_objects(picture), 1))
 
 
-def _sizes(lessons: Sequence[_Lesson]) -> tuple[np.ndarray, np.ndarray, int]:
-    """Return the radius and the half width of each cell in its largest slice, and the number of cells."""
-    radii: list[float] = []
-    widths: list[float] = []
-    for lesson in lessons:
-        area, width = np.zeros((2, lesson.labels.max() + 1))
-        for plane in lesson.labels[lesson.labels.any(axis=(1, 2))]:
-            count = plane.max() + 1
-            area[:count] = np.maximum(area[:count], np.bincount(plane.ravel()))
-            width[:count] = np.maximum(width[:count], half_widths(plane, to_outline(plane[None], lesson.image.pixel)))
-        present = np.flatnonzero(area[1:]) + 1
-        radius = ball_radius(area[present] * np.prod(lesson.image.pixel[1:]), 2)
-        radii, widths = [*radii, *radius], [*widths, *np.minimum(width[present], radius)]
-    if not radii:
-        raise InputError(
-            "There are no examples: no cell is labelled inside the regions. Outline about ten, and teach again."
-        )
-    return np.array(radii), np.array(widths), len(radii)
+def _sizes(lesson: _Lesson) -> tuple[np.ndarray, np.ndarray]:
+    """Return the radius and the half width of each cell in its largest slice."""
+    area, width = np.zeros((2, lesson.labels.max() + 1))
+    for plane in lesson.labels[lesson.labels.any(axis=(1, 2))]:
+        count = plane.max() + 1
+        area[:count] = np.maximum(area[:count], np.bincount(plane.ravel()))
+        width[:count] = np.maximum(width[:count], half_widths(plane, to_outline(plane[None], lesson.image.pixel)))
+    present = np.flatnonzero(area[1:]) + 1
+    radius = ball_radius(area[present] * np.prod(lesson.image.pixel[1:]), 2)
+    return radius, np.minimum(width[present], radius)
+
+
+def _typical(values: np.ndarray, radii: np.ndarray) -> float:
+    """Return a median in which slivers and specks count for little."""
+    return float(np.quantile(values, 0.5, weights=radii, method="inverted_cdf"))
+
+
+def _zooms(radii: Sequence[np.ndarray]) -> np.ndarray:
+    """Return the magnification of each image, judged by its cells: 1 unless they are clearly of another size."""
+    sizes = np.array([_typical(own, own) if len(own) >= FEW else np.nan for own in radii])
+    known = np.sort(sizes[np.isfinite(sizes)])
+    zooms = np.nan_to_num(sizes / (known[len(known) // 2] if len(known) else 1), nan=1)
+    return np.where(np.abs(np.log(zooms)) > np.log(TAUGHT_SIZES), zooms, 1)
 
 
 def _examples(lesson: _Lesson, groups: Sequence[Sequence[int]], step: float) -> Iterator[Example]:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal
 
 import numpy as np
 
@@ -100,13 +99,20 @@ class CellImage:
             known = self._normalised[calibration] = replace(grid, box=boxes.shifted(grid.box, self.box)), image
         return known
 
-    def polarity(self, trial: Trial) -> Literal["bright", "dark"]:
-        """Return whether the insides of the cells found are brighter or darker than what lies round them."""
-        grid, depth = trial.cells.maps.grid, trial.cells.maps.depth
-        box, inside = grid.box, trial.cells.owners[0] > 0
-        grey = resample(self.view.mixed(self.channels[:, *box]).sum(axis=0), Grid.native(box, self.pixel), grid)
-        cores, around = grey[inside & (depth > -1)], grey[dilated(inside, 4) & (depth < -2)]
-        return "dark" if len(cores) and len(around) and np.median(cores) < np.median(around) else "bright"
+    def contrasts(self, cells: Instances) -> np.ndarray:
+        """Return by how much the inside of each cell is brighter than what usually lies round the cells."""
+        grid, depth, labels = cells.maps.grid, cells.maps.depth, cells.owners[0]
+        grey = resample(
+            self.view.mixed(self.channels[:, *grid.box]).sum(axis=0), Grid.native(grid.box, self.pixel), grid
+        )
+        around, cores = grey[dilated(labels > 0, 4) & (depth < -2)], depth > -1
+        total, count = (np.bincount(labels[cores], w, cells.count + 1)[1:] for w in (grey[cores], None))
+        return total / np.maximum(count, 1) - (np.median(around) if len(around) else 0)
+
+    def bright_share(self, trial: Trial) -> float:
+        """Return the share, by volume, of the cells found that are brighter than what lies round them."""
+        volume = trial.cells.volume
+        return 1 - float(volume @ (self.contrasts(trial.cells) < 0)) / max(volume.sum(), 1)
 
     def maps(
         self, view: View, box: Box, seeds: np.ndarray | None = None, check_cancelled: Callable[[], None] = lambda: None

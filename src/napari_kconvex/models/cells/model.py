@@ -47,7 +47,11 @@ class CellModel:
         else:
             cells = image.found(calibration.view, image.box, lambda: progress(0, "Finding the cells"))
             least = INSTANCES.least_confidence if calibration.convincing else SURE
-            voxels = cells.middles()[cells.confidence >= least]
+            kept = cells.confidence >= least
+            if calibration.mixed:
+                contrasts = image.contrasts(cells) * (1 if calibration.polarity == "bright" else -1)
+                kept &= contrasts > -contrasts.max(initial=0) / 2
+            voxels = cells.middles()[kept]
             points = cells.maps.grid.middle_pixels(voxels)
         start = boxes.corner(image.box)
         points = np.unique(np.clip(points, start, start + boxes.extent(image.box) - 1), axis=0)

@@ -1,6 +1,5 @@
 """Weighing the hypotheses about an image as a whole: the scale of its cells, and the model that explains them."""
 
-import math
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
@@ -34,6 +33,8 @@ SURE = 0.7
 """The fit from which a scale other than the best counts, and one slice speaks for a volume."""
 UNSURE, SURE_RAYS, CLEAN = 0.6, 0.77, 0.15
 """Below the first fit, or with few cells, the ray model stands alone at the second confidence and this noise."""
+OPPOSED = 0.3
+"""The share of the network's cells that may have another polarity than the user gave."""
 ELONGATED = 2.3
 """Cells that are typically this much longer than wide are beyond the ray model."""
 SOME, CROWD = 2, 5
@@ -63,6 +64,8 @@ class Calibration:
         Whether the network was fairly sure of some cells. If not, it takes more for a cell to be found.
     surrounded
         Whether the field of view lies in a dark surround.
+    mixed
+        Whether the image holds both bright and dark things, of which the user asked for those of `polarity`.
     stain
         The calibration of the nuclear channel, if there is one.
     """
@@ -75,6 +78,7 @@ class Calibration:
     rays: RayCalibration | None = None
     convincing: bool = True
     surrounded: bool = False
+    mixed: bool = False
     stain: "Calibration | None" = None
 
     @property
@@ -97,8 +101,20 @@ def estimate(image: CellImage, clicks: np.ndarray, settings: Settings) -> Calibr
     diameter = settings.diameter or 2 * best.radius * best.view.step
     length = max(2 * best.typical(best.cells.half_length) * best.view.step, diameter)
     view = _view(image, best, searched=len(trials) > 1)
+    bright = image.bright_share(best)
     convincing = best.fit >= UNSURE or best.sure_cells >= SOME
-    found = Calibration(diameter, length, image.polarity(best), best.fit, view, None, convincing, surrounded)
+    found = Calibration(
+        diameter,
+        length,
+        "bright" if bright >= 0.5 else "dark",
+        best.fit,
+        view,
+        None,
+        convincing,
+        surrounded,
+    )
+    if settings.polarity != "auto" and taught is None and OPPOSED < bright < 1 - OPPOSED:
+        found = replace(found, polarity=settings.polarity, mixed=True)
     if taught is not None or image.is_probability or settings.appearance == "network":
         return found
     own = _by_rays(image, clicks, settings, found, best, trials)
@@ -127,11 +143,14 @@ def _by_rays(
     """Return the ray model's calibration, if the user's settings call for that model or the image bears it out."""
     channels, local = image.channels[:, *image.box], clicks[boxes.holds(image.box, clicks)] - boxes.corner(image.box)
     calibrated = partial(rays.estimate, channels, image.pixel, local)
-    asked = settings.appearance != "auto" or settings.polarity != "auto" or settings.energy == "paper"
+    asked = settings.appearance != "auto" or settings.energy == "paper"
     if asked or _is_beyond_network(image, best):
         return calibrated(settings)
     compact = best.typical(best.cells.half_length / best.cells.half_width) <= ELONGATED
     unsure = best.fit < UNSURE or best.sure_cells < SOME
+    # A polarity that the network's cells lack may ask for other things than it found.
+    opposed = found.mixed or settings.polarity not in ("auto", found.polarity)
+    unsure |= opposed
     if not compact and not unsure:
         return None
     own = calibrated(settings)
@@ -140,10 +159,12 @@ def _by_rays(
     ]
     if (compact and any(_agree(image, own, trial) for trial in rivals)) or (unsure and _is_sure(image, own)):
         return own
-    if not compact or not best.cells.count:
+    if not compact or not best.cells.count or opposed:
         return None
     # The ray model's own estimate of size and polarity is easily misled; it may still hold with the network's.
-    own = calibrated(settings.replace(polarity=found.polarity, diameter=found.diameter * RAY_DIAMETER))
+    own = calibrated(
+        settings.replace(polarity=found.polarity, diameter=settings.diameter or found.diameter * RAY_DIAMETER)
+    )
     return own if _agree(image, own, best) else None
 
 
@@ -157,8 +178,11 @@ def _trials(image: CellImage, clicks: np.ndarray, settings: Settings) -> list[Tr
     elif image.is_measured:
         steps = [taught.step]
     else:
-        largest = math.prod(plane.shape) ** 0.5 * plane.finest / 24
-        steps = [taught.step, *(s for s in taught.step * np.array([0.25, 0.5, 2, 4]) if least <= s <= largest)]
+        largest = octaves(plane.shape, plane.pixel)[-1]
+        steps = [
+            taught.step,
+            *(s for s in taught.step * 2.0 ** np.array([-3, -2, -1, 1, 2, 3]) if least <= s <= largest),
+        ]
     return [image.trial(max(float(step), least), clicks) for step in steps]
 
 
