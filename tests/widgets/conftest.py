@@ -5,6 +5,7 @@ import time
 
 import numpy as np
 import pytest
+from napari.utils._proxies import PublicOnlyProxy
 from qtpy.QtCore import QCoreApplication, QEvent, QPointF, Qt
 from qtpy.QtGui import QKeySequence, QMouseEvent
 from qtpy.QtTest import QTest
@@ -39,11 +40,11 @@ def viewer(shared_viewer, qtbot):
 
 @pytest.fixture
 def dock(viewer):
-    """Open a widget of the given class in the viewer, until the test ends."""
+    """Open a widget of the given class in the viewer, as napari does for a plugin, until the test ends."""
     opened = []
 
     def dock(widget_class):
-        opened.append(widget_class(viewer))
+        opened.append(widget_class(PublicOnlyProxy(viewer)))
         viewer.window.add_dock_widget(opened[-1], name=f"test {len(opened)}")
         return opened[-1]
 

@@ -26,6 +26,7 @@ _PALETTE = (
 """Bright enough for an outline on a grey image, and each far from those before it."""
 
 
+REMNANT = (0.3, 0.84, 0.55)
 RESECTED: Colour = (0.9, 0.15, 0.2)
 """The side of a cut that goes."""
 

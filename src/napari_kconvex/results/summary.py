@@ -50,9 +50,8 @@ def cut_summary(result: Segmentation, done: "Resection") -> str:
     remnant, resected = (
         size_text(result, v / math.prod(result.spacing)) for v in (done.remnant_volume, done.resected_volume)
     )
-    share = f", {done.remnant_percent:.1f}%{' without lesions' * bool(done.margins)}" * math.isfinite(
-        done.remnant_percent
-    )
+    basis = "; its share, lesions left out: " if done.margins else ", "
+    share = f"{basis}{done.remnant_percent:.1f}%" if math.isfinite(done.remnant_percent) else ""
     lines = [f"Remnant (green): {remnant}{share}", f"Resected (red): {resected}"]
     for name, (side, distance) in done.margins.items():
         away = f", {quantity(distance)} {result.units} from the cut" * (distance > 0)

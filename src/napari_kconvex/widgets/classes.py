@@ -19,6 +19,7 @@ from napari_kconvex.widgets.class_plot import PlotView
 from napari_kconvex.widgets.controls import dialogs
 from napari_kconvex.widgets.controls.forms import Fold, Text, add_scrolling, button, choice, column, layer_choice, row
 from napari_kconvex.widgets.controls.jobs import JobBar
+from napari_kconvex.widgets.controls.proxies import unwrapped
 from napari_kconvex.widgets.controls.table import Table
 from napari_kconvex.widgets.editing.image_choice import image_list
 from napari_kconvex.widgets.layers.image_source import Source, axes_of, source_of
@@ -48,7 +49,7 @@ _ADVICE = "Choose an image and press Find classes to sort its pixels by intensit
 
 class ClassesWidget(Container):
     def __init__(self, napari_viewer: "napari.Viewer") -> None:
-        self.viewer = viewer = napari_viewer
+        self.viewer = viewer = unwrapped(napari_viewer)
         self.result: Classes | None = None
         self.outputs = OutputLayers(viewer)
         self.bar = JobBar(viewer)

@@ -20,6 +20,7 @@ from napari_kconvex.widgets.controls import dialogs
 from napari_kconvex.widgets.controls.clicks import on_click, only_looking
 from napari_kconvex.widgets.controls.forms import Fold, Text, add_scrolling, button, column, layer_choice, row
 from napari_kconvex.widgets.controls.jobs import JobBar
+from napari_kconvex.widgets.controls.proxies import unwrapped
 from napari_kconvex.widgets.controls.table import Table
 from napari_kconvex.widgets.layers.image_source import Source, source_of
 from napari_kconvex.widgets.layers.outputs import OutputLayers
@@ -48,7 +49,7 @@ class Completed:
 
 class CompleteWidget(Container):
     def __init__(self, napari_viewer: "napari.Viewer") -> None:
-        self.viewer = viewer = napari_viewer
+        self.viewer = viewer = unwrapped(napari_viewer)
         self.result: Completed | None = None
         self.recogniser: Recogniser | None = None
         self.outputs, self._shapes, self._names = OutputLayers(viewer), OutputLayers(viewer), OutputLayers(viewer)

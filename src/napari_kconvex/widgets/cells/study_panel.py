@@ -64,7 +64,7 @@ class StudyPanel:
         self.review_button = self._button("Review…", "Go through a run's results, most doubtful first.", self._begin)
         self.sheet_button = self._button("Contact sheet", "Show all results in the web browser.", self._show_sheet)
         controls = [self.alike, row(self.folder_button, self.manifest_button), row(self.save_button, self.open_button)]
-        controls += [row(self.review_button, self.sheet_button), self.bar, self.walk, self.flags, self.table]
+        controls += [row(self.review_button, self.sheet_button), self.bar, self.table]
         self.fold = Fold("Study", controls, labels=False)
         self.walk.visible = self.flags.visible = self.table.visible = self.sheet_button.enabled = False
         self._due = QTimer(self.bar.native)

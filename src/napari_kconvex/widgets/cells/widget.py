@@ -35,7 +35,7 @@ class CellsWidget(EditingWidget):
         self.bars += [self.tags, self.edits.sketches, self.teaching.bar, *self.study.bars]
         self.find_button = self.tool("Find cells", "Shift-F", "Put a seed in each cell that has none.", self.find)
         self.given = layer_choice(
-            napari_viewer,
+            self.viewer,
             (Labels,),
             accept=lambda layer: not about(layer).get("own") and about(layer).get("role") != "view",
             label="Labels",
@@ -58,6 +58,8 @@ class CellsWidget(EditingWidget):
         given = column(self.given, labels=True), row(self.take_button, self.file_button), self.extend_button
         self.assemble(
             warm_up,
+            self.study.walk,
+            self.study.flags,
             self.hint,
             column(self.choice.image, labels=True),
             row(self.find_button, self.new_button, self.background_button),

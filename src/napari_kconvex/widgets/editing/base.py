@@ -14,6 +14,7 @@ from napari_kconvex.settings import Settings
 from napari_kconvex.widgets.controls.connections import Connections
 from napari_kconvex.widgets.controls.forms import Fold, Text, add_scrolling, button, column, row
 from napari_kconvex.widgets.controls.jobs import JobBar
+from napari_kconvex.widgets.controls.proxies import unwrapped
 from napari_kconvex.widgets.controls.settings_form import SettingsForm, Usual
 from napari_kconvex.widgets.editing.controller import Controller
 from napari_kconvex.widgets.editing.display import Display
@@ -36,6 +37,7 @@ class EditingWidget(Container):
 
     def __init__(self, viewer: ViewerModel, *, cells: bool, usual: Usual) -> None:
         super().__init__(labels=False)
+        viewer = unwrapped(viewer)
         self.viewer, self._usual = viewer, usual
         self.live = live = Controller(viewer, cells=cells)
         self.bar, self.hint, self._warming = live.bar, Text(), JobBar()

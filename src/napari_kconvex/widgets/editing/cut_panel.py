@@ -13,7 +13,7 @@ from napari_kconvex.errors import InputError
 from napari_kconvex.imageops import boxes
 from napari_kconvex.io.geometry import transformed
 from napari_kconvex.results.anatomy import is_lesion
-from napari_kconvex.results.colours import RESECTED, as_hex
+from napari_kconvex.results.colours import REMNANT, RESECTED, as_hex
 from napari_kconvex.results.cut import Cut
 from napari_kconvex.results.resection import Resection, Resector
 from napari_kconvex.results.summary import cut_summary
@@ -31,7 +31,6 @@ from napari_kconvex.workflows.session import nesting
 from napari_kconvex.workflows.session.object_state import ObjectState
 from napari_kconvex.workflows.session.session import Session
 
-_REMNANT = "#4dd68c"
 _ADVICE = "Drag a line across the object. Then drag it, or one of its ends. Lines on further slices tilt the cut."
 _FORMATS = {"Slicer segmentation": ".seg.nrrd", "NIfTI labels": ".nii.gz", "DICOM SEG": ".dcm", "GLB surfaces": ".glb"}
 _MODES = ("add_line", "add_path")
@@ -119,7 +118,7 @@ class CutPanel:
     def _layers(self) -> tuple[Shapes, Labels]:
         source = self._live.require().source
         if self.sides is None or self.sides not in self._viewer.layers:
-            colours = direct_colours({1: _REMNANT, 2: as_hex(RESECTED)})
+            colours = direct_colours({1: as_hex(REMNANT), 2: as_hex(RESECTED)})
             empty = np.zeros((1, 1, 1), np.uint8)
             data, meta, kind = source.layer_data(empty, "labels", "cut sides", opacity=0.3, colormap=colours)
             self.sides, self.resection = add_quietly(self._viewer, (data, noted(meta, role="view"), kind)), None

@@ -137,7 +137,7 @@ class FilesPanel:
         cells = next(iter(frames.values())).state.current.result.kind == "cells"
         if cells != self._live.cells:
             raise InputError(f"That session is for the {'Cells' if cells else 'Segment object'} widget.")
-        if self._live.require().source.layer is not layer:
+        if self._live.require().source.layer != layer:
             return
         self._choice.take_as(view.get("axes"), view.get("level"))
         source = self._live.require().source

@@ -36,6 +36,7 @@ class Planes:
         self._live, self._viewer, self._views, self._loops, self._cut = live, live.viewer, views, loops, cut
         self._dock: Any = None
         self._planes: list[Plane] = []
+        self._new = False
         self._overlay: _Overlay | None = None
         self.wanted, self.crosshair = True, np.zeros(3, int)
         self.native, self.panes = QWidget(), [SliceView(), SliceView()]
@@ -76,8 +77,10 @@ class Planes:
             frame.setCorner(Qt.Corner.BottomLeftCorner, Qt.DockWidgetArea.LeftDockWidgetArea)
             frame.setCorner(Qt.Corner.BottomRightCorner, Qt.DockWidgetArea.RightDockWidgetArea)
             frame.resizeDocks([self.native.parentWidget()], [frame.height() // 3], Qt.Orientation.Vertical)
+            self._new = True
         elif not visible and self._dock is not None and self._overlay is not None:
             window.remove_dock_widget(self.native)
+            self._overlay.hide()
             self._overlay.deleteLater()
             self._dock = self._overlay = None
         self.refresh()
@@ -106,6 +109,9 @@ class Planes:
         work = self._live.work
         if self._dock is None or work is None or work.source.layer not in self._viewer.layers:
             return
+        if self._new:  # the canvas has made room for the dock by now
+            self._new = False
+            self._viewer.reset_view()
         on_canvas = work.source.slice_of(self._viewer)
         for axis, index in on_canvas.items():
             self.crosshair[axis] = np.clip(index, 0, work.source.scan.shape[axis] - 1)

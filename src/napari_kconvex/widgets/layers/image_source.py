@@ -58,7 +58,7 @@ def scan_layers(scan: Scan, name: str) -> list[LayerData]:
             data[(slice(None),) * channel + (number,)],
             noted(meta, channel=number, channels=data.shape[channel])
             | {
-                "name": f"{name} {(scan.channel_names and scan.channel_names[number]) or f'channel {number + 1}'}",
+                "name": f"{name} {(scan.channel_names and scan.channel_names[number]) or f'c{number}'}",
                 "blending": "additive",
                 "colormap": _CHANNEL_COLOURS[number % len(_CHANNEL_COLOURS)],
             },

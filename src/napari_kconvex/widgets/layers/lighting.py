@@ -23,7 +23,7 @@ def surface_layer(mesh: Mesh, source: Source, name: str, colour: Any, *, translu
     across = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]).repeat(3, axis=0)
     normals = np.stack([np.bincount(mesh.faces.ravel(), along, len(mesh.vertices)) for along in across.T], axis=1)
     normals *= np.sign(np.linalg.det(source.matrix)) / np.linalg.norm(normals, axis=1, keepdims=True).clip(1e-30)
-    look = {"opacity": 0.3 if translucent else 1, "blending": "translucent_no_depth" if translucent else "translucent"}
+    look = {"opacity": 0.45 if translucent else 1, "blending": "translucent_no_depth" if translucent else "translucent"}
     data, meta, kind = source.layer_data(tuple(mesh), "surface", name, shading="none", **look)
     tint = colour if np.ndim(colour) == 2 else ColorValue(colour)[:3]
     return data, noted(meta, normals=normals.astype(np.float32), colour=tint), kind

@@ -5,13 +5,13 @@ from collections.abc import Collection
 import numpy as np
 
 from napari_kconvex.imageops import boxes
-from napari_kconvex.results.colours import RESECTED
+from napari_kconvex.results.colours import REMNANT, RESECTED
 from napari_kconvex.results.resection import Resection
 from napari_kconvex.results.segmentation import Segmentation, union_over
 from napari_kconvex.widgets.layers.image_source import Source
 from napari_kconvex.workflows.session.state import State
 
-_TINT = 0.2
+_TINT, _CUT_TINT = 0.2, 0.3
 
 
 def plane_picture(
@@ -34,13 +34,14 @@ def plane_picture(
     grey = (flat(source.scan.channels(box)[channel]).astype(np.float32) - low) * (255 / (high - low))
     rgb = np.nan_to_num(grey).clip(0, 255).astype(np.uint8)[..., None].repeat(3, axis=-1)
     if resection is not None:
-        resected = flat(boxes.reframed(resection.resected, resection.box, box))
-        rgb[resected] = (1 - 2 * _TINT) * rgb[resected] + 2 * _TINT * 255 * np.array(RESECTED)
+        for side, tint in ((resection.remnant, REMNANT), (resection.resected, RESECTED)):
+            mask = flat(boxes.reframed(side, resection.box, box))
+            rgb[mask] = (1 - _CUT_TINT) * rgb[mask] + _CUT_TINT * 255 * np.array(tint)
     shown = {each.name: each for each in state.objects if each.key not in hidden}
     for name in dict.fromkeys(part.object for part in result.stacked if part.object in shown):
         if (mask := flat(union_over(result.parts_of(name), box))).any():
             colour, padded = 255 * np.array(shown[name].colour), np.pad(mask, 1, mode="edge")
-            if name == state.current.name:
+            if name == state.current.name and resection is None:
                 rgb[mask] = (1 - _TINT) * rgb[mask] + _TINT * colour
             rgb[mask > (padded[:-2, 1:-1] & padded[2:, 1:-1] & padded[1:-1, :-2] & padded[1:-1, 2:])] = colour
     prompts = state.current.prompts

@@ -21,6 +21,7 @@ from napari_kconvex.widgets.controls.clicks import on_click
 from napari_kconvex.widgets.controls.connections import Connections
 from napari_kconvex.widgets.controls.forms import Fold, Text, add_scrolling, button, column, row
 from napari_kconvex.widgets.controls.jobs import JobBar
+from napari_kconvex.widgets.controls.proxies import unwrapped
 from napari_kconvex.widgets.controls.settings_form import SettingsForm
 from napari_kconvex.widgets.controls.table import Table
 from napari_kconvex.widgets.tracking.layers import TrackLayers
@@ -61,7 +62,7 @@ def _forget(event: Any) -> None:
 class TrackWidget(Container):
     def __init__(self, napari_viewer: "napari.Viewer") -> None:
         super().__init__(labels=False)
-        self.viewer = viewer = napari_viewer
+        self.viewer = viewer = unwrapped(napari_viewer)
         self.bar, self.hint, self.choice = JobBar(viewer), Text(), MovieChoice(viewer)
         self.hint.keep_room(lines=2)
         self.bar.keep_room()
