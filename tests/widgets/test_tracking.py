@@ -106,4 +106,5 @@ def test_clicks_in_the_first_frame_choose_the_cells(viewer, dock, finish):
     widget.sources.seeds.value = clicks
     widget.run_button.native.click()
     finish(widget)
+    assert not widget.bar.failed, widget.bar.text
     assert np.unique(shown(widget)).tolist() == [0, 1] and shown(widget)[3, 46, 40] == 1

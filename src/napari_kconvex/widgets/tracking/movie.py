@@ -1,5 +1,6 @@
 """Choosing the movie to work on: its layer, further channels and the meaning of its axes."""
 
+import re
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -67,7 +68,7 @@ class MovieChoice:
     def suggest_axes(self) -> None:
         """If no axis is named time, take the first that is not channels."""
         axes = axes_of(self.image.value) if self.image.value is not None else ""
-        self.axes.value = axes if "t" in axes else axes.replace("z", "t")
+        self.axes.value = axes if "t" in axes else re.sub("[?z]", "t", axes, count=1)
 
     def movie(self) -> MovieSource:
         layer, axes = self.image.value, self.axes.value.strip().lower()
