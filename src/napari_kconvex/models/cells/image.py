@@ -10,6 +10,7 @@ from napari_kconvex.imageops import boxes
 from napari_kconvex.imageops.boxes import Box
 from napari_kconvex.imageops.grids import Grid, resample
 from napari_kconvex.imageops.morphology import dilated
+from napari_kconvex.imageops.threads import in_parallel
 from napari_kconvex.models.cells.calibration.artefacts import filled, surround
 from napari_kconvex.models.cells.calibration.scale import WINDOW, Trial
 from napari_kconvex.models.cells.calibration.subsample import busiest
@@ -132,10 +133,12 @@ class CellImage:
         if (cells := self._found.get(key)) is None:
             cells = found_cells(self.maps(view, box, None, check_cancelled))
             large = [
-                old for old, each in self._found.items() if min(each.inside.size, cells.inside.size) > 2 * WINDOW**2
+                old
+                for old, each in list(self._found.items())
+                if min(each.inside.size, cells.inside.size) > 2 * WINDOW**2
             ]
             for old in {*large, *list(self._found)[:-_REMEMBERED]}:
-                del self._found[old]
+                self._found.pop(old, None)  # Another thread may have been first.
             self._found[key] = cells
         return cells
 
@@ -149,6 +152,10 @@ class CellImage:
             return self.box
         z = self.box[0].start + self._busiest_slice
         return slice(z, z + 1), *self.box[1:]
+
+    def trials(self, steps: Sequence[float], clicks: np.ndarray) -> list[Trial]:
+        """Return the `trial` of each step, made side by side."""
+        return in_parallel(lambda step: self.trial(step, clicks), steps)
 
     def trial(self, step: float, clicks: np.ndarray) -> Trial:
         """Return what the network finds at a scale, in the window with the most clicks or contrast."""

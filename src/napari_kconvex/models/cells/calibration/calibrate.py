@@ -183,7 +183,7 @@ def _trials(image: CellImage, clicks: np.ndarray, settings: Settings) -> list[Tr
             taught.step,
             *(s for s in taught.step * 2.0 ** np.array([-3, -2, -1, 1, 2, 3]) if least <= s <= largest),
         ]
-    return [image.trial(max(float(step), least), clicks) for step in steps]
+    return image.trials([max(float(step), least) for step in steps], clicks)
 
 
 def _is_beyond_network(image: CellImage, best: Trial) -> bool:
