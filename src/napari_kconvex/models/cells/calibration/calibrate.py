@@ -37,7 +37,7 @@ OPPOSED = 0.3
 """The share of the network's cells that may have another polarity than the user gave."""
 ELONGATED = 2.3
 """Cells that are typically this much longer than wide are beyond the ray model."""
-SOME, CROWD = 2, 5
+SOME, CROWD = 2, 3
 """Numbers of sure cells: the first vouches for doubtful ones; what holds the second is a field of view, and no cell."""
 TAUGHT_SCALE, TAUGHT_SIZES = 1.0, 1.35
 """A classifier's own scale is favoured by this much, and kept while cells are within this factor of the taught size."""
@@ -92,11 +92,14 @@ class Calibration:
 
 def estimate(image: CellImage, clicks: np.ndarray, settings: Settings) -> Calibration:
     """Return the calibration of an image. `clicks` is (n, 3), and may be empty."""
-    trials, taught = _trials(image, clicks, settings), image.classifier
+    taught = image.classifier
+    inner = image.without_surround() if taught is None else image
+    trials = _trials(inner, clicks, settings)
     crowded = any(trial.sure_cells > CROWD for trial in trials)
-    inner = image.without_surround() if crowded and taught is None else image
-    if surrounded := inner is not image and not inner.is_outside(clicks).any():
-        image, trials = inner, _trials(inner, clicks, settings)
+    if surrounded := inner is not image and crowded and not inner.is_outside(clicks).any():
+        image = inner
+    elif inner is not image:
+        trials = _trials(image, clicks, settings)
     best = max(trials, key=lambda trial: trial.score + TAUGHT_SCALE * (taught is not None and trial is trials[0]))
     diameter = settings.diameter or 2 * best.radius * best.view.step
     length = max(2 * best.typical(best.cells.half_length) * best.view.step, diameter)
