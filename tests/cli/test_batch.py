@@ -156,7 +156,7 @@ def test_the_data_file_beside_a_header_counts_as_input(truths, redone):
     assert redone() == ["a"]
 
 
-@pytest.mark.parametrize("moves", range(10))
+@pytest.mark.parametrize("moves", range(12))
 def test_a_run_killed_between_any_two_renames_resumes_to_the_same_files(truths, redone, monkeypatch, moves):
     Path("cases.csv").write_text("image,seeds\na.tif,a_seeds.tif")
     redone()
@@ -169,8 +169,8 @@ def test_a_run_killed_between_any_two_renames_resumes_to_the_same_files(truths, 
 
     with monkeypatch.context() as patch:
         patch.setattr(Path, "replace", mortal)
-        assert kconvex(f"{BATCH} --smoothness 3") == (130 if moves < 8 else 0)
-    assert redone(f"{BATCH} --smoothness 3") == (["a"] if moves < 4 else [])
+        assert kconvex(f"{BATCH} --smoothness 3") == (130 if moves < 10 else 0)
+    assert redone(f"{BATCH} --smoothness 3") == (["a"] if moves < 5 else [])
     redone("batch cases.csv --out whole --smoothness 3")
     assert visible("out") == visible("whole")
 

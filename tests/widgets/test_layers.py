@@ -121,7 +121,7 @@ def test_a_cropped_file_lines_up_with_the_whole():
 
 
 def test_shapes_are_filled_as_seeds_and_outlined_as_background():
-    source = source_of(Image(np.zeros((3, 40, 40))))
+    source = source_of(Image(np.zeros((3, 40, 40))), axes="zyx")
     box = [[1, 5, 5], [1, 5, 25], [1, 25, 25], [1, 25, 5]]
     layer = Shapes([box, box, [[2, 3, 3], [2, 3, 60]]], shape_type=["rectangle", "ellipse", "line"])
     filled, outlined = drawn(layer, source), drawn(layer, source, filled=False)

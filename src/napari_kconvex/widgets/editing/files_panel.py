@@ -128,7 +128,7 @@ class FilesPanel:
             self._closed_text.value = f"'{self._live.closed[-1].source.name}' was closed with unsaved work."
 
     def _open_session(self) -> None:
-        layer = self._live.require().source.layer
+        layer = self._choice.image.value or self._live.require().source.layer
         if path := dialogs.ask_to_open(self.fold, "Open a session", "Session", ENDING):
             self.bar.run(lambda progress: read_session(path), lambda saved: self.go_on(layer, *saved))
 
@@ -137,7 +137,7 @@ class FilesPanel:
         cells = next(iter(frames.values())).state.current.result.kind == "cells"
         if cells != self._live.cells:
             raise InputError(f"That session is for the {'Cells' if cells else 'Segment object'} widget.")
-        if self._live.require().source.layer != layer:
+        if self._choice.image.value != layer:
             return
         self._choice.take_as(view.get("axes"), view.get("level"))
         source = self._live.require().source

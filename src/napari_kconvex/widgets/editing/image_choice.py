@@ -69,14 +69,12 @@ class ImageChoice:
 
     def take_as(self, axes: str | None, level: int | None) -> None:
         """Take the layer with the axes and the level of a saved session, as far as it has those."""
-        source = self._live.require().source
-        axes = axes if axes and len(axes) == len(source.axes) else source.axes
-        level = level if level in self.level.choices else source.level
-        if (axes, level) != (source.axes, source.level):
-            self.axes.value = axes
+        layer = self.image.value
+        self.axes.value = axes if axes and len(axes) == layer.ndim else self.axes.value
+        if layer.multiscale and level in self.level.choices:
             with self.level.changed.blocked():
-                self.level.value = level if source.layer.multiscale else -1
-            self._choose()
+                self.level.value = level
+        self._choose()
 
     def _levels(self, _: object) -> list[tuple[str, int]]:
         layer = self.image.value

@@ -67,7 +67,7 @@ class MovieChoice:
 
     def suggest_axes(self) -> None:
         """If no axis is named time, take the first that is not channels."""
-        axes = axes_of(self.image.value) if self.image.value is not None else ""
+        axes = axes_of(self.image.value).replace("?", "t") if self.image.value is not None else ""
         self.axes.value = axes if "t" in axes else re.sub("[?z]", "t", axes, count=1)
 
     def movie(self) -> MovieSource:
