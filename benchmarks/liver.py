@@ -36,7 +36,7 @@ def accuracy(data: Path) -> None:
         assert results[0].check(), name
         volume = np.count_nonzero(results[0].union)
         rows[name] = [dice(result.union, liver.truth) for result in results]
-        least = min(np.count_nonzero(share) for share in results[0].shares) / volume
+        least = min(np.count_nonzero(share) for share in results[0].shares.values()) / volume
         most = max(np.count_nonzero(part.patch) for part in results[0].parts) / volume
         show(f"  {name}", " ".join(f"{score:.3f}" for score in rows[name]), f"{least:.0%} to {most:.0%}")
     default, regions, unaided = zip(*(rows[name] for name in names(data)), strict=True)

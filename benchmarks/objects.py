@@ -172,7 +172,7 @@ def without(ingredient: str) -> Iterator[None]:
         return edges, distance
 
     geodesic = {
-        name: 0 for name in weights.FITTED["unary"] if name.startswith(("contest", "reach", "marks", "consensus"))
+        name: 0 for name in weights.FITTED["unary"] if name.startswith(("contest", "marks", "reach", "consensus"))
     }
     with {
         "all": patch.dict({}),

@@ -19,7 +19,7 @@ from napari_kconvex.models.objects.marks import Marks
 from napari_kconvex.models.objects.windows import Window
 
 Episode = Generator[tuple[np.ndarray, np.ndarray], np.ndarray, None]
-"""Yields cues and the share of each cell that is the object's, and is sent the network's log-odds."""
+"""Yields cues and the share of each voxel that is the object's, and is sent the network's log-odds."""
 
 
 def episodes(ndim: int, fields: Fields) -> Iterator[Episode]:

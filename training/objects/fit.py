@@ -30,7 +30,7 @@ from napari_kconvex.models.objects import weights
 from napari_kconvex.models.objects.confidence import confidence_terms
 from napari_kconvex.models.objects.cues import SURE, share_on
 from napari_kconvex.models.objects.marks import Marks
-from napari_kconvex.models.objects.search import Search, merits, shortlist
+from napari_kconvex.models.objects.search import Search
 from napari_kconvex.prompts import Prompts
 from napari_kconvex.results.segmentation import outline_3d
 from napari_kconvex.workflows.inputs import as_seeds
@@ -40,9 +40,11 @@ MOST, SEED, SAMPLES = 8, 1, 4000
 """The objects of each kind that are used, the seed of their gestures, and the voxels sampled from each."""
 MANY_STROKES, SCRIBBLES = "liver from five strokes", "heart from scribbles"
 SAME_IMAGES = {MANY_STROKES: "liver", SCRIBBLES: "left_ventricle"}
-KIND_WEIGHTS = {MANY_STROKES: 8.0}
+KIND_WEIGHTS = {MANY_STROKES: 16.0}
 """These results are near the best that can be had, so without more weight their small errors would not count."""
 CUT_VALUES = {"outline": (0.2, 0.4, 0.8), "appearance": (0.4, 0.8, 1.3)}
+TIE = 0.0003
+"""Of values that score within this of each other, the larger is taken: it gives smoother, more exact outlines."""
 
 Objective = Callable[[np.ndarray, np.ndarray], tuple[float, np.ndarray]]
 """Takes the weights and each case's share, and returns what is to be least and its gradient."""
@@ -76,31 +78,18 @@ def all_cases(data: Path) -> Iterator[Case]:
 
 
 def hypothesis(data: Path) -> None:
-    """Score windows, and choose among the best once followed, so that the Dice in the end is highest."""
-    kinds, supports, followed, outcomes, axes = [], [], [], [], []
+    """Score windows so that the Dice after following the best is highest."""
+    kinds, rows, outcomes = [], [], []
     for case in all_cases(data):
         sampler, stroke = ObjectSegmenter(case.scan).sampler, as_3d(case.gesture("stroke", SEED))
         short = stroke[np.argsort(np.square(stroke - stroke.mean(axis=0)).sum(axis=1))[: len(stroke) // 4 + 1]]
         for points in (as_3d(case.gesture("click", SEED)), stroke, *[short] * (case.number % 2)):
             search = Search(sampler, Marks(points))
             tried, dice = search.hypotheses(), []
-            followed.append([search.followed(belief) for belief in tried])
-            for grid, odds in followed[-1]:
+            for grid, odds in map(search.followed, tried):
                 shared = share_on(patches.as_3d(case.truth), grid, sampler.shape)[odds > 0].sum()
                 dice.append(2 * shared / ((odds > 0).sum() + case.truth[1].sum() / grid.stride.prod()))
-            kinds.append(case.kind), axes.append(len(case.scan.shape))
-            supports.append(search.support(tried)), outcomes.append(dice)
-    fit_choice("hypothesis", kinds, supports, outcomes)
-    rows, dices = [], []
-    for support, ends, dice, ndim in zip(supports, followed, outcomes, axes, strict=True):
-        scores = [weights.fitted_sum("hypothesis", terms) for terms in support]
-        best = shortlist(scores, ndim)
-        rows.append([merits(scores[n], ends[n]) for n in best]), dices.append([dice[n] for n in best])
-    fit_choice("choice", kinds, rows, dices)
-
-
-def fit_choice(group: str, kinds: list[str], rows: list[list[dict[str, float]]], outcomes: list[list[float]]) -> None:
-    """Weigh the terms of each case's alternatives, so that the one of the highest sum has a high outcome."""
+            kinds.append(case.kind), rows.append(search.support(tried)), outcomes.append(dice)
     names, most = list(rows[0][0]), max(map(len, rows))
     terms = np.array([[list(own[min(n, len(own) - 1)].values()) for n in range(most)] for own in rows])
     dices = np.array([np.pad(own, (0, most - len(own))) for own in outcomes])
@@ -110,15 +99,25 @@ def fit_choice(group: str, kinds: list[str], rows: list[list[dict[str, float]]],
         chances = softmax(terms @ w + absent, axis=1)
         expected = (chances * dices).sum(axis=1)
         slope = np.einsum("c,ch,cht->t", shares, chances * (dices - expected[:, None]), terms)
-        return 5e-5 * w @ w - shares @ expected, 1e-4 * w - slope
+        return 1.5e-4 * w @ w - shares @ expected, 3e-4 * w - slope
 
-    fitted(group, names, kinds, objective, lambda w: dices[range(len(dices)), (terms @ w + absent).argmax(1)])
+    fitted("hypothesis", names, kinds, objective, lambda w: dices[range(len(dices)), (terms @ w + absent).argmax(1)])
     print(f"  the best of each: {mean_of_kinds(kinds, dices.max(axis=1)):.3f}")
+
+
+def three_strokes(case: Case) -> dict[int, np.ndarray]:
+    """Return a stroke in each third of an object's slices."""
+    (box, mask), strokes = case.truth, {}
+    for part, rows in enumerate(np.array_split(np.arange(len(mask)), min(3, len(mask))), 1):
+        third = mask & np.isin(np.arange(len(mask)), rows)[:, None, None]
+        if third.any():
+            strokes[part] = case._replace(truth=(box, third)).gesture("stroke", SEED + part)
+    return strokes
 
 
 @cache
 def prompted(data: Path) -> list[tuple[str, Case, ObjectSegmenter, Prompts]]:
-    """Return each case with two of the gestures, livers with their strokes, and hearts with their scribbles."""
+    """Return cases with two gestures, some with three strokes, livers with theirs, and hearts with scribbles."""
     found = []
     for number, case in enumerate(all_cases(data)):
         none = Prompts.none(len(case.scan.shape))
@@ -126,9 +125,12 @@ def prompted(data: Path) -> list[tuple[str, Case, ObjectSegmenter, Prompts]]:
             points = case.gesture(name, SEED)
             prompts = replace(none, around=points) if name in ("box", "lasso") else replace(none, strokes={1: points})
             found.append((case.kind, case, ObjectSegmenter(case.scan), prompts))
+        if len(case.scan.shape) == 3 and case.number % 2 == 0:
+            found.append((case.kind, case, ObjectSegmenter(case.scan), replace(none, strokes=three_strokes(case))))
     for case in cases(data, "liver", MOST):
         prompts = as_seeds(*(read(case.beside(ending)) for ending in ("seeds", "background")), case.scan.shape)
-        found.append((MANY_STROKES, case, ObjectSegmenter(case.scan), prompts))
+        for own in (prompts, replace(prompts, background=prompts.background[:0])):
+            found.append((MANY_STROKES, case, ObjectSegmenter(case.scan), own))
     for case in cases(data, "left_ventricle", MOST // 2):
         drawn, truth = (np.asarray(read(case.beside(ending)).data) for ending in ("scribbles", "truth"))
         for value in (1, 2, 3):
@@ -188,7 +190,8 @@ def cut(data: Path) -> None:
 
     chosen = weights.FITTED["cut"]
     for name, values in CUT_VALUES.items():
-        chosen[name] = max(values, key=lambda value: score(**{**chosen, name: value}))
+        scores = {value: score(**{**chosen, name: value}) for value in values}
+        chosen[name] = max(value for value in values if scores[value] > max(scores.values()) - TIE)
     use(**chosen)
     save()
 

@@ -152,11 +152,11 @@ def correction(found: np.ndarray, truth: np.ndarray, grid: Grid, rng: np.random.
     """Return whether to include, and the pixels of a dab or a short stroke in one of the thicker errors."""
     error = (truth > 0.5).astype(np.float32) - found
     thick = resample(error, grid, grid, 1.3 * grid.finest) * np.abs(error) * rng.uniform(0.8, 1, grid.shape)
-    cell = np.array(np.unravel_index(np.abs(thick).argmax(), grid.shape))
-    if not (sign := error[*cell]):
+    voxel = np.array(np.unravel_index(np.abs(thick).argmax(), grid.shape))
+    if not (sign := error[*voxel]):
         return True, NO_POINTS
     reach = rng.uniform(0, 2, 2) if rng.random() < 0.8 else rng.permutation([0.5, rng.uniform(2, 6)])
-    near = np.argwhere((truth[cell[0]] > 0.5) == (sign > 0))
-    near = near[np.square((near - cell[1:]) / (reach + 0.1)).sum(axis=1) <= 1]
-    cells = np.insert(near, 0, cell[0], axis=1)
-    return bool(sign > 0), ((cells + 0.5) * grid.stride).astype(int) + boxes.corner(grid.box)
+    near = np.argwhere((truth[voxel[0]] > 0.5) == (sign > 0))
+    near = near[np.square((near - voxel[1:]) / (reach + 0.1)).sum(axis=1) <= 1]
+    voxels = np.insert(near, 0, voxel[0], axis=1)
+    return bool(sign > 0), grid.middles(voxels)

@@ -24,17 +24,17 @@ from torch.nn import functional
 
 from napari_kconvex.models import objects
 from napari_kconvex.models.objects.cues import NAMES, packed, unpacked
-from napari_kconvex.models.objects.windows import CELLS
+from napari_kconvex.models.objects.windows import SIDE
 
 WIDTHS = {2: (32, 40, 48, 48), 3: (32, 48, 64)}
-"""Channels at each level. The first level has half the window's cells a side."""
-STEPS = {2: 3000, 3: 9000}
+"""Channels at each level. The first level has half the window's voxels a side."""
+STEPS = {2: 7500, 3: 10000}
 FRESH, REPEATED, REMEMBERED = 4, 6, 1000
 """A batch has new examples and, since making one costs more than learning it, mirrored ones from the last few."""
 
 
 class Network(nn.Module):
-    """A residual U-Net that takes and returns blocks of 2 cells a side as channels."""
+    """A residual U-Net that takes and returns blocks of 2 voxels a side as channels."""
 
     def __init__(self, ndim: int) -> None:
         super().__init__()
@@ -91,7 +91,7 @@ class Orthogonalised(torch.optim.Optimizer):
 
 
 def loss_of(odds: torch.Tensor, truth: torch.Tensor, valid: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-    """Return cross-entropy per cell of the object plus a soft Dice loss, and the mean Dice."""
+    """Return cross-entropy per voxel of the object plus a soft Dice loss, and the mean Dice."""
     odds, truth, valid = (part.flatten(1) for part in (odds, truth, valid))
     size, likely = truth.sum(1), odds.sigmoid() * valid
     entropy = (functional.binary_cross_entropy_with_logits(odds, truth, reduction="none") * valid).sum(1)
@@ -102,7 +102,7 @@ def loss_of(odds: torch.Tensor, truth: torch.Tensor, valid: torch.Tensor) -> tup
 def fit(network: Network, ndim: int, steps: int, seed: int, rate: float, checkpoint: Path | None) -> None:
     """Train on episodes that run side by side. The rate falls evenly to nothing."""
     rng, memory = np.random.default_rng(seed), deque[torch.Tensor](maxlen=REMEMBERED)
-    source, shape = episodes(ndim, Fields(SHAPES[ndim], rng)), (CELLS[ndim],) * ndim
+    source, shape = episodes(ndim, Fields(SHAPES[ndim], rng)), (SIDE[ndim],) * ndim
     layout = torch.channels_last_3d if ndim == 3 else torch.channels_last
     network.to(memory_format=layout).train()
     kernels = [p for p in network.parameters() if p.ndim > 1 and p is not network.head.weight]

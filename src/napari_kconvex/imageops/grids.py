@@ -79,6 +79,10 @@ class Grid:
         start = boxes.corner(self.box) + boxes.corner(voxels) * self.stride
         return boxes.between(np.floor(start + 1e-6), np.ceil(start + boxes.extent(voxels) * self.stride - 1e-6))
 
+    def middles(self, voxels: np.ndarray) -> np.ndarray:
+        """Return the pixel of the image in the middle of each of the (n, 3) voxels."""
+        return ((voxels + 0.5) * self.stride).astype(np.int64) + boxes.corner(self.box)
+
     def centres(self, axis: int, other: "Grid") -> np.ndarray:
         """Return where the voxel centres along `axis` lie in the voxel coordinates of `other`."""
         pixels = self.box[axis].start - other.box[axis].start + (np.arange(self.shape[axis]) + 0.5) * self.stride[axis]

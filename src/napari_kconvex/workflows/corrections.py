@@ -24,6 +24,7 @@ from napari_kconvex.solver.moves.task import Task
 from napari_kconvex.solver.priors.prior import ShapePrior
 from napari_kconvex.solver.priors.star import Star
 from napari_kconvex.workflows.inputs import seeds_of
+from napari_kconvex.workflows.object_marks import marks_in
 from napari_kconvex.workflows.segmenter import Memo
 
 if TYPE_CHECKING:
@@ -70,7 +71,7 @@ class Corrector:
         fresh: Part | None = None
         addition = pinned = patches.of_points(mark)
         if missed.any():
-            said = segmenter.said(result, self._basis)
+            said = marks_in(result, self._basis, segmenter.sampler)
             said = replace(said, inside=joined(said.inside, mark), outside=as_3d(background)).overruled_at(mark)
             mend = self._mended(result, said, mark, missed, True, progress)
             new_id, name = new_id or max(result.ids) + 1, result.parts[0].object
@@ -107,7 +108,7 @@ class Corrector:
         leaked = under([part for part in result.parts if part.id not in locked], points)
         if not leaked.any():
             return replace(result, background=background)
-        said = self._segmenter.said(result, self._basis)
+        said = marks_in(result, self._basis, self._segmenter.sampler)
         said = replace(said, inside=without(said.inside, mark), outside=joined(said.outside, mark))
         box, mask = self._mended(result, said, mark, leaked, False, progress).whole
         removal = patching.attached((box, mask & union_over(result.parts, box)), mark[leaked])

@@ -16,19 +16,18 @@ from napari_kconvex.imageops.boxes import Box
 from napari_kconvex.imageops.points import among, as_3d, without
 from napari_kconvex.imageops.sampler import Sampler
 from napari_kconvex.models.appearance.probability_map import ProbabilityMap
-from napari_kconvex.models.objects.closed_strokes import as_loop
 from napari_kconvex.models.objects.confidence import confidence, doubtful_places
 from napari_kconvex.models.objects.cues import Belief, voxel_means
 from napari_kconvex.models.objects.energy import ObjectModel
 from napari_kconvex.models.objects.fit import fit_object_model
-from napari_kconvex.models.objects.marks import NO_POINTS, Loop, Marks, drawn_round
+from napari_kconvex.models.objects.marks import NO_POINTS, Marks
 from napari_kconvex.models.objects.parts import added_seeds, central_seed
 from napari_kconvex.models.objects.search import Found, Search
 from napari_kconvex.models.objects.weights import PRESETS
 from napari_kconvex.progress import Progress, silent, ticking, within
 from napari_kconvex.prompts import Correction, Prompts
 from napari_kconvex.results.patching import beside, confined, flat_patch
-from napari_kconvex.results.segmentation import Part, Segmentation, outline_3d, under
+from napari_kconvex.results.segmentation import Part, Segmentation, outline_3d
 from napari_kconvex.scan import Scan
 from napari_kconvex.settings import Settings
 from napari_kconvex.solver.moves.coarse_to_fine import solve
@@ -36,7 +35,8 @@ from napari_kconvex.solver.moves.task import Solution, Task
 from napari_kconvex.solver.priors import prior_class
 from napari_kconvex.solver.priors.prior import ShapePrior
 from napari_kconvex.workflows.corrections import Corrector
-from napari_kconvex.workflows.inputs import as_field, require_finite, with_seeds
+from napari_kconvex.workflows.inputs import as_field, as_probability, require_finite, with_seeds
+from napari_kconvex.workflows.object_marks import marks_in, marks_of, require_room
 from napari_kconvex.workflows.segmenter import Memo
 
 DEFAULT_SMOOTHNESS = 1.0
@@ -66,7 +66,7 @@ class ObjectSegmenter:
 
     def __init__(self, scan: Scan, probability: Any = None) -> None:
         self.scan, self.ndim = scan, len(scan.shape)
-        self._given = None if probability is None else _as_probability(probability, scan)
+        self._given = None if probability is None else _probability_map(probability, scan)
         self._recent: deque[Located] = deque(maxlen=3)
 
     @cached_property
@@ -110,7 +110,9 @@ class ObjectSegmenter:
         """Return a few pixels, (n, ndim), at which correcting one object's `result` would help most, best first."""
         if not result.parts:
             return NO_POINTS[:, -self.ndim :]
-        places = doubtful_places(self.sampler, self.said(result, prompts), outline_3d(result.parts), DOUBTFUL_PLACES)
+        places = doubtful_places(
+            self.sampler, marks_in(result, prompts, self.sampler), outline_3d(result.parts), DOUBTFUL_PLACES
+        )
         return places[:, -self.ndim :]
 
     @staticmethod
@@ -200,13 +202,6 @@ class ObjectSegmenter:
         theta = PRESETS[settings.energy].theta if own.theta is None else own.theta
         return kind(seeds, theta, as_field(own.field, self.scan.shape, part_id), guide)
 
-    def said(self, result: Segmentation, prompts: Prompts) -> Marks:
-        """Return the marks that have gone into `result`: its prompts, and the corrections made so far."""
-        marks, included = self._marks(prompts)[0], prompts.corrected(include=True)
-        inside = np.concatenate([marks.inside[:, -self.ndim :], included[among(included, _seeds(result, included))]])
-        outside = prompts.background if result.background is None else result.background
-        return replace(marks, inside=as_3d(inside[under(result.parts, inside)]), outside=as_3d(outside))
-
     def _moving_priors(
         self, located: Located, model: ObjectModel, settings: Settings, locked: set[int], free_ids: Iterator[int]
     ) -> dict[int, ShapePrior]:
@@ -226,31 +221,13 @@ class ObjectSegmenter:
             priors |= {part_id: prior(0, seed) for seed, part_id in zip(more, free_ids, strict=False)}
         return priors
 
-    def _marks(self, prompts: Prompts) -> tuple[Marks, frozenset[int]]:
-        """Return what the strokes, loops, background and regions say, and the ids of the strokes that are lassos."""
-        sampler, outside = self.sampler, as_3d(prompts.background)
-        lassos: dict[int, Loop] = {}
-        for part_id, points in prompts.strokes.items():
-            loop = as_loop(as_3d(points), sampler)
-            if loop is not None and not patches.covers((loop.box, loop.mask), outside).any():
-                lassos[part_id] = loop
-        around = drawn_round(as_3d(prompts.gathered([prompts.around])), sampler.shape, sampler.pixel)
-        marks = Marks(
-            as_3d(prompts.gathered(points for part_id, points in prompts.strokes.items() if part_id not in lassos)),
-            outside,
-            (*lassos.values(), *around.loops),
-            (*around.within, *(patches.as_3d(own) for own in [prompts.within] if own is not None)),
-            (*around.others, *map(patches.as_3d, prompts.others)),
-        )
-        return marks, frozenset(lassos)
-
     def located(self, prompts: Prompts, progress: Progress = silent) -> Located:
         """Return what the network finds from the prompts."""
         for located in tuple(self._recent):
             if prompts.same_basis(located.prompts) and _same_others(prompts, located.prompts):
                 return located
-        (marks, lassos), given = self._marks(prompts), self._given
-        _require_room(marks)
+        (marks, lassos), given = marks_of(prompts, self.sampler), self._given
+        require_room(marks)
         search = Search(self.sampler, marks, ticking(progress, "Finding the object"))
         if given is not None:
             search = replace(search, predict=lambda sampler, grid, *_: Belief(grid, given.odds_on(grid)))
@@ -267,36 +244,15 @@ def adds_parts(settings: Settings) -> bool:
     return not chosen and (settings.prior, settings.theta, settings.energy) == ("hedgehog", None, "tuned")
 
 
-def _seeds(result: Segmentation, like: np.ndarray) -> np.ndarray:
-    return np.concatenate([like[:0], *(part.seeds for part in result.parts)])
-
-
 def _same_others(a: Prompts, b: Prompts) -> bool:
     return len(a.others) == len(b.others) and all(
         own[0] == other[0] and np.array_equal(own[1], other[1]) for own, other in zip(a.others, b.others, strict=True)
     )
 
 
-def _require_room(marks: Marks) -> None:
-    """Refuse marks of which none lies where the object may be."""
-    drawn = [marks.inside, *(patches.pixels((loop.box, loop.mask)) for loop in marks.loops)]
-    if marks.within and not Marks(within=marks.within).allows(np.concatenate(drawn)).any():
-        raise InputError("The seeds or the loop lie wholly outside `within`; draw them in that region, or widen it.")
-
-
-def _as_probability(probability: Any, scan: Scan) -> ProbabilityMap:
-    values = np.asarray(probability.data if isinstance(probability, Scan) else probability)
-    if values.shape != scan.shape or values.dtype.kind not in "buif":
-        raise InputError(
-            f"The probability map has shape {values.shape} and type {values.dtype}; pass one number for each pixel of "
-            f"the image, whose shape is {scan.shape}."
-        )
-    if not -1e-3 <= values.min() <= values.max() <= 1 + 1e-3:
-        raise InputError(
-            f"The probability map runs from {values.min():g} to {values.max():g}; scale it to lie between 0 and 1."
-        )
-    solid = values.reshape(scan.solid_shape)
-    return ProbabilityMap(Sampler(lambda box: solid[box][None], scan.solid_shape, scan.solid_spacing))
+def _probability_map(probability: Any, scan: Scan) -> ProbabilityMap:
+    values = as_probability(probability, scan.shape).reshape(scan.solid_shape)
+    return ProbabilityMap(Sampler(lambda box: values[box][None], scan.solid_shape, scan.solid_spacing))
 
 
 def _read(scan: Scan, box: Box) -> np.ndarray:

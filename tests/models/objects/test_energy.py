@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy import ndimage as ndi
 from scipy import sparse
 from scipy.sparse.csgraph import dijkstra
 
@@ -38,12 +39,11 @@ def test_the_geodesic_terms_compare_shortest_paths(shape):
     terms = geodesic_terms(image, odds, inside, outside, per_radius)
 
     smooth = denoise(image, per_radius, DENOISING)[0]
-    a, b, c = (
-        shortest_paths(smooth, 1 / per_radius, own) for own in (inside | (odds > 3), outside | (odds < -4), inside)
-    )
+    sources = inside | (odds > 3), outside | (odds < -4), inside, outside
+    a, b, c, d = (shortest_paths(smooth, 1 / per_radius, own) for own in sources)
     np.testing.assert_allclose(terms["contest"], np.tanh((b - a) / 3), atol=0.01)
-    usual = np.percentile(c[odds > 0], 80)
-    np.testing.assert_allclose(terms["reach"], np.maximum((usual - c) / (usual + c), -0.6), atol=0.1)
+    apart = sum(ndi.distance_transform_edt(~own, 1 / per_radius) for own in (inside, outside))
+    np.testing.assert_allclose(terms["marks"], (d - c) / (d + c) / (1 + (apart / 0.5) ** 2), atol=1e-3)
     assert terms["contest"].min() < 0 < terms["contest"].max()
 
 

@@ -71,6 +71,6 @@ def doubtful_places(sampler: Sampler, marks: Marks, outline: Patch, count: int) 
     places = []
     while len(places) < count and error.max() > 0:
         voxel = np.array(np.unravel_index(error.argmax(), grid.shape))
-        places.append(((voxel + 0.5) * grid.stride).astype(np.int64) + boxes.corner(grid.box))
+        places.append(grid.middles(voxel))
         error[boxes.grown(boxes.around_points(voxel[None]), PLACES_APART, grid.shape)] = 0
     return np.array(places, np.int64).reshape(-1, 3)

@@ -75,7 +75,7 @@ def correction_model(
 
     region = model_grid(sampler, extent_of(error, grid, at.box), radius), radius
     # What was missed is often unlike the rest of the object, so it has an appearance of its own.
-    own = [[((np.argwhere(error) + 0.5) * grid.stride).astype(np.int64) + boxes.corner(grid.box)] * include]
+    own = [[grid.middles(np.argwhere(error))] * include]
     model = fit_object_model(sampler, marks, Belief(grid, odds), weights.PRESETS["tuned"], own, region=region)
     near = Belief(grid, dilated(error).astype(np.float32)).on(model.grid) > 0.3
     gain = np.where(near, sign * model.unary - reluctance(distance_to(spots, model.grid)), np.float32(-SURE))

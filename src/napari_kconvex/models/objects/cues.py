@@ -1,6 +1,6 @@
 """The network's input: the image in a window, measured against the marked tissue, and the marks themselves.
 
-No cue depends on the image's unit, offset or polarity. Lengths are in cells, so none depends on the object's size.
+No cue depends on the image's unit, offset or polarity. Lengths are in voxels, so none depends on the object's size.
 """
 
 from typing import NamedTuple
@@ -16,6 +16,7 @@ from napari_kconvex.imageops.geodesic import FAR, geodesic_distance
 from napari_kconvex.imageops.grids import Grid, resample
 from napari_kconvex.imageops.sampler import Sampler
 from napari_kconvex.imageops.scale import WIDEST, Scale, as_samples
+from napari_kconvex.imageops.threads import in_parallel
 from napari_kconvex.models.objects.marks import Marks, mask_on
 
 NAMES = (
@@ -28,7 +29,7 @@ _BINS = 40
 
 
 class Belief(NamedTuple):
-    """The log-odds that each cell of `grid` belongs to the object."""
+    """The log-odds that each voxel of `grid` belongs to the object."""
 
     grid: Grid
     odds: np.ndarray
@@ -41,9 +42,9 @@ class Belief(NamedTuple):
     def on(self, grid: Grid, beyond: float = 0) -> np.ndarray:
         """Return the log-odds on another grid, with `beyond` where this one does not reach."""
         odds = np.array(resample(self.odds, self.grid, grid))
-        for axis, cells in enumerate(self.grid.shape):
+        for axis, voxels in enumerate(self.grid.shape):
             at = grid.centres(axis, self.grid)
-            np.moveaxis(odds, axis, 0)[(at < -0.5) | (at > cells - 0.5)] = beyond
+            np.moveaxis(odds, axis, 0)[(at < -0.5) | (at > voxels - 0.5)] = beyond
         return odds
 
 
@@ -82,9 +83,13 @@ def cues(sampler: Sampler, grid: Grid, marks: Marks, earlier: np.ndarray | None 
     calm = diffused(*[np.clip(deviation, -12, 12)[None]] * 2, 2.5, [1, 1, 1])
     out[0], out[1] = np.clip(np.arcsinh(1.5 * contrast) / 1.5, -2, 2), np.tanh(deviation / 3)
     out[2] = _density_ratio(calm[0], core)
-    for cue, sources in ((3, inside), (4, outside)):
-        if sources.any():
-            out[cue] = 2 / (1 + geodesic_distance(np.where(sources, np.float32(0), FAR), calm, (0.08,) * 3) / 2)
+
+    def nearness(sources: np.ndarray) -> np.ndarray | float:
+        if not sources.any():
+            return 0
+        return 2 / (1 + geodesic_distance(np.where(sources, np.float32(0), FAR), calm, (0.08,) * 3) / 2)
+
+    out[3], out[4] = in_parallel(nearness, (inside, outside))
     out[5], out[6], out[7] = 3 / (1 + to_inside**2), 2 / (1 + to_inside / 4), 3 / (1 + to_outside**2 / 2)
     if marks.loops:
         out[8], out[9] = 2 * np.tanh(depth / 1.5) / (1 + aside**4), 1.5 * np.tanh(depth / 4) / (1 + aside / 6)
@@ -93,7 +98,7 @@ def cues(sampler: Sampler, grid: Grid, marks: Marks, earlier: np.ndarray | None 
 
 
 def voxel_means(sampler: Sampler, grid: Grid) -> np.ndarray:
-    """Return each cell's mean, channels first, on a scale that float32 holds whatever the image's own is."""
+    """Return each voxel's mean, channels first, on a scale that float32 holds whatever the image's own is."""
     few = Grid(grid.box, tuple(min(n, 12) for n in grid.shape), grid.pixel)
     samples = as_samples(sampler.centres(few))
     samples = samples.reshape(len(samples), -1)
@@ -144,15 +149,15 @@ def _density_ratio(deviation: np.ndarray, core: np.ndarray) -> np.ndarray:
 
 
 def _distance(points: np.ndarray, grid: Grid) -> np.ndarray:
-    """Return each cell's distance, in cells, to the nearest of the pixels that lie in the grid."""
-    cells = grid.voxels(points)
-    if not len(cells):
+    """Return each voxel's distance, in voxels, to the nearest of the pixels that lie in the grid."""
+    voxels = grid.voxels(points)
+    if not len(voxels):
         return np.full(grid.shape, 1e4, np.float32)
-    return nearest_point(cells, boxes.whole(grid.shape), (1, 1, 1))[0]
+    return nearest_point(voxels, boxes.whole(grid.shape), (1, 1, 1))[0]
 
 
 def _loops(marks: Marks, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
-    """Return, in cells, each cell's depth in the loop of the nearest looped slice, and its distance from that slice."""
+    """Return, in voxels, the depth in the loop of the nearest looped slice, and the distance from that slice."""
     depth, aside = np.zeros(grid.shape, np.float32), np.full(grid.shape, 1e4, np.float32)
     for loop in marks.loops:
         axis = loop.axis

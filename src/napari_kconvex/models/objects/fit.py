@@ -45,6 +45,7 @@ def fit_object_model(
     region
         The grid and the radius, where these are not to follow from the belief.
     """
+    whole_object = region is None
     if region is None:
         radius = radius_of(belief.volume, sampler)
         region = model_grid(sampler, extent_of(belief.odds > 0, belief.grid, marks.box), radius), radius
@@ -74,7 +75,7 @@ def fit_object_model(
     if weights.learnt:
         # People draw small objects generously, and their few pixels say less about where the edge lies.
         coarse = np.float32(coarseness(sampler, radius))
-        geodesic = geodesic_terms(means, odds, inside, outside, radius / np.array(grid.spacing))
+        geodesic = geodesic_terms(means, odds, inside, outside, radius / np.array(grid.spacing), whole_object)
         terms |= {"bias": np.float32(1), "bias if coarse": coarse, **geodesic}
         terms |= {f"{name} if coarse": coarse * geodesic[name] for name in ("contest", "reach")}
     return ObjectModel(sampler, marks, grid, radius, scale, means, noise, mixtures, len(samples), terms, weights)

@@ -12,7 +12,7 @@ from napari_kconvex.imageops.sampler import Sampler
 from napari_kconvex.models.appearance.network import run_network
 from napari_kconvex.models.objects.cues import Belief, cues, packed, unpacked
 from napari_kconvex.models.objects.marks import Marks
-from napari_kconvex.models.objects.windows import CELLS, axes_of
+from napari_kconvex.models.objects.windows import SIDE, axes_of
 
 FILES = {ndim: Path(__file__).with_name(f"network{ndim}d.onnx") for ndim in (2, 3)}
 _MULTIPLE = {2: 16, 3: 8}
@@ -32,7 +32,7 @@ def predict(sampler: Sampler, grid: Grid, marks: Marks, earlier: np.ndarray | No
     mirrored = [axis for axis in range(3) if (leans[axis] < 0) != turn % 2]
     given = np.flip(given, [axis + 1 for axis in mirrored]).transpose(0, *(axis + 1 for axis in order))
     sides = given.shape[-ndim:]
-    shape = tuple(max(CELLS[ndim], side + -side % _MULTIPLE[ndim]) for side in sides)
+    shape = tuple(max(SIDE[ndim], side + -side % _MULTIPLE[ndim]) for side in sides)
     (blocks,) = run_network(FILES[ndim], packed(given.reshape(len(given), *sides), shape)[None])
     odds = unpacked(blocks[0], sides).reshape(given.shape[1:])
     return Belief(grid, np.ascontiguousarray(np.flip(odds.transpose(np.argsort(order)), mirrored)))

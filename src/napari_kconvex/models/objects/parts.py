@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage as ndi
 
 from napari_kconvex.imageops import boxes
-from napari_kconvex.imageops.grids import Grid, resample
+from napari_kconvex.imageops.grids import resample
 from napari_kconvex.imageops.neighbours import neighbour_steps
 from napari_kconvex.models.objects.energy import ObjectModel
 from napari_kconvex.models.objects.marks import Loop
@@ -28,7 +28,8 @@ def central_seed(model: ObjectModel, loop: Loop | None = None) -> np.ndarray:
         pixels = pixels[:: len(pixels) // 20011 | 1]
         voxels = ((pixels - boxes.corner(grid.box) + 0.5) / grid.stride).astype(int)
         return _best(pixels, depth[*voxels.T], model)
-    return _best(_pixels(np.argwhere(depth >= depth.max() - 0.05), grid), depth[depth >= depth.max() - 0.05], model)
+    deepest = depth >= depth.max() - 0.05
+    return _best(grid.middles(np.argwhere(deepest)), depth[deepest], model)
 
 
 def added_seeds(
@@ -38,10 +39,8 @@ def added_seeds(
     grid = model.sampler.grid(model.grid.box).coarsened(max(model.grid.finest, model.radius / 12))
     whole, unary = boxes.whole(grid.shape), resample(model.unary, model.grid, grid)
     covered = model.covered_on(grid)
-    wanted, room = (
-        (unary > 0) > covered,
-        ndi.binary_fill_holes(((unary > BRIDGED) | covered).squeeze()).reshape(grid.shape),
-    )
+    wanted = (unary > 0) > covered
+    room = ndi.binary_fill_holes(np.atleast_1d(((unary > BRIDGED) | covered).squeeze())).reshape(grid.shape)
     least, seeds = max(WORTH_A_PART * np.count_nonzero(wanted), 2.0**grid.ndim), list[np.ndarray]()
 
     def held(prior: ShapePrior) -> np.ndarray:
@@ -56,16 +55,12 @@ def added_seeds(
         if np.count_nonzero(piece) < least:
             break
         depth = resample(piece * np.tanh(unary / 4), grid, grid, 1.5 * grid.finest)
-        seed = _best(_pixels(np.argwhere(piece), grid), depth[piece], model)
+        seed = _best(grid.middles(np.argwhere(piece)), depth[piece], model)
         if not model.marks.allows(seed).all():
             break
         seeds.append(seed)
         wanted &= ~(held(prior_at(seed)) | boxes.marked(grid.voxels(seed), whole))
     return seeds
-
-
-def _pixels(voxels: np.ndarray, grid: Grid) -> np.ndarray:
-    return ((voxels + 0.5) * grid.stride).astype(np.int64) + boxes.corner(grid.box)
 
 
 def _best(pixels: np.ndarray, scores: np.ndarray, model: ObjectModel) -> np.ndarray:

@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import expit
 
 from napari_kconvex.imageops import boxes
 from napari_kconvex.imageops.boxes import Patch
@@ -20,7 +20,7 @@ from napari_kconvex.models.objects.cues import SURE, Belief, share_on
 from napari_kconvex.models.objects.distinct import with_distinct_region
 from napari_kconvex.models.objects.marks import Marks
 from napari_kconvex.models.objects.network import predict
-from napari_kconvex.models.objects.windows import CELLS, Window
+from napari_kconvex.models.objects.windows import SIDE, Window
 
 Predict = Callable[[Sampler, Grid, Marks, np.ndarray | None, int], Belief]
 """Takes the arguments of `network.predict`."""
@@ -66,9 +66,7 @@ class Search:
         scores = [weights.fitted_sum("hypothesis", terms) for terms in self.support(tried)]
         best = shortlist(scores, windows.axes_of(self.sampler))
         ends = [self.followed(tried[number]) for number in best]
-        chosen = np.argmax(
-            [weights.fitted_sum("choice", merits(scores[n], end)) for n, end in zip(best, ends, strict=True)]
-        )
+        chosen = int(np.argmax([expected_dice(end.odds) for end in ends]))
         return Found(self.sharpened(ends[chosen]), tried[best[chosen]])
 
     def from_mask(self, mask: Patch) -> Found | None:
@@ -129,7 +127,7 @@ class Search:
         for number, (grid, odds) in enumerate(tried):
             found = odds > 0
             size = max(np.count_nonzero(found), 0.5) ** (1 / grid.ndim)
-            filling = math.log(size / CELLS[windows.axes_of(self.sampler)] / 0.35)
+            filling = math.log(size / SIDE[windows.axes_of(self.sampler)] / 0.35)
             beyond = math.log(size * grid.voxel_volume ** (1 / grid.ndim) / span)
             cut_off = windows.open_sides(found, grid, self.sampler.shape).sum() / (2 * grid.ndim)
             row = {"certainty": expected_dice(odds), "agreement": max(agreements[number : number + 2])}
@@ -160,7 +158,7 @@ class Search:
             finer = max(finer, usual.finest / native.finest / FINE_VOXEL)
         if finer < 1.2:
             return belief
-        grid = window.grid(self.sampler, 8 * round(min(finer, 2) * CELLS[ndim] / 8))
+        grid = window.grid(self.sampler, 8 * round(min(finer, 2) * SIDE[ndim] / 8))
         for turn in range(1 + thin):
             self.pause()
             before, belief = belief, self.look(grid, np.tanh(belief.on(grid, -SURE) / 2), turn, follow=True)
@@ -173,11 +171,6 @@ def shortlist(scores: Sequence[float], ndim: int) -> list[int]:
     """Return the numbers of the hypotheses that are worth following, the best first."""
     ranked = sorted(range(len(scores)), key=lambda number: -scores[number])[: MOST_FOLLOWED[ndim]]
     return [number for number in ranked if scores[number] > max(scores) - CLOSE_SCORE[ndim]]
-
-
-def merits(score: float, followed: Belief) -> dict[str, float]:
-    """Return the terms by which to choose among hypotheses that have been followed."""
-    return {"score": score, "certainty": float(logit(np.clip(expected_dice(followed.odds), 0.02, 0.99)))}
 
 
 def expected_dice(odds: np.ndarray) -> float:

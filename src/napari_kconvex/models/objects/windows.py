@@ -13,8 +13,8 @@ from napari_kconvex.models.objects.cues import Belief
 from napari_kconvex.models.objects.marks import Marks
 from napari_kconvex.models.objects.roi import extent_of
 
-CELLS = {2: 64, 3: 32}
-"""The cells along each side of a window, by the number of axes."""
+SIDE = {2: 64, 3: 32}
+"""The voxels along each side of a window, by the number of axes."""
 LEAST_PIXELS = 10
 """No window is narrower than this many of the finest pixels."""
 LOOP_SPAN, STROKE_SPAN, FOUND_SPAN = 1.7, 2.2, 1.45
@@ -34,10 +34,10 @@ class Window(NamedTuple):
     def scaled(self, factor: float | np.ndarray) -> "Window":
         return Window(self.centre, self.sides * factor)
 
-    def grid(self, sampler: Sampler, cells: int | np.ndarray | None = None) -> Grid:
-        """Return the grid over the part that lies in the image, where the whole has `cells` along each side."""
+    def grid(self, sampler: Sampler, voxels: int | np.ndarray | None = None) -> Grid:
+        """Return the grid over the part that lies in the image, where the whole has `voxels` along each side."""
         pixel, shape = np.array(sampler.pixel), np.array(sampler.shape)
-        count = CELLS[axes_of(sampler)] if cells is None else cells
+        count = SIDE[axes_of(sampler)] if voxels is None else voxels
         sides = np.maximum(self.sides, LEAST_PIXELS * finest(sampler))
         start = np.clip(np.floor((self.centre - sides / 2) / pixel + 0.499), 0, shape - 1)
         stop = np.clip(np.ceil((self.centre + sides / 2) / pixel - 0.499), start + 1, shape)
@@ -93,7 +93,7 @@ def round_found(found: np.ndarray, grid: Grid, marks: Marks, sampler: Sampler) -
 
 
 def attached(belief: Belief, marks: Marks) -> np.ndarray:
-    """Return the likely cells that hang together with a mark or, where none does, the largest piece of them."""
+    """Return the likely voxels that hang together with a mark or, where none does, the largest piece of them."""
     labels, count = ndi.label(belief.odds > 0)
     if count < 2:
         return labels > 0
