@@ -61,6 +61,12 @@ def test_a_loop_is_used_together_with_strokes_and_background():
     assert dice(result.union, LESION) > 0.85
 
 
+def test_a_stroke_beyond_a_box_extends_the_object():
+    truth, box = disc(80, 70, 30) | disc(80, 115, 25), np.maximum(np.abs(Y - 80), np.abs(X - 70)) < 33
+    result = kc.segment(noisy(truth), {1: [[80, x] for x in range(110, 130)]}, around=box)
+    assert dice(result.union, truth) > 0.97
+
+
 def test_a_second_stroke_through_an_organs_dark_core_does_not_take_the_fat_round_it():
     kidney, sinus = ball((20, 45, 50), (30, 20, 24)), ball((20, 45, 54), (12, 6, 10))
     strokes = {1: [[20, y, 34] for y in range(36, 54)], 2: [[20, 45, x] for x in range(36, 68)]}

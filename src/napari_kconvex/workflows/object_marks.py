@@ -6,7 +6,7 @@ import numpy as np
 
 from napari_kconvex.errors import InputError
 from napari_kconvex.imageops import patches
-from napari_kconvex.imageops.points import among, as_3d
+from napari_kconvex.imageops.points import among, as_3d, without
 from napari_kconvex.imageops.sampler import Sampler
 from napari_kconvex.models.objects.closed_strokes import as_loop
 from napari_kconvex.models.objects.marks import Loop, Marks, drawn_round
@@ -23,10 +23,13 @@ def marks_of(prompts: Prompts, sampler: Sampler) -> tuple[Marks, frozenset[int]]
         if loop is not None and not patches.covers((loop.box, loop.mask), outside).any():
             lassos[part_id] = loop
     around = drawn_round(as_3d(prompts.gathered([prompts.around])), sampler.shape, sampler.pixel)
+    inside = as_3d(prompts.gathered(points for part_id, points in prompts.strokes.items() if part_id not in lassos))
+    # A stroke beyond a loop extends the object, so that loop only says where some of the object is.
+    outgrown = [loop for loop in around.loops if loop.outgrown_by(inside)]
     marks = Marks(
-        as_3d(prompts.gathered(points for part_id, points in prompts.strokes.items() if part_id not in lassos)),
+        np.concatenate([inside, *(without(loop.core(), outside) for loop in outgrown)]),
         outside,
-        (*lassos.values(), *around.loops),
+        (*lassos.values(), *(loop for loop in around.loops if loop not in outgrown)),
         (*around.within, *(patches.as_3d(own) for own in [prompts.within] if own is not None)),
         (*around.others, *map(patches.as_3d, prompts.others)),
     )

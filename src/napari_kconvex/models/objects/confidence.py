@@ -68,7 +68,7 @@ def doubtful_places(sampler: Sampler, marks: Marks, outline: Patch, count: int) 
     error = np.abs(resample(likely - share_on(outline, grid, sampler.shape), grid, grid, width))
     for said in (marks.inside, marks.outside):
         error[*grid.voxels(said).T] = 0
-    places = []
+    places: list[np.ndarray] = []
     while len(places) < count and error.max() > 0:
         voxel = np.array(np.unravel_index(error.argmax(), grid.shape))
         places.append(grid.middles(voxel))

@@ -80,7 +80,8 @@ def cues(sampler: Sampler, grid: Grid, marks: Marks, earlier: np.ndarray | None 
         core[tuple(n // 2 for n in grid.shape)] = True
 
     contrast, deviation = grey_levels(voxel_means(sampler, grid), core)
-    calm = diffused(*[np.clip(deviation, -12, 12)[None]] * 2, 2.5, [1, 1, 1])
+    clipped = np.clip(deviation, -12, 12)[None]
+    calm = diffused(clipped, clipped, 2.5, [1, 1, 1])
     out[0], out[1] = np.clip(np.arcsinh(1.5 * contrast) / 1.5, -2, 2), np.tanh(deviation / 3)
     out[2] = _density_ratio(calm[0], core)
 

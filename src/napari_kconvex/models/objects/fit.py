@@ -61,7 +61,7 @@ def fit_object_model(
         scale, means, noise = _normalised(sampler, grid, core, core)
 
     if given is not None:
-        terms = {"network": np.where(dilated(odds > 0, 2), np.float32(0), np.minimum(odds, 0))}
+        terms: dict[str, Any] = {"network": np.where(dilated(odds > 0, 2), np.float32(0), np.minimum(odds, 0))}
         weights = weights._replace(log_odds=1.0, learnt=1.0)
         return ObjectModel(sampler, marks, grid, radius, scale, means, noise, given, 1, terms, weights)
     likely = means[:, *_some(inside | (odds >= min(0, odds.max()))).T]
@@ -71,7 +71,7 @@ def fit_object_model(
     ]
     around = outside | ((odds < 0) & (odds > min(RING, odds.max() - SURE))) if weights.learnt else outside
     mixtures = DefaultAppearance(samples, means[:, *_some(around > inside).T], scale)
-    terms: dict[str, Any] = {"network": odds}
+    terms = {"network": odds}
     if weights.learnt:
         # People draw small objects generously, and their few pixels say less about where the edge lies.
         coarse = np.float32(coarseness(sampler, radius))

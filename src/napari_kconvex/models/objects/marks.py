@@ -40,6 +40,17 @@ class Loop:
         box = (*grid.box[:axis], self.box[axis], *grid.box[axis + 1 :])
         return resample(depth, source, Grid(box, (*grid.shape[:axis], 1, *grid.shape[axis + 1 :]), grid.pixel))
 
+    def outgrown_by(self, pixels: np.ndarray) -> bool:
+        """Return whether some of the pixels lie in the loop's slice and further outside it than an object may."""
+        own = pixels[pixels[:, self.axis] == self.box[self.axis].start]
+        grid, depth = self._depth
+        return bool(not boxes.holds(grid.box, own).all() or (depth[*grid.voxels(own).T] < -self.slack).any())
+
+    def core(self) -> np.ndarray:
+        """Return the pixels, (n, 3), that lie deepest in the loop."""
+        grid, depth = self._depth
+        return grid.middles(np.argwhere(depth >= 0.8 * depth.max()))
+
     @cached_property
     def slack(self) -> float:
         """How far beyond the loop the object may reach, since a hand cuts corners."""

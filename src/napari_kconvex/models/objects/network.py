@@ -29,8 +29,8 @@ def predict(sampler: Sampler, grid: Grid, marks: Marks, earlier: np.ndarray | No
     first = int(np.argmin(sampler.shape)) if ndim == 2 else marks.slice_axis(sampler.pixel)
     leans = [_lean(given[0], axis) for axis in range(3)]
     order = sorted(range(3), key=lambda axis: (axis != first, abs(leans[axis])))
-    mirrored = [axis for axis in range(3) if (leans[axis] < 0) != turn % 2]
-    given = np.flip(given, [axis + 1 for axis in mirrored]).transpose(0, *(axis + 1 for axis in order))
+    mirrored = tuple(axis for axis in range(3) if (leans[axis] < 0) != turn % 2)
+    given = np.flip(given, tuple(axis + 1 for axis in mirrored)).transpose(0, *(axis + 1 for axis in order))
     sides = given.shape[-ndim:]
     shape = tuple(max(SIDE[ndim], side + -side % _MULTIPLE[ndim]) for side in sides)
     (blocks,) = run_network(FILES[ndim], packed(given.reshape(len(given), *sides), shape)[None])

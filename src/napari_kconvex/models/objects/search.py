@@ -126,7 +126,7 @@ class Search:
         rows = []
         for number, (grid, odds) in enumerate(tried):
             found = odds > 0
-            size = max(np.count_nonzero(found), 0.5) ** (1 / grid.ndim)
+            size = max(int(np.count_nonzero(found)), 0.5) ** (1 / grid.ndim)
             filling = math.log(size / SIDE[windows.axes_of(self.sampler)] / 0.35)
             beyond = math.log(size * grid.voxel_volume ** (1 / grid.ndim) / span)
             cut_off = windows.open_sides(found, grid, self.sampler.shape).sum() / (2 * grid.ndim)
