@@ -106,3 +106,15 @@ def test_buttons_pressed_too_early_say_what_is_missing(viewer, dock):
         action()
         assert widget.bar.failed
         assert cure in widget.bar.text
+
+
+def test_the_coin_sample_opens_with_covered_coins_that_are_completed(viewer, dock, finish):
+    viewer.open_sample("napari-kconvex", "coins")
+    widget = dock(CompleteWidget)
+    widget.objects.value = viewer.layers["visible coins"]
+    widget.occluder.value = viewer.layers["bars"]
+    widget.run()
+    finish(widget.bar)
+    rebuilt = viewer.layers["visible coins rebuilt regions"].data > 0
+    assert viewer.layers["bars"].data[rebuilt].mean() > 0.8
+    assert rebuilt.sum() > 3000

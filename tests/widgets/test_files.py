@@ -131,3 +131,9 @@ def test_seeds_are_imported_onto_the_image(viewer, dock, finish, tmp_path):
         assert said in widget.bar.text
     points = viewer.layers[1]
     np.testing.assert_allclose(points.data_to_world(points.data[0]), image.data_to_world((5, 4, 3)))
+
+
+@pytest.mark.parametrize(("key", "shape"), [("lesions", kc.ct_phantom().scan.shape), ("tissue", (512, 512, 3))])
+def test_a_sample_without_seeds_opens_as_one_image(viewer, key, shape):
+    (layer,) = viewer.open_sample(PLUGIN, key)
+    assert layer.data.shape == shape

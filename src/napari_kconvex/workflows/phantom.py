@@ -35,7 +35,7 @@ _NEIGHBOURS: list[tuple[Triple, Triple, float]] = [
     ((10, 42, 84), (44, 22, 42), -0.75),
     ((-48, 44, 50), (36, 23, 19), -0.5),
 ]
-_ENHANCED = (45, 180, 170, 125, 180)
+_ENHANCED: tuple[float, ...] = (45, 180, 170, 125, 180)
 """Their values in the portal venous phase, in which lesions are looked for."""
 _SPLEEN = _NEIGHBOURS[3]
 # One in each of the two large lobes, clear of the strokes, and how bright each is.
