@@ -91,7 +91,9 @@ class CellModel:
         sketches = self.sketch(task, within(progress, 0, 0.5))
         outlines, energy = outline_cells(task, sketches, progress)
         doubtful = np.argsort(sketches.confidence, kind="stable")[:MOST_RETRIES]
-        odd = {*doubtful[sketches.confidence[doubtful] < DOUBTFUL].tolist(), *self._alone_in_large(task)}
+        # The ray model's outlines mirror with the image and the network's do not, so any that it sees are kept.
+        failed = sketches.confidence < DOUBTFUL if self.calibration.rays is None else sketches.empty
+        odd = {*doubtful[failed[doubtful]].tolist(), *self._alone_in_large(task)}
         for i in sorted(odd) if task.weights.elliptical else ():
             outlines[i] = self._retried(task, i, progress) or outlines[i]
         return outlines, energy
