@@ -307,6 +307,16 @@ def speed(data: Path) -> None:
     took = seconds(lambda: solved(crowded, crowded.clicks))
     show(f"{len(crowded.clicks)} nuclei from clicks: seconds", took, "< 0.3", took < 0.3)
     show("  with no clicks", seconds(lambda: solved(crowded)))
+    group = cases(data, SETS["nuclei2d"])
+    took = seconds(lambda: [solved(case) for case in group], 1) / len(group)
+    theirs = seconds(lambda: [distance_watershed(case.image, False) for case in group], 1) / len(group)
+    what = f"nuclei2d with no clicks, {took:.2f} s an image, against distance watershed"
+    show(what, took / theirs, "< 3", took < 3 * theirs, f"{theirs:.3f} s")
+    volume = cases(data, SETS["nuclei3d"])[0]
+    theirs = seconds(lambda: seeded_baselines(volume), 1)
+    took = seconds(lambda: solved(volume, volume.clicks), 1)
+    show("a nuclei3d volume from clicks: seconds", took, baseline=f"the three seeded baselines together {theirs:.2f}")
+    show("  with no clicks", seconds(lambda: solved(volume), 1))
     took = max(seconds(lambda case=case: solved(case, case.clicks), 1) for case in cases(data, SETS["cervical, real"]))
     show("slowest real cervical image: seconds", took, "< 2", took < 2)
     costs = []

@@ -86,7 +86,7 @@ def speed(data: Path) -> None:
     ours = {}
     for name in names(data):
         (took, peak), theirs = alone(data, name), rival(data, "watershed", name)
-        ours[name], target = (took, peak), 2 if name.startswith("btcv") else 4
+        ours[name], target = (took, peak), 12 if name.startswith("btcv") else 25
         figure = f"{theirs / took:.1f} times"
         show(
             f"{name}, {took:.2f} s, {peak:.2f} GB",

@@ -91,13 +91,17 @@ def _reaches_sides(plane: np.ndarray, share: float) -> bool:
 def _outliers(channel: np.ndarray, sample: np.ndarray) -> np.ndarray:
     """Return the pixels that stand above or below nearly all their neighbours by much of the image's whole range."""
     low, high = np.quantile(sample, [0.005, 0.995])
-    points = np.stack(np.unravel_index(np.flatnonzero((channel > high) | (channel < low)), channel.shape), axis=1)
+    least = 0.7 * (high - low)
+    # An outlier differs from all its neighbours but one, so from one of the two in its row.
+    jumps = np.pad(
+        np.abs(np.diff(channel.astype(np.result_type(channel, np.float32)))) > least, ((0, 0), (0, 0), (1, 1))
+    )
+    suspects = (jumps[..., 1:] | jumps[..., :-1]) & ((channel > high) | (channel < low))
+    points = np.stack(np.unravel_index(np.flatnonzero(suspects), channel.shape), axis=1)
     around = np.abs(points[:, None] + neighbour_steps((1, *channel.shape[1:])))
     around = np.minimum(around, 2 * (np.array(channel.shape) - 1) - around)
     others, own = np.sort(channel[*around.T].astype(float), axis=0), channel[*points.T].astype(float)
-    return points[
-        np.maximum(own - others[-2], others[1] - own) > np.maximum(0.7 * (high - low), others[-2] - others[1])
-    ]
+    return points[np.maximum(own - others[-2], others[1] - own) > np.maximum(least, others[-2] - others[1])]
 
 
 def surround(band: np.ndarray, pixel: tuple[float, ...]) -> np.ndarray | None:
