@@ -6,7 +6,7 @@ from copy import copy
 from dataclasses import replace
 from itertools import count
 from os import PathLike
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -43,9 +43,6 @@ from napari_kconvex.workflows.session.history import History
 from napari_kconvex.workflows.session.importing import importing
 from napari_kconvex.workflows.session.object_state import ObjectState
 from napari_kconvex.workflows.session.state import State
-
-if TYPE_CHECKING:
-    pass
 
 AnySettings = Settings | Mapping[str, Any] | None
 
