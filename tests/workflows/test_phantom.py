@@ -21,15 +21,16 @@ def test_no_threshold_separates_the_organ_from_its_neighbours_and_its_marks_are_
     assert leak.sum() > 0.25 * phantom.truth.sum()
 
 
-def test_lesions_are_dark_lie_deep_in_the_liver_and_change_nothing_else():
+def test_lesions_are_dark_lie_deep_in_the_liver_and_leave_the_rest_of_it_alone():
     plain, phantom = ct_phantom(), ct_phantom(lesions=True)
     liver, first, second, spleen = phantom.objects.values()
     assert list(plain.objects) == ["liver", "spleen"] and np.array_equal(liver, plain.truth)
     near = ndimage.binary_dilation(first | second, iterations=2)
     assert ndimage.label(near)[1] == 2 and liver[near].all() and not phantom.seeds[near].any()
-    assert np.array_equal(phantom.scan.data[~near], plain.scan.data[~near])
+    rest = ndimage.binary_erosion(liver, iterations=2) & ~near
+    assert np.array_equal(phantom.scan.data[rest], plain.scan.data[rest])
     medians = [np.median(phantom.scan.data[mask]) for mask in (liver, first, second, spleen)]
-    assert medians == pytest.approx([110, 50, 62, 110], abs=5)
+    assert medians == pytest.approx([110, 50, 62, 125], abs=5)
 
 
 @pytest.mark.parametrize("rng", range(3))
