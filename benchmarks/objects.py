@@ -2,7 +2,7 @@
 
     python benchmarks/objects.py --data FOLDER [--only gestures corrections refining scribbles ingredients]
 
-FOLDER holds liver/ and targets/; see docs/benchmarks.md. All sections take about ten minutes on one core.
+FOLDER holds liver/ and targets/; see docs/validation.md. All sections take about ten minutes on one core.
 """
 
 import time
