@@ -2,9 +2,11 @@ import numpy as np
 import pandas as pd
 from movies import two_lanes
 from napari.layers import Labels, Tracks
+from qtpy.QtGui import QCloseEvent
 
 import napari_kconvex as kc
 from napari_kconvex.widgets.controls import dialogs
+from napari_kconvex.widgets.controls.quitting import QuitGuard
 from napari_kconvex.widgets.tracking.widget import TrackWidget
 
 
@@ -66,9 +68,13 @@ def test_a_movie_is_tracked_mended_saved_and_opened(viewer, dock, finish, mouse,
     assert shown(widget)[5, 18, 57] == upper and "outline" not in viewer.layers
 
     edited = shown(widget)
+    monkeypatch.setattr(dialogs, "confirm", lambda *_: False)
     for name in ("a.csv", "a.ktracks"):
         monkeypatch.setattr(dialogs, "ask_to_save", lambda *_, name=name: tmp_path / name)
         press(widget.save_button)
+        assert widget.native.findChild(QuitGuard).eventFilter(widget.native.window(), QCloseEvent()) == (
+            name == "a.csv"
+        )
     assert pd.read_csv(tmp_path / "a.csv")["pixels"].sum() == np.count_nonzero(edited)
     press(widget.undo_button)
     assert not shown(widget)[5, 18, 57]

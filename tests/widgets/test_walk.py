@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 import tifffile
 from qtpy.QtCore import Qt
+from qtpy.QtGui import QCloseEvent
 
 import napari_kconvex as kc
 from napari_kconvex.widgets.controls import dialogs
+from napari_kconvex.widgets.controls.quitting import QuitGuard
 from napari_kconvex.widgets.objects import ObjectWidget
 
 Y, X = np.mgrid[:50, :60]
@@ -67,6 +69,19 @@ def test_unsaved_work_is_never_dropped_without_asking(viewer, widget, study, fin
     finish(widget)
     assert not widget.files.closed.visible
     assert np.array_equal(kc.Session.open(study / "mine.kconvex", image.data).result.union, DISC)
+
+
+def test_napari_stays_open_on_unsaved_work_unless_the_user_agrees(viewer, widget, study, monkeypatch):
+    viewer.add_image(tifffile.imread(study / "a.tif"), name="mine")
+    window, asked = widget.native.window(), []
+    guard = widget.native.findChild(QuitGuard)
+    assert not guard.eventFilter(window, QCloseEvent())
+    widget.live.edit(lambda session: session.paint(DISC))
+    monkeypatch.setattr(dialogs, "confirm", lambda *words: asked.append(words[-1]))
+    window.close()
+    assert window.isVisible() and len(asked) == 1 and "'mine'" in asked[0]
+    monkeypatch.setattr(dialogs, "confirm", lambda *_: True)
+    assert not guard.eventFilter(window, QCloseEvent())
 
 
 def test_a_dropped_session_finds_its_image_and_its_widget(viewer, study, finish):

@@ -15,6 +15,7 @@ from napari_kconvex.widgets.controls.connections import Connections
 from napari_kconvex.widgets.controls.forms import Fold, Text, add_scrolling, button, column, row
 from napari_kconvex.widgets.controls.jobs import JobBar
 from napari_kconvex.widgets.controls.proxies import unwrapped
+from napari_kconvex.widgets.controls.quitting import QuitGuard
 from napari_kconvex.widgets.controls.settings_form import SettingsForm, Usual
 from napari_kconvex.widgets.editing.controller import Controller
 from napari_kconvex.widgets.editing.display import Display
@@ -125,6 +126,8 @@ class EditingWidget(Container):
         connections.bind(self.viewer, self.keys)
         self.native.destroyed.connect(lambda: connections.close())
         self.native_parent_changed.connect(self._on_parent)
+        live = self.live
+        QuitGuard(self, self.viewer, lambda: [work.source.name for work in live.works + live.closed if work.unsaved])
         self.choice.start()
         self._warming.run(lambda progress: warm_up(), lambda _: self._warming.hide())
         self._warming.say(_PREPARING)

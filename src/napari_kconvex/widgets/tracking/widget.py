@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import napari
@@ -22,6 +23,7 @@ from napari_kconvex.widgets.controls.connections import Connections
 from napari_kconvex.widgets.controls.forms import Fold, Text, add_scrolling, button, column, row
 from napari_kconvex.widgets.controls.jobs import JobBar
 from napari_kconvex.widgets.controls.proxies import unwrapped
+from napari_kconvex.widgets.controls.quitting import QuitGuard
 from napari_kconvex.widgets.controls.settings_form import SettingsForm
 from napari_kconvex.widgets.controls.table import Table
 from napari_kconvex.widgets.tracking.layers import TrackLayers
@@ -53,10 +55,17 @@ class Work:
 
 _works: dict[Layer, Work] = {}
 """The work on each movie. It is kept while the movie is open, also when the widget is not."""
+_saved: dict[Layer, Tracks] = {}
+"""The tracks of each movie that were last written to be opened again, or read."""
 
 
 def _forget(event: Any) -> None:
     _works.pop(event.value, None)
+    _saved.pop(event.value, None)
+
+
+def _unsaved() -> list[str]:
+    return [layer.name for layer, work in _works.items() if work.tracks is not _saved.get(layer)]
 
 
 class TrackWidget(Container):
@@ -119,6 +128,7 @@ class TrackWidget(Container):
         self.lineage.picked.connect(lambda track: self.visit(track, self.require().tracks.spans[track][0]))
         self.native.destroyed.connect(lambda: connections.close())
         self.native_parent_changed.connect(lambda parent: connections.close() if parent is None else None)
+        QuitGuard(self, viewer, _unsaved)
         self._on_movie()
 
     @property
@@ -189,11 +199,17 @@ class TrackWidget(Container):
     def save(self) -> None:
         work = self.require()
         tracks = work.tracks
+
+        def write(progress: Progress, path: Path) -> None:
+            tracks.save(path, overwrite=True, progress=progress)
+            if path.name.lower().endswith(ENDING):
+                _saved[work.movie.source.layer] = tracks
+
         if path := dialogs.ask_to_save(self, "Save the tracks", f"{work.movie.source.name}{ENDING}", _FORMATS):
             if path.suffix.lower() == ".csv":
                 self._write(lambda progress: write_table(tracks.measure(progress=progress), path, overwrite=True), path)
             else:
-                self._write(lambda progress: tracks.save(path, overwrite=True, progress=progress), path)
+                self._write(lambda progress: write(progress, path), path)
 
     def export(self) -> None:
         tracks = self.require().tracks
@@ -206,7 +222,12 @@ class TrackWidget(Container):
         movie = self.choice.movie()
         if path := dialogs.ask_to_open(self, "Open tracks", "Tracks", ENDING):
             options = self.sources.unsaved(movie)
-            self._replace(movie, lambda progress: load_tracks(path, movie.frames, **options))
+
+            def read(progress: Progress) -> Tracks:
+                _saved[movie.source.layer] = tracks = load_tracks(path, movie.frames, **options)
+                return tracks
+
+            self._replace(movie, read)
 
     def _replace(self, movie: MovieSource, make: Callable[[Progress], Tracks]) -> None:
         """Take other tracks for the movie. That is one step to undo, if its axes are as they were."""
