@@ -36,7 +36,9 @@ MOST_FOLLOWED, CLOSE_SCORE = {2: 6, 3: 2}, {2: 4.0, 3: 1.0}
 """By the number of axes, how many hypotheses are followed, if they score within this of the best."""
 MOST_MOVES = 8
 SETTLED = 1.2
-"""The search ends once the object is whole in its window, and a move changes its volume by less than this factor."""
+"""The search ends once the object is whole in its window, and a move has grown it by less than this factor."""
+COLLAPSED = 1.7
+"""But it goes on if the move has shrunk it by this factor: the window was then chosen for something far too large."""
 SOLID_MASK = 0.7
 """A mask shows in a window if this share of it lies in voxels that it mostly fills."""
 THIN = 0.3
@@ -142,7 +144,7 @@ class Search:
             grid = windows.round_found(belief.odds > 0, belief.grid, self.marks, self.sampler).grid(self.sampler)
             before, belief = belief, self.look(grid, np.tanh(belief.on(grid) / 2), move, follow=True)
             whole = not windows.open_sides(belief.odds > 0, grid, self.sampler.shape).any()
-            if whole and before.volume / SETTLED <= belief.volume <= SETTLED * before.volume:
+            if whole and before.volume / COLLAPSED <= belief.volume <= SETTLED * before.volume:
                 break
         return belief
 
