@@ -181,7 +181,8 @@ def speed(data: Path) -> None:
     scan = kc.read(data / "liver" / "ircad17_image.nii.gz")
     taken = once(ours, scan)
     show("ircad17, unsmoothed: seconds to fit and label", taken, "under 1", taken < 1)
-    show("ircad17, smoothed: seconds to fit and label", once(ours, scan, None, None))
+    taken = once(ours, scan, None, None)
+    show("ircad17, smoothed: seconds to fit and label", taken, "under 1", taken < 1)
 
 
 if __name__ == "__main__":

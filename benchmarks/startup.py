@@ -25,7 +25,7 @@ def first(_: Path) -> None:
         for what, words, repeats, target in (
             ("import napari_kconvex, with Python's start", [sys.executable, "-c", "import napari_kconvex"], 5, 0.1),
             ("kconvex --help", [COMMAND, "--help"], 5, 0.5),
-            ("First kconvex demo, compiling included", [COMMAND, "demo"], 1, 30),
+            ("First kconvex demo, compiling included", [COMMAND, "demo"], 1, 20),
             ("Later kconvex demo", [COMMAND, "demo"], 2, None),
         ):
             took = seconds(partial(fresh, words), repeats)
