@@ -84,6 +84,19 @@ def test_napari_stays_open_on_unsaved_work_unless_the_user_agrees(viewer, widget
     assert not guard.eventFilter(window, QCloseEvent())
 
 
+def test_eight_objects_need_at_most_twelve_layers(viewer, widget, finish):
+    image = np.random.default_rng(0).normal(100 * np.tile(DISC, (2, 4)), 9)
+    viewer.add_image(image)
+    for number, corner in enumerate(np.ndindex(2, 4)):
+        click = [np.multiply(np.add(corner, 0.5), DISC.shape)]
+        widget.live.edit(lambda session, name=f"disc {number}", click=click: session.new_object(name, click))
+        finish(widget)
+    for tool in (widget.new_part, widget.draw_background, widget.include, widget.exclude):
+        tool()
+        finish(widget)
+    assert len(widget.session.result.measure(by="object")) == 8 and len(viewer.layers) <= 12
+
+
 def test_a_dropped_session_finds_its_image_and_its_widget(viewer, study, finish):
     session = kc.Session(kc.read(study / "c.tif"))
     session.paint(DISC)
