@@ -5,7 +5,7 @@ from typing import Any
 from napari_kconvex.io.prompts import describe_patch, describe_points, restore_patch, restore_points
 from napari_kconvex.results.filters import as_filters
 from napari_kconvex.results.nuclei import Nuclei
-from napari_kconvex.results.segmentation import Part, Segmentation
+from napari_kconvex.results.segmentation import Part, Segmentation, cell_name
 
 
 def describe_cells(result: Segmentation) -> dict[str, Any]:
@@ -37,7 +37,7 @@ def restore_cells(record: dict[str, Any], shape: tuple[int, ...]) -> dict[str, A
             int(cell["id"]),
             *restore_patch(cell["pixels"], shape),
             restore_points(cell["seeds"], shape),
-            f"cell {cell['id']}",
+            cell_name(cell["id"]),
             cell["name"],
             confidence=cell["confidence"],
         )

@@ -21,7 +21,7 @@ from napari_kconvex.io.results import load
 from napari_kconvex.io.seeds.marks import Target
 from napari_kconvex.results.layers import masks_of
 from napari_kconvex.results.nuclei import Nuclei
-from napari_kconvex.results.segmentation import Part, Segmentation
+from napari_kconvex.results.segmentation import Part, Segmentation, cell_name
 from napari_kconvex.scan import Scan
 
 _GEOJSON, _ROIS = (".geojson", ".json"), (".zip", ".roi")
@@ -51,7 +51,7 @@ def read_cells(path: PathLike, scan: Scan, *, time: int | None = None) -> Segmen
         labels = read_labels(path, scan, time=time)
         cells = masks_of(masks.numbered(labels) if masks.is_binary(labels) else labels)
     no_seeds = np.empty((0, len(scan.shape)), np.int64)
-    parts = tuple(Part(i, *cells[i], no_seeds, f"cell {i}", names.get(i, "")) for i in sorted(cells))
+    parts = tuple(Part(i, *cells[i], no_seeds, cell_name(i), names.get(i, "")) for i in sorted(cells))
     nuclear = Nuclei(tuple(nuclei)) if nuclei else None
     return Segmentation(parts, scan.shape, scan.geometry, "cells", scan=scan, nuclear=nuclear)
 

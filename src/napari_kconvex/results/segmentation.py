@@ -369,3 +369,8 @@ class Segmentation:
         from napari_kconvex.io.results import save
 
         save(self, path, **options)
+
+
+def cell_name(cell_id: int) -> str:
+    """Return the name of the object that a cell is."""
+    return f"cell {cell_id}"

@@ -17,7 +17,7 @@ from napari_kconvex.imageops import boxes
 from napari_kconvex.imageops.boxes import Patch
 from napari_kconvex.progress import Progress, silent
 from napari_kconvex.results.nuclei import Nuclei
-from napari_kconvex.results.segmentation import Part, Segmentation
+from napari_kconvex.results.segmentation import Part, Segmentation, cell_name
 from napari_kconvex.results.track_plot import track_plot
 from napari_kconvex.scan import Geometry, Scan
 from napari_kconvex.settings import Settings
@@ -81,7 +81,7 @@ class Frame:
     def parts(self) -> list[Part]:
         """Return the cells, deleted ones included, in the order of `ids`."""
         parts = zip(_unpacked(self.packed), self.ids.tolist(), strict=True)
-        return [replace(part, id=i, object=f"cell {i}") for part, i in parts]
+        return [replace(part, id=i, object=cell_name(i)) for part, i in parts]
 
     def with_parts(self, parts: Iterable[Part], without: Iterable[int] = (), pinned: Iterable[int] = ()) -> "Frame":
         """Return the frame with `parts` in place of the cells of the same ids, and of those `without`."""

@@ -23,7 +23,7 @@ from napari_kconvex.models.cells.weights import PRESETS
 from napari_kconvex.progress import Progress, silent, within
 from napari_kconvex.prompts import ANY_PART, Correction, Prompts
 from napari_kconvex.results.patching import mended
-from napari_kconvex.results.segmentation import Part, Segmentation, covering, solid_patch, under
+from napari_kconvex.results.segmentation import Part, Segmentation, cell_name, covering, solid_patch, under
 from napari_kconvex.scan import Scan
 from napari_kconvex.settings import PartSettings, Settings
 from napari_kconvex.solver.priors import prior_class
@@ -326,7 +326,7 @@ class CellSegmenter:
                 box[-ndim:],
                 patch if ndim == 3 else patch[0],
                 points,
-                f"cell {i}",
+                cell_name(i),
                 prior=prior,
                 confidence=confidence,
             )

@@ -12,7 +12,7 @@ from napari_kconvex.errors import InputError
 from napari_kconvex.io.cells import OUTLINE_SUFFIXES, read_cells
 from napari_kconvex.io.names import ending
 from napari_kconvex.results.layers import masks_of
-from napari_kconvex.results.segmentation import Part, Segmentation
+from napari_kconvex.results.segmentation import Part, Segmentation, cell_name
 from napari_kconvex.scan import Scan
 from napari_kconvex.workflows.inputs import as_cell_labels, as_id, as_scan
 
@@ -88,5 +88,5 @@ def _parts(labels: Any, shape: tuple[int, ...], cells: bool) -> tuple[Part, ...]
 
 def _titled(part: Part, name: str | None, as_cell: bool) -> Part:
     if as_cell:
-        return replace(part, object=f"cell {part.id}", name=name or part.name)
+        return replace(part, object=cell_name(part.id), name=name or part.name)
     return replace(part, object=name) if name else part

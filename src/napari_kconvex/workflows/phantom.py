@@ -7,7 +7,7 @@ from scipy import ndimage
 
 from napari_kconvex.errors import InputError
 from napari_kconvex.imageops import boxes
-from napari_kconvex.results.segmentation import Part, Segmentation
+from napari_kconvex.results.segmentation import Part, Segmentation, cell_name
 from napari_kconvex.scan import Geometry, Scan
 
 Triple = tuple[float, float, float]
@@ -199,7 +199,7 @@ def cell_phantom(
         light[box] += inside * rng.uniform(60, 85) * (1.1 - 0.25 * reach**2 + 0.35 * grain)
         tight = boxes.around_mask(inside)
         click = np.rint(centre + rng.uniform(-0.1, 0.1, 2) * radius).astype(np.int64)
-        parts.append(Part(cell_id, boxes.shifted(tight, box), inside[tight], click[None], f"cell {cell_id}"))
+        parts.append(Part(cell_id, boxes.shifted(tight, box), inside[tight], click[None], cell_name(cell_id)))
     light = ndimage.gaussian_filter(light, 0.8) + np.linspace(12, 22, shape[1])
     image = np.clip(rng.poisson(4 * light) / 4, 0, 255).astype(np.uint8)
     scan = Scan(image, Geometry((0.5, 0.5), "um"))

@@ -7,7 +7,7 @@ import numpy as np
 
 from napari_kconvex.imageops import boxes
 from napari_kconvex.imageops.contacts import meeting_boxes
-from napari_kconvex.results.segmentation import Part
+from napari_kconvex.results.segmentation import Part, cell_name
 
 SAME_IOU = 0.5
 RIVAL_SHARE = 1 / 3
@@ -33,7 +33,7 @@ def stitch(sightings: Iterable[Sighting], *, numbered: bool) -> tuple[Part, ...]
         deepest = {seen.part.id: seen.part for seen in reversed(ranked)}
         return tuple(deepest[part_id] for part_id in sorted(deepest))
     parts = sorted(_distinct(ranked), key=lambda part: part.seeds[0].tolist())
-    return tuple(replace(part, id=number, object=f"cell {number}") for number, part in enumerate(parts, 1))
+    return tuple(replace(part, id=number, object=cell_name(number)) for number, part in enumerate(parts, 1))
 
 
 def _distinct(ranked: list[Sighting]) -> list[Part]:

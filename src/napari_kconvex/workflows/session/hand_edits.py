@@ -10,7 +10,7 @@ from napari_kconvex.imageops.boxes import Patch
 from napari_kconvex.imageops.morphology import dilated
 from napari_kconvex.prompts import ANY_PART, Prompts
 from napari_kconvex.results import patching
-from napari_kconvex.results.segmentation import Part, Segmentation, under
+from napari_kconvex.results.segmentation import Part, Segmentation, cell_name, under
 from napari_kconvex.workflows.session.object_state import ObjectState
 
 RIM = 2
@@ -70,7 +70,7 @@ def given_part(result: Segmentation, part_id: int, patch: Patch, name: str) -> P
     no_seeds = np.empty((0, len(result.shape)), np.int64)
     if part_id in result.ids:
         return replace(result.part(part_id), box=patch[0], patch=patch[1], seeds=no_seeds, prior=None)
-    return Part(part_id, *patch, no_seeds, f"cell {part_id}" if result.kind == "cells" else name)
+    return Part(part_id, *patch, no_seeds, cell_name(part_id) if result.kind == "cells" else name)
 
 
 def _edited(target: ObjectState, edit: Callable[[Prompts], Prompts]) -> ObjectState:

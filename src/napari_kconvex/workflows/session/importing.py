@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from itertools import chain, count
 
-from napari_kconvex.results.segmentation import Part, Segmentation
+from napari_kconvex.results.segmentation import Part, Segmentation, cell_name
 from napari_kconvex.workflows.session.object_state import ObjectState
 from napari_kconvex.workflows.session.state import State
 
@@ -19,7 +19,7 @@ def importing(state: State, given: Segmentation, another: Callable[[State, str],
     ids = {i: next(free) if i in taken else i for i in given.ids}
     state = replace(state, names=state.names | {ids[part.id]: part.name for part in given.parts if part.name})
     if given.kind == "cells":
-        cells = [replace(part, id=ids[part.id], object=f"cell {ids[part.id]}") for part in given.parts]
+        cells = [replace(part, id=ids[part.id], object=cell_name(ids[part.id])) for part in given.parts]
         target = _with_masks(state.current, cells)
         nuclear = given.nuclear or target.result.nuclear
         return state.with_object(replace(target, result=replace(target.result, nuclear=nuclear)))

@@ -8,7 +8,7 @@ from scipy import ndimage
 
 from napari_kconvex.imageops import boxes
 from napari_kconvex.io.movies import Movie
-from napari_kconvex.results.segmentation import Part
+from napari_kconvex.results.segmentation import Part, cell_name
 from napari_kconvex.results.tracks import Frame, Tracks
 from napari_kconvex.scan import Geometry, Scan
 
@@ -44,7 +44,7 @@ def drawn_movie(
             along, across = y * np.sin(cell.turn) + x * np.cos(cell.turn), y * np.cos(cell.turn) - x * np.sin(cell.turn)
             reach = ((along / cell.stretch) ** 2 + (across * cell.stretch) ** 2 + sum(d**2 for d in z)) / cell.radius**2
             light[box] += (reach < 1) * cell.brightness * (1.1 - 0.25 * reach)
-            parts.append(Part(cell.id, *boxes.cropped(box, reach < 1), middle, f"cell {cell.id}"))
+            parts.append(Part(cell.id, *boxes.cropped(box, reach < 1), middle, cell_name(cell.id)))
         movie[time] = np.clip(rng.poisson(2 * (ndimage.gaussian_filter(light, 0.8) + 15)) / 2, 0, 255)
         frames.append(Frame.of(parts, len(shape)))
     scan = Scan(movie, geometry, time_axis=0)

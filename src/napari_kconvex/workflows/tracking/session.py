@@ -9,7 +9,7 @@ import numpy as np
 
 from napari_kconvex.errors import InputError
 from napari_kconvex.progress import Progress, silent
-from napari_kconvex.results.segmentation import Part, Segmentation
+from napari_kconvex.results.segmentation import Part, Segmentation, cell_name
 from napari_kconvex.results.tracks import DELETED, Tracks, centre_of
 from napari_kconvex.settings import Settings
 from napari_kconvex.workflows.inputs import as_id, as_patch, as_points, as_settings
@@ -77,7 +77,7 @@ class TrackSession:
         """Make exactly these pixels, a mask or points, the outline of `track` or of a new cell, and follow it."""
         box, patch = as_patch(pixels, self.tracks.shape, "What is drawn")
         i = max(self.tracks.ids, default=0) + 1 if track is None else self._present(track, time)
-        return self._with_cells(time, {i: Part(i, box, patch, np.empty((0, patch.ndim), np.int64), f"cell {i}")})
+        return self._with_cells(time, {i: Part(i, box, patch, np.empty((0, patch.ndim), np.int64), cell_name(i))})
 
     def remove(self, track: int, start: int = 0) -> Tracks:
         """Delete a track, or only its frames from `start` on. Its daughters stay."""
