@@ -35,6 +35,16 @@ def nearest_point(points: np.ndarray, box: Box, spacing: Sequence[float]) -> tup
     return squared, rows
 
 
+def depth_in(mask: np.ndarray, spacing: Sequence[float]) -> np.ndarray:
+    """Return each pixel's distance to the nearest one outside `mask`, as SciPy would, but without holding the GIL."""
+    squared, rows = np.where(mask, np.float32(np.inf), np.float32(0)), np.zeros(mask.size, np.int32)
+    for axis, step in enumerate(spacing):
+        lines = squared.reshape(math.prod(mask.shape[:axis]), mask.shape[axis], -1)
+        squared, unused = np.empty(lines.shape, np.float32), rows.reshape(lines.shape)
+        _lower_envelope(lines, unused, np.arange(float(mask.shape[axis])), (step / min(spacing)) ** 2, squared, unused)
+    return np.sqrt(squared.reshape(mask.shape)) * np.float32(min(spacing))
+
+
 def nearest_partition(patches: Sequence[Patch], distances: Iterable[np.ndarray]) -> list[np.ndarray]:
     """Return, of each patch, the pixels where no other that covers them is nearer. Of equals the first wins."""
     frame = boxes.enclosing(box for box, _ in patches)

@@ -70,10 +70,6 @@ class Grid:
         found = ((points - boxes.corner(self.box) + 0.5) / self.stride).astype(np.int64)
         return np.clip(found, 0, np.array(self.shape) - 1)
 
-    def middle_pixels(self, voxels: np.ndarray) -> np.ndarray:
-        """Return the image pixel in the middle of each of the voxels."""
-        return ((voxels + 0.5) * self.stride).astype(np.int64) + boxes.corner(self.box)
-
     def pixels(self, voxels: Box) -> Box:
         """Return the box of the image that a box of `voxels` covers."""
         start = boxes.corner(self.box) + boxes.corner(voxels) * self.stride
@@ -134,17 +130,33 @@ def regridded(mask: np.ndarray, source: Grid, target: Grid, box: Box) -> np.ndar
     return mask
 
 
+@kernel
 def _taps(centres: np.ndarray, length: int, width: float, sigma: float) -> tuple[np.ndarray, np.ndarray]:
     """Return each output's first input and its weights: the overlap of a voxel of `width` with each input, blurred."""
-    reach = math.ceil(2.5 * sigma) if sigma > 0.3 else 0
-    shifts = np.arange(-reach, reach + 1)
-    bell = np.exp(-0.5 * (shifts / max(sigma, 0.3)) ** 2)
-    centres = np.clip(centres, 0, length - 1)
-    count = min(length, 2 * reach + (1 if width == 1 and not (centres % 1).any() else math.ceil(width) + 1))
-    starts = np.clip(np.floor(centres - width / 2 + 0.5).astype(np.int64) - reach, 0, length - count)
-    gaps = starts[:, None, None] + np.arange(count)[:, None] - centres[:, None, None] + shifts
-    taps = np.clip(width / 2 + 0.5 - np.abs(gaps), 0, 1) @ bell
-    return starts, (taps / taps.sum(axis=1, keepdims=True)).astype(np.float32)
+    reach, aligned = math.ceil(2.5 * sigma) if sigma > 0.3 else 0, width == 1
+    bell = np.empty(2 * reach + 1)
+    for s in range(len(bell)):
+        bell[s] = math.exp(-0.5 * ((s - reach) / max(sigma, 0.3)) ** 2)
+    for centre in centres:
+        aligned &= min(max(centre, 0.0), length - 1.0) % 1 == 0
+    count = min(length, 2 * reach + (1 if aligned else math.ceil(width) + 1))
+    starts, taps, weights = (
+        np.empty(len(centres), np.int64),
+        np.empty((len(centres), count), np.float32),
+        np.empty(count),
+    )
+    for i in range(len(centres)):
+        centre, total = min(max(centres[i], 0.0), length - 1.0), 0.0
+        starts[i] = min(max(math.floor(centre - width / 2 + 0.5) - reach, 0), length - count)
+        for t in range(count):
+            gap, weight = starts[i] + t - centre - reach, 0.0
+            for s in range(max(math.floor(-gap - width / 2), 0), min(math.ceil(width / 2 - gap) + 1, len(bell))):
+                weight += min(max(width / 2 + 0.5 - abs(gap + s), 0.0), 1.0) * bell[s]
+            weights[t] = weight
+            total += weight
+        for t in range(count):
+            taps[i, t] = weights[t] / total
+    return starts, taps
 
 
 @kernel

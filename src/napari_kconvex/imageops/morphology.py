@@ -6,16 +6,16 @@ from scipy import ndimage
 
 
 def dilated(mask: np.ndarray, reach: ArrayLike = 1) -> np.ndarray:
-    """Return `mask` dilated by a box that reaches this many voxels, along all axes or along each."""
-    grown = mask.copy()
+    """Return a mask, or grey values, dilated by a box that reaches this many voxels, along all axes or along each."""
+    grown, greater = mask.copy(), np.bitwise_or if mask.dtype == bool else np.maximum
     for axis, voxels in enumerate(np.broadcast_to(reach, mask.ndim)):
         line = np.moveaxis(grown, axis, 0)
         done = 0
         while done < min(voxels, len(line) - 1):
             step = min(done + 1, voxels - done)
             before = line.copy(order="K")
-            line[step:] |= before[:-step]
-            line[:-step] |= before[step:]
+            greater(line[step:], before[:-step], out=line[step:])
+            greater(line[:-step], before[step:], out=line[:-step])
             done += step
     return grown
 

@@ -12,7 +12,8 @@ from napari_kconvex.imageops.grids import Grid, resample
 from napari_kconvex.imageops.morphology import dilated
 from napari_kconvex.imageops.threads import in_parallel
 from napari_kconvex.models.cells.calibration.artefacts import filled, surround
-from napari_kconvex.models.cells.calibration.scale import WINDOW, Trial
+from napari_kconvex.models.cells.calibration.rays import estimate
+from napari_kconvex.models.cells.calibration.scale import ENOUGH_CLICKS, WINDOW, Trial
 from napari_kconvex.models.cells.calibration.subsample import busiest
 from napari_kconvex.models.cells.network.classifier import Classifier
 from napari_kconvex.models.cells.network.inputs import View, channel_groups, exposed
@@ -20,6 +21,7 @@ from napari_kconvex.models.cells.network.instances import Instances, found_cells
 from napari_kconvex.models.cells.network.maps import Maps, read_maps, shipped
 from napari_kconvex.models.cells.network.probability import with_foreground
 from napari_kconvex.models.cells.normalise import NormalisedImage, RayCalibration, grey_image, normalise, working_grid
+from napari_kconvex.settings import Settings
 
 _REMEMBERED = 10
 
@@ -50,6 +52,8 @@ class CellImage:
     _normalised: dict[RayCalibration, tuple[Grid, NormalisedImage]] = field(
         default_factory=dict, init=False, repr=False
     )
+
+    _rays: dict[tuple[object, ...], RayCalibration] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
     def box(self) -> Box:
@@ -86,6 +90,15 @@ class CellImage:
         outside = ~boxes.reframed(~found, self.box, boxes.whole(self.channels.shape[1:]))
         outside = outside if self.outside is None else outside | self.outside
         return replace(self, channels=filled(self.channels, np.zeros_like(outside), outside), outside=outside)
+
+    def rays(self, settings: Settings, clicks: np.ndarray | None = None) -> RayCalibration:
+        """Return the ray model's calibration. One that rests on no clicks is remembered."""
+        channels, key = self.channels[:, *self.box], (settings.polarity, settings.appearance, settings.diameter)
+        if clicks is not None and len(clicks := clicks[boxes.holds(self.box, clicks)]):
+            return estimate(channels, self.pixel, clicks - boxes.corner(self.box), settings)
+        if key not in self._rays:
+            self._rays[key] = estimate(channels, self.pixel, np.empty((0, 3), np.int64), settings)
+        return self._rays[key]
 
     def normalised(self, calibration: RayCalibration) -> tuple[Grid, NormalisedImage]:
         """Return what the ray model reads, and its grid. The last is remembered."""
@@ -158,9 +171,12 @@ class CellImage:
         return in_parallel(lambda step: self.trial(step, clicks), steps)
 
     def trial(self, step: float, clicks: np.ndarray) -> Trial:
-        """Return what the network finds at a scale, in the window with the most clicks or contrast."""
+        """Return what the network finds at a scale, in the window with the most contrast, or failing that clicks."""
         plane, view = self.plane(), replace(self.view, step=step)
         clicks = clicks[boxes.holds(plane, clicks)] if plane == self.box else clicks[:0]
         band, local = self._band[boxes.inside(plane, self.box)], clicks - boxes.corner(plane)
-        box = boxes.shifted(busiest(band, self.pixel, local, WINDOW * step), plane)
+        box = busiest(band, self.pixel, local[:0], WINDOW * step)
+        if np.count_nonzero(boxes.holds(box, local)) < min(len(local), ENOUGH_CLICKS):
+            box = busiest(band, self.pixel, local, WINDOW * step)
+        box = boxes.shifted(box, plane)
         return Trial(view, self.found(view, box), clicks[boxes.holds(box, clicks)])

@@ -52,12 +52,12 @@ class CellModel:
                 contrasts = image.contrasts(cells) * (1 if calibration.polarity == "bright" else -1)
                 kept &= contrasts > -contrasts.max(initial=0) / 2
             voxels = cells.middles()[kept]
-            points = cells.maps.grid.middle_pixels(voxels)
+            points = cells.maps.grid.middles(voxels)
         start = boxes.corner(image.box)
         points = np.unique(np.clip(points, start, start + boxes.extent(image.box) - 1), axis=0)
         for large in self._large:
             points = points[large.owners[0][*large.maps.grid.containing(points).T] == 0]
-            points = np.unique(np.r_[points, large.maps.grid.middle_pixels(large.middles())], axis=0)
+            points = np.unique(np.r_[points, large.maps.grid.middles(large.middles())], axis=0)
         return points[~image.is_outside(points)]
 
     @cached_property

@@ -78,8 +78,10 @@ class NormalisedImage(NamedTuple):
 
     def at(self, positions: np.ndarray) -> np.ndarray:
         """Return the intensity at positions, whose last axis is (z, y, x)."""
-        voxels = np.moveaxis(positions * self.scale + self.shift, -1, 0)
-        return ndimage.map_coordinates(self.values[..., 0], voxels, order=1, mode="nearest")
+        voxels = positions.reshape(-1, 3).T.copy() * self.scale[:, None] + self.shift[:, None]
+        found = np.empty((1, voxels.shape[1]), np.float32)
+        interpolate(self.values, voxels, found)
+        return found.reshape(positions.shape[:-1])
 
     def holds(self, positions: np.ndarray) -> np.ndarray:
         """Return which positions lie on the grid."""
@@ -96,11 +98,11 @@ class NormalisedImage(NamedTuple):
         return in_blocks(own, 1 / PROPOSAL_STEPS[own.ndim])
 
     def around(self, positions: np.ndarray, margin: float) -> "NormalisedImage":
-        """Return a view of the box that reaches `margin` beyond the positions."""
+        """Return the box that reaches `margin` beyond the positions."""
         voxels = np.clip(positions * self.scale + self.shift, 0, np.array(self.values.shape[:3]) - 1).astype(int)
         box = boxes.grown(boxes.around_points(voxels), np.ceil(margin * self.scale), self.values.shape[:3])
         box = aligned(box, self.coarse_grid().stride.astype(int), self.values.shape[:3])
-        return self._replace(values=self.values[box], shift=self.shift - boxes.corner(box))
+        return self._replace(values=np.ascontiguousarray(self.values[box]), shift=self.shift - boxes.corner(box))
 
 
 def grey_image(channels: np.ndarray, weights: tuple[float, ...]) -> np.ndarray:
@@ -242,19 +244,29 @@ def _differentiate(
 
 
 @kernel
-def read(values: np.ndarray, z: float, y: float, x: float) -> tuple[float, float, float, float]:
-    """Return the intensity and its slope at a position on the grid, interpolated linearly; the edge holds beyond it."""
-    nz, ny, nx, _ = values.shape
-    z, y, x = min(max(z, 0.0), nz - 1.0), min(max(y, 0.0), ny - 1.0), min(max(x, 0.0), nx - 1.0)
-    z0, y0, x0 = np.uint64(z), np.uint64(y), np.uint64(x)
-    y1, x1 = np.uint64(min(y + 1, ny - 1.0)), np.uint64(min(x + 1, nx - 1.0))
-    v, u = y - y0, x - x0
-    f = gz = gy = gx = 0.0
-    for upper in range(1 + (z > z0)):
-        s, w = z0 + np.uint64(upper), z - z0 if upper else 1 - (z - z0)
-        a, b, c, d = w * (1 - v) * (1 - u), w * (1 - v) * u, w * v * (1 - u), w * v * u
-        f += a * values[s, y0, x0, 0] + b * values[s, y0, x1, 0] + c * values[s, y1, x0, 0] + d * values[s, y1, x1, 0]
-        gz += a * values[s, y0, x0, 1] + b * values[s, y0, x1, 1] + c * values[s, y1, x0, 1] + d * values[s, y1, x1, 1]
-        gy += a * values[s, y0, x0, 2] + b * values[s, y0, x1, 2] + c * values[s, y1, x0, 2] + d * values[s, y1, x1, 2]
-        gx += a * values[s, y0, x0, 3] + b * values[s, y0, x1, 3] + c * values[s, y1, x0, 3] + d * values[s, y1, x1, 3]
-    return f, gz, gy, gx
+def interpolate(values: np.ndarray, voxels: np.ndarray, found: np.ndarray) -> None:
+    """Fill `found`, (channels, n), with the first channels of `values` at `voxels`, (3, n), interpolated linearly.
+
+    Beyond the edge, the edge holds.
+    """
+    (nz, ny, nx, _), count = values.shape, voxels.shape[1]
+    flat, starts, shares = values.reshape(-1), np.zeros(count, np.uint64), np.empty((3, count), np.float32)
+    for axis, (length, stride) in enumerate(((nz, 4 * ny * nx), (ny, 4 * nx), (nx, 4))):
+        for n in range(count):
+            at = min(max(voxels[axis, n], 0.0), length - 1.0)
+            below = np.int32(min(at, max(length - 2.0, 0.0)))
+            starts[n] += np.uint64(below * stride)
+            shares[axis, n] = at - below
+    down, right, one = np.uint64(4 * nx * (ny > 1)), np.uint64(4 * (nx > 1)), np.float32(1)
+    for n in range(count):
+        w, v, u, p = shares[0, n], shares[1, n], shares[2, n], starts[n]
+        a, b, c, d = (one - v) * (one - u), (one - v) * u, v * (one - u), v * u
+        for channel in range(len(found)):
+            q = p + np.uint64(channel)
+            value = a * flat[q] + b * flat[q + right] + c * flat[q + down] + d * flat[q + down + right]
+            if nz > 1:
+                q += np.uint64(4 * ny * nx)
+                value += w * (
+                    a * flat[q] + b * flat[q + right] + c * flat[q + down] + d * flat[q + down + right] - value
+                )
+            found[channel, n] = value

@@ -1,14 +1,12 @@
 """Weighing the hypotheses about an image as a whole: the scale of its cells, and the model that explains them."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Literal
 
 import numpy as np
 
 from napari_kconvex.imageops import boxes
 from napari_kconvex.imageops.grids import Grid, resample
-from napari_kconvex.models.cells.calibration import rays
 from napari_kconvex.models.cells.calibration.scale import FINEST, SIZE, Trial, octaves
 from napari_kconvex.models.cells.detection.detect import detect
 from napari_kconvex.models.cells.image import CellImage
@@ -144,11 +142,9 @@ def _by_rays(
     image: CellImage, clicks: np.ndarray, settings: Settings, found: Calibration, best: Trial, trials: list[Trial]
 ) -> RayCalibration | None:
     """Return the ray model's calibration, if the user's settings call for that model or the image bears it out."""
-    channels, local = image.channels[:, *image.box], clicks[boxes.holds(image.box, clicks)] - boxes.corner(image.box)
-    calibrated = partial(rays.estimate, channels, image.pixel, local)
     asked = settings.appearance != "auto" or settings.energy == "paper"
     if asked or _is_beyond_network(image, best):
-        return calibrated(settings)
+        return image.rays(settings, clicks)
     compact = best.typical(best.cells.half_length / best.cells.half_width) <= ELONGATED
     unsure = best.fit < UNSURE or best.sure_cells < SOME
     # A polarity that the network's cells lack may ask for other things than it found.
@@ -156,7 +152,10 @@ def _by_rays(
     unsure |= opposed
     if not compact and not unsure:
         return None
-    own = calibrated(settings)
+    own = image.rays(settings, clicks if unsure else None)
+    if own.nucleated and not unsure:
+        # Only clicks tell how many cells share a clump. Solid cells show their size without them.
+        own = image.rays(settings, clicks)
     rivals = [
         trial for trial in trials if trial is best or (own.nucleated and trial.fit >= max(best.fit - RIVAL, SURE))
     ]
@@ -165,9 +164,8 @@ def _by_rays(
     if not compact or not best.cells.count or opposed:
         return None
     # The ray model's own estimate of size and polarity is easily misled; it may still hold with the network's.
-    own = calibrated(
-        settings.replace(polarity=found.polarity, diameter=settings.diameter or found.diameter * RAY_DIAMETER)
-    )
+    diameter = settings.diameter or found.diameter * RAY_DIAMETER
+    own = image.rays(settings.replace(polarity=found.polarity, diameter=diameter), clicks)
     return own if _agree(image, own, best) else None
 
 

@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
 from scipy.spatial import KDTree
 
 from napari_kconvex.imageops import boxes
+from napari_kconvex.imageops.distance import depth_in
 from napari_kconvex.imageops.grids import Grid
 from napari_kconvex.imageops.morphology import dilated
 from napari_kconvex.imageops.points import ball_radius
@@ -93,7 +93,7 @@ def measured(heights: np.ndarray, threshold: float, grid: Grid, clicks: np.ndarr
     else:
         radius = 1.15 * stretch * _weighted_median(depths, depths)
     # Only the outline of things of that size counts, or sharp specks would vouch for a patch of light.
-    outline, ball = mask & (depth <= spacing.max()), radius / stretch
+    outline, ball = mask & (depth < 1.001 * spacing.max()), radius / stretch
     wide = outline & dilated(depth > 0.4 * ball, np.ceil(ball / 2 / spacing).astype(int))
     slope = np.median(slopes[wide if wide.any() else outline])
     return Size(float(radius), float(slope * radius / np.median(heights[high])), float(slope / steepest))
@@ -101,8 +101,8 @@ def measured(heights: np.ndarray, threshold: float, grid: Grid, clicks: np.ndarr
 
 def _depths(mask: np.ndarray, spacing: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the distance to the outside of `mask`, and the centres of the locally widest balls."""
-    depth = ndimage.distance_transform_edt(mask, spacing)
-    return depth, np.argwhere(mask & (depth == ndimage.maximum_filter(depth, 5)))
+    depth = depth_in(mask, spacing.tolist()).astype(float)
+    return depth, np.argwhere(mask & (depth == dilated(depth, 2)))
 
 
 def _volumes(mask: np.ndarray, clicks: np.ndarray, spacing: np.ndarray) -> np.ndarray:

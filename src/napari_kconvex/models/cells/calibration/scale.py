@@ -15,6 +15,8 @@ SIZE = 8.7
 """The size at which the network sees cells best, in its pixels: the geometric mean of their half width and radius."""
 WINDOW = 288
 """The side of the window on which a scale is tried, in the network's pixels."""
+ENOUGH_CLICKS = 4
+"""A window with this many clicks need not be moved to where there are more."""
 SMALLEST = 24
 """No scale is tried at which the whole image is smaller than this."""
 FINEST = 0.5

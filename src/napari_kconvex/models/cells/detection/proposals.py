@@ -3,10 +3,11 @@
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from scipy import ndimage
 
 from napari_kconvex.imageops import boxes
+from napari_kconvex.imageops.distance import depth_in
 from napari_kconvex.imageops.grids import Grid, resample
+from napari_kconvex.imageops.morphology import dilated
 from napari_kconvex.imageops.threads import in_parallel
 from napari_kconvex.models.cells.calibration.threshold import without_holes
 from napari_kconvex.models.cells.normalise import NormalisedImage, sampled
@@ -44,7 +45,7 @@ def _balls(image: NormalisedImage, grid: Grid, values: np.ndarray, least: float)
         mask = values > height
         if mask.all() or not mask.any():
             return np.empty((0, 3)), np.empty(0)
-        depth = ndimage.distance_transform_edt(without_holes(mask.squeeze(), 2 / grid.voxel_volume), spacing)
+        depth = depth_in(without_holes(mask.squeeze(), 2 / grid.voxel_volume), spacing.tolist())
         depth = resample(depth.reshape(grid.shape), grid, grid, 0.1)
         peaks = _peaks(depth, least)
         return _positions(peaks, grid, image), np.minimum(depth[tuple(peaks.T)], 2.5).astype(float)
@@ -73,5 +74,5 @@ def _positions(voxels: np.ndarray, grid: Grid, image: NormalisedImage) -> np.nda
 
 def _peaks(values: np.ndarray, least: float) -> np.ndarray:
     """Return the peaks, highest first: of two candidates that come to the same, the first is kept."""
-    peaks = (values > least) & (values == ndimage.maximum_filter(values, np.where(np.array(values.shape) > 1, 3, 1)))
+    peaks = (values > least) & (values == dilated(values))
     return np.argwhere(peaks)[np.argsort(-values[peaks], kind="stable")]

@@ -99,35 +99,48 @@ def _fit_rays(
     cells: np.ndarray,
 ) -> None:
     """Fill in the ray lengths, levels and edge support of the `cells` of `new`."""
-    shape = (len(rays.shares), len(BINS))
-    samples, others = np.empty((3, *shape)), np.empty((4, *shape))
+    shape = (len(BINS), len(rays.shares))
+    samples, others = np.empty((3, *shape), np.float32), np.zeros((4, *shape), np.float32)
     belief, edges = np.empty(shape), np.empty(shape)
-    messages = np.empty((shape[0], rays.links.shape[1], shape[1]))
     for i in cells:
         sample_rays(image, rays.directions, new.centre[i], new.axes[i], new.inverse[i], samples)
-        sample_neighbours(rays, weights.neighbour_blur, old, near[i], anchors, i, new.centre[i], new.axes[i], others)
+        if near.shape[1]:
+            sample_neighbours(
+                rays, weights.neighbour_blur, old, near[i], anchors, i, new.centre[i], new.axes[i], others
+            )
         log_likelihood(rays, weights, image.noise, new, i, anchors[i], samples, others, edges, belief)
-        apply_hard_points(rays.table, points, new, i, belief)
-        _propagate(rays, np.exp(-weights.smoothness), belief, messages)
+        if points.starts[i + 1] > points.starts[i]:
+            apply_hard_points(rays.table, points, new, i, belief)
+        _propagate(rays, np.exp(-weights.smoothness), belief)
         _summarise(belief, samples, others, edges, new, i)
 
 
 @kernel
-def _propagate(rays: Rays, decay: float, belief: np.ndarray, messages: np.ndarray) -> None:
+def _exponentiate(belief: np.ndarray) -> np.ndarray:
+    """Turn log-likelihoods, (bins, rays), into likelihoods whose greatest on each ray is 1. Return each ray's sum."""
+    bins, count = belief.shape
+    top, total = np.full(count, -np.inf), np.zeros(count)
+    for j in range(bins):
+        for k in range(count):
+            top[k] = max(top[k], belief[j, k])
+    for j in range(bins):
+        for k in range(count):
+            # exp(x) as exp(x / 256)^256, since a call of exp is not vectorised.
+            x = max(belief[j, k] - top[k], -40.0) * (1 / 256)
+            power = 1 + x * (1 + x * (1 / 2 + x * (1 / 6 + x * (1 / 24))))
+            for _ in range(8):
+                power *= power
+            belief[j, k] = power
+            total[k] += power
+    return total
+
+
+@kernel
+def _propagate(rays: Rays, decay: float, belief: np.ndarray) -> None:
     """Turn log-likelihoods into marginals. Each bin of difference between neighbouring rays costs a factor `decay`."""
-    count, bins = belief.shape
-    links, replies = rays.links, rays.replies
-    spread = np.empty(count)
-    for k in range(count):
-        top, spread[k] = -np.inf, 0
-        for j in range(bins):
-            top = max(top, belief[k, j])
-        for j in range(bins):
-            belief[k, j] = np.exp(np.float32(max(belief[k, j] - top, -40.0)))
-            spread[k] += belief[k, j]
-    order, ranks = _schedule(rays, spread)
-    messages[:] = 1
-    product = np.empty(bins)
+    (bins, count), links, replies = belief.shape, rays.links, rays.replies
+    order, ranks = _schedule(rays, _exponentiate(belief))
+    messages, product, (rising, falling) = np.ones((count, links.shape[1], bins)), np.empty(bins), np.empty((2, bins))
     # Round a circle, the quarter of a lap more carries the end's message past the start.
     for sweep in range(2 if rays.ndim == 2 else 4):
         way = -1 if sweep % 2 else 1
@@ -135,28 +148,26 @@ def _propagate(rays: Rays, decay: float, belief: np.ndarray, messages: np.ndarra
             k = order[(way * step - sweep % 2 * (rays.ndim == 3)) % count]
             for slot in range(links.shape[1]):
                 ahead = way * (ranks[links[k, slot]] - ranks[k])
-                if links[k, slot] < 0 or (ahead % count != 1 if rays.ndim == 2 else ahead < 0):
+                if links[k, slot] < 0 or (ahead != 1 and ahead != 1 - count if rays.ndim == 2 else ahead < 0):
                     continue
                 for j in range(bins):
-                    product[j] = belief[k, j]
+                    product[j] = belief[j, k]
                 for other in range(links.shape[1]):
                     if other != slot:
                         for j in range(bins):
                             product[j] *= messages[k, other, j]
-                to, reply = links[k, slot], replies[k, slot]
                 up = down = total = 0.0
                 for j in range(bins):
-                    up = up * decay + product[j]
-                    messages[to, reply, j] = up
-                    total += product[j]
-                total = 1 / total
-                for j in range(bins - 1, -1, -1):
-                    messages[to, reply, j] = (messages[to, reply, j] + down) * total + 1e-20
-                    down = (down + product[j]) * decay
+                    back = np.uint64(bins - 1 - j)
+                    up, down, total = up * decay + product[j], down * decay + product[back], total + product[j]
+                    rising[j], falling[back] = up, down
+                to, reply, total = links[k, slot], replies[k, slot], 1 / total
+                for j in range(bins):
+                    messages[to, reply, j] = (rising[j] + falling[j] - product[j]) * total + 1e-20
     for k in range(count):
         for slot in range(links.shape[1]):
             for j in range(bins):
-                belief[k, j] *= messages[k, slot, j]
+                belief[j, k] *= messages[k, slot, j]
 
 
 @kernel
@@ -187,27 +198,30 @@ def _summarise(
     belief: np.ndarray, samples: np.ndarray, others: np.ndarray, edges: np.ndarray, new: Polygons, i: int
 ) -> None:
     """Store each ray's median and interquartile range, and the cell's intensity where it lies alone."""
+    bins, count = belief.shape
+    total, support, mass, weight = np.zeros((4, count))
     quartiles = np.empty(3)
-    mass, weight = 1e-3 * new.level[i], 1e-3
-    for k in range(len(belief)):
-        total = 0.0
-        for j in range(len(BINS)):
-            total += belief[k, j]
-        below, found, edge_support = 0.0, 0, 0.0
-        for j in range(len(BINS)):
-            share = belief[k, j] / total
-            while found < 3 and below + share > 0.25 * (found + 1):
-                quartiles[found] = BINS[j] * (1 + (RATIO - 1) * ((0.25 * (found + 1) - below) / share - 0.5))
-                found += 1
-            below += share
-            edge_support += share * edges[k, j]
-            count = 1 + others[0, k, j]
-            here = (1 - below) * BINS[j] * (samples[2, k, j] >= 0) / count**3
-            mass += here * max(samples[0, k, j] - others[1, k, j], samples[0, k, j] / count)
-            weight += here
-        new.lengths[i, k], new.iqr[i, k], new.edge_support[i, k] = (
-            quartiles[1],
-            quartiles[2] - quartiles[0],
-            edge_support,
-        )
-    new.level[i] = max(mass / weight, 0.01)
+    for j in range(bins):
+        for k in range(count):
+            support[k] += belief[j, k] * edges[j, k]
+            total[k] += belief[j, k]
+            belief[j, k] = total[k]
+    for j in range(bins):
+        for k in range(count):
+            f, share = samples[0, j, k], 1 / (1.0 + others[0, j, k])
+            here = (total[k] - belief[j, k]) * BINS[j] * (samples[2, j, k] >= 0) * share * share * share
+            mass[k] += here * max(f - others[1, j, k], f * share)
+            weight[k] += here
+    all_mass, all_weight = 1e-3 * new.level[i], 1e-3
+    for k in range(count):
+        j = np.uint64(0)
+        for n in range(3):
+            wanted = 0.25 * (n + 1) * total[k]
+            while belief[j, k] <= wanted and j < bins - 1:
+                j += np.uint64(1)
+            below = belief[j - np.uint64(1), k] if j else 0.0
+            quartiles[n] = BINS[j] * (1 + (RATIO - 1) * ((wanted - below) / (belief[j, k] - below) - 0.5))
+        new.lengths[i, k], new.iqr[i, k] = quartiles[1], quartiles[2] - quartiles[0]
+        new.edge_support[i, k] = support[k] / total[k]
+        all_mass, all_weight = all_mass + mass[k] / total[k], all_weight + weight[k] / total[k]
+    new.level[i] = max(all_mass / all_weight, 0.01)

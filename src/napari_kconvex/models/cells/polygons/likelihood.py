@@ -1,10 +1,13 @@
-"""The log-likelihood that a cell ends in each radial bin of each of its rays."""
+"""The log-likelihood that a cell ends in each radial bin of each of its rays.
+
+Arrays are (bins, rays), and the inner loops run over the rays without branching, so that they are vectorised.
+"""
 
 import numpy as np
 
 from napari_kconvex.imageops.kernels import kernel
 from napari_kconvex.imageops.points import matvec
-from napari_kconvex.models.cells.normalise import NormalisedImage, read
+from napari_kconvex.models.cells.normalise import NormalisedImage, interpolate
 from napari_kconvex.models.cells.polygons.polygon import HardPoints, Polygons
 from napari_kconvex.models.cells.polygons.rays import Rays, nearest_ray
 from napari_kconvex.models.cells.weights import RayWeights
@@ -24,23 +27,44 @@ def sample_rays(
     inverse: np.ndarray,
     samples: np.ndarray,
 ) -> None:
-    """Fill `samples`, (3, rays, bins), with the intensity, its fall along the ellipse's normal, and its slope.
+    """Fill `samples`, (3, bins, rays), with the intensity, its fall along the ellipse's normal, and its slope.
 
     The slope is -1 outside the image.
     """
-    values, scale, shift = image.values, image.scale, image.shift
-    cz, cy, cx = centre[0] * scale[0] + shift[0], centre[1] * scale[1] + shift[1], centre[2] * scale[2] + shift[2]
-    nz, ny, nx, _ = values.shape
-    for k in range(len(directions)):
+    scale, shift, count = image.scale, image.shift, len(directions)
+    nz, ny, nx, _ = image.values.shape
+    strides, normals = np.empty((3, count), np.float32), np.empty((3, count), np.float32)
+    for k in range(count):
         dz, dy, dx = matvec(axes, directions[k, 0], directions[k, 1], directions[k, 2])
         uz, uy, ux = matvec(inverse, directions[k, 0], directions[k, 1], directions[k, 2])
         unit = -1 / np.sqrt(uz * uz + uy * uy + ux * ux)
+        strides[0, k], strides[1, k], strides[2, k] = dz * scale[0], dy * scale[1], dx * scale[2]
+        normals[0, k], normals[1, k], normals[2, k] = uz * unit, uy * unit, ux * unit
+    voxels, found = np.empty((3, len(BINS), count)), np.empty((4, len(BINS) * count), np.float32)
+    for axis in range(3):
+        middle = centre[axis] * scale[axis] + shift[axis]
         for j in range(len(BINS)):
-            z, y, x = cz + BINS[j] * dz * scale[0], cy + BINS[j] * dy * scale[1], cx + BINS[j] * dx * scale[2]
-            f, gz, gy, gx = read(values, z, y, x)
-            within = -0.5 <= z <= nz - 0.5 and -0.5 <= y <= ny - 0.5 and -0.5 <= x <= nx - 0.5
-            samples[0, k, j], samples[1, k, j] = f, (gz * uz + gy * uy + gx * ux) * unit
-            samples[2, k, j] = np.sqrt(gz * gz + gy * gy + gx * gx) if within else -1.0
+            for k in range(count):
+                voxels[axis, j, k] = middle + BINS[j] * strides[axis, k]
+    interpolate(image.values, voxels.reshape(3, -1), found)
+    at = found.reshape(4, len(BINS), count)
+    for j in range(len(BINS)):
+        for k in range(count):
+            samples[0, j, k] = at[0, j, k]
+        for k in range(count):
+            samples[1, j, k] = at[1, j, k] * normals[0, k] + at[2, j, k] * normals[1, k] + at[3, j, k] * normals[2, k]
+        for k in range(count):
+            z, y, x, gz, gy, gx = (
+                voxels[0, j, k],
+                voxels[1, j, k],
+                voxels[2, j, k],
+                at[1, j, k],
+                at[2, j, k],
+                at[3, j, k],
+            )
+            within = (min(z, y, x) >= -0.5) & (max(z - nz, y - ny, x - nx) <= -0.5)
+            slope = np.sqrt(gz * gz + gy * gy + gx * gx)
+            samples[2, j, k] = slope if within else np.float32(-1)
 
 
 @kernel
@@ -55,7 +79,7 @@ def sample_neighbours(
     axes: np.ndarray,
     others: np.ndarray,
 ) -> None:
-    """Fill `others`, (4, rays, bins), from the cells `near` cell i.
+    """Fill `others`, (4, bins, rays), from the cells `near` cell i.
 
     These are the number of cells there, their summed levels, the depth in them, and whether one's seed is nearer.
     """
@@ -93,11 +117,11 @@ def sample_neighbours(
                     continue
                 ray, distance = nearest_ray(table, oz + t * vz, oy + t * vy, ox + t * vx), np.sqrt(abs(square))
                 cover = min(max(0.5 + 0.5 * (lengths[ray] - distance) / (blur * iqr[ray] + 0.03), 0.0), 1.0)
-                others[0, k, j] += cover
-                others[1, k, j] += cover * level
-                others[2, k, j] = max(others[2, k, j], 1 - distance / lengths[ray])
-                others[3, k, j] = max(
-                    others[3, k, j], cover * min(max(8 * ((offset + t * toward) / gap) - 3.5, 0.0), 1.0)
+                others[0, j, k] += cover
+                others[1, j, k] += cover * level
+                others[2, j, k] = max(others[2, j, k], 1 - distance / lengths[ray])
+                others[3, j, k] = max(
+                    others[3, j, k], cover * min(max(8 * ((offset + t * toward) / gap) - 3.5, 0.0), 1.0)
                 )
 
 
@@ -116,55 +140,62 @@ def log_likelihood(
 ) -> None:
     """Fill `belief` with the log-likelihoods, and `edges` with the edge strengths. See `RayWeights`."""
     level, centre, axes, directions = new.level[i], new.centre[i], new.axes[i], rays.directions
-    texture, radius, last = 0.0, 0.0, len(BINS) - 1
-    for k in range(len(belief)):
+    count, last = len(directions), len(BINS) - 1
+    az, ay, ax = centre[0] - anchor[0], centre[1] - anchor[1], centre[2] - anchor[2]
+    square, along, off = np.empty(count), np.empty(count), az * az + ay * ay + ax * ax
+    total, interior, boundary = np.zeros(count), np.empty(count), np.empty(count)
+    for j in range(0, 16, 2):
+        for k in range(count):
+            total[k] += np.sqrt(abs(samples[2, j, k]))
+    texture = radius = 0.0
+    for k in range(count):
         dz, dy, dx = matvec(axes, directions[k, 0], directions[k, 1], directions[k, 2])
-        radius += np.sqrt(dz * dz + dy * dy + dx * dx) / len(belief)
-        for j in range(0, 16, 2):
-            texture += np.sqrt(abs(samples[2, k, j])) / (8 * len(belief))
+        square[k], along[k] = dz * dz + dy * dy + dx * dx, dz * az + dy * ay + dx * ax
+        radius += np.sqrt(square[k]) / count
+        texture += total[k] / (8 * count)
+        total[k] = 0
     # The cap keeps a very dim cell from being judged by the standard of the bright ones.
     height = min(level**weights.level_power, 1.4 * level)
     half_slope = weights.edge_slope * height / radius + weights.texture * texture**2
-    threshold = weights.threshold * height
+    threshold, per_level, per_radius = weights.threshold * height, 1 / level, 1 / radius
     sharp, oversize = 1 / (weights.softness * threshold + noise), np.log(radius / weights.typical_radius)
-    az, ay, ax = centre[0] - anchor[0], centre[1] - anchor[1], centre[2] - anchor[2]
-    for k in range(len(belief)):
-        dz, dy, dx = matvec(axes, directions[k, 0], directions[k, 1], directions[k, 2])
-        square, along, off = dz * dz + dy * dy + dx * dx, dz * az + dy * ay + dx * ax, az * az + ay * ay + ax * ax
-        total = 0.0
-        for j in range(len(BINS)):
-            f, fall, slope, t = samples[0, k, j], samples[1, k, j], samples[2, k, j], BINS[j]
-            boundary, interior, edge = weights.off_image, 0.0, 0.0
-            if slope >= 0:
-                edge = (
-                    fall * (1 - weights.oblique + weights.oblique * abs(fall) / (slope + 1e-9)) / (slope + half_slope)
-                )
-                cover = min(others[0, k, j], 1.0)
-                foreground = min(max((f - threshold) * sharp, -1.0), 1.0)
-                uncovered = max(foreground, 0.0) * (1 - cover)
-                residual = min(max((f - others[1, k, j]) / level - weights.residual_level, -1.0), 1.0)
-                interior = (
-                    weights.background * min(foreground, 0.0)
-                    + weights.foreground * uncovered
-                    + weights.inner_edges * max(edge, 0.0) ** 2
-                )
-                interior += cover * (weights.overlap + weights.residual * residual)
-                interior -= weights.other_depth * others[2, k, j] + weights.other_seed * others[3, k, j]
-                interior *= t * (RATIO - 1)
-                leaving = others[0, k, max(j - 1, 0)] - others[0, k, min(j + 1, last)]
-                edge *= 1 - weights.shared_edge * min(max(leaving, 0.0), 1.0) * (edge > 0)
-                boundary = edge - weights.early_end * uncovered * min(f / level, 1.0)
-            from_seed = np.sqrt(abs(off + t * (2 * along + t * square))) / radius
-            shape = weights.size * (_LOG_BINS[j] + oversize) ** 2 + weights.ellipse * _LOG_BINS[j] ** 2
-            belief[k, j] = total + interior / 2 + weights.edge * boundary - shape - weights.ball * (from_seed - 1) ** 2
-            edges[k, j] = edge
-            total += interior
+    for j in range(len(BINS)):
+        t, before, after = BINS[j], max(j - 1, 0), min(j + 1, last)
+        for k in range(count):
+            fall, slope = samples[1, j, k], abs(samples[2, j, k]) + 1e-9
+            facing = (1 - weights.oblique) * slope + weights.oblique * abs(fall)
+            edges[j, k] = fall * facing / (slope * (slope + half_slope)) * (samples[2, j, k] >= 0)
+        for k in range(count):
+            f, edge, cover, seen = samples[0, j, k], edges[j, k], min(others[0, j, k], 1.0), samples[2, j, k] >= 0
+            foreground = min(max((f - threshold) * sharp, -1.0), 1.0)
+            uncovered = max(foreground, 0.0) * (1 - cover)
+            residual = min(max((f - others[1, j, k]) * per_level - weights.residual_level, -1.0), 1.0)
+            region = (
+                weights.background * min(foreground, 0.0)
+                + weights.foreground * uncovered
+                + weights.inner_edges * max(edge, 0.0) ** 2
+                + cover * (weights.overlap + weights.residual * residual)
+                - weights.other_depth * others[2, j, k]
+                - weights.other_seed * others[3, j, k]
+            )
+            interior[k] = region * t * (RATIO - 1) * seen
+            boundary[k] = -weights.early_end * uncovered * min(f * per_level, 1.0) if seen else weights.off_image
+        for k in range(count):
+            leaving = min(max(others[0, before, k] - others[0, after, k], 0.0), 1.0)
+            edges[j, k] *= 1 - weights.shared_edge * leaving * (edges[j, k] > 0)
+        shape = weights.size * (_LOG_BINS[j] + oversize) ** 2 + weights.ellipse * _LOG_BINS[j] ** 2
+        for k in range(count):
+            from_seed = np.sqrt(abs(off + t * (2 * along[k] + t * square[k]))) * per_radius
+            ending = weights.edge * (edges[j, k] + boundary[k]) - shape - weights.ball * (from_seed - 1) ** 2
+            belief[j, k] = total[k] + interior[k] / 2 + ending
+            total[k] += interior[k]
 
 
 @kernel
 def apply_hard_points(table: np.ndarray, points: HardPoints, new: Polygons, i: int, belief: np.ndarray) -> None:
     """Lower `belief` where a ray would end short of a seed or beyond a background seed. A click lies well inside."""
-    least, most, centre = np.zeros(len(belief)), np.full(len(belief), np.inf), new.centre[i]
+    count, centre = belief.shape[1], new.centre[i]
+    least, most = np.zeros(count), np.full(count, np.inf)
     first, end = points.starts[i], points.starts[i + 1]
     margin = 1.3 if end - first < 2 or not points.inside[first + 1] else 1.0
     for row in range(first, end):
@@ -175,7 +206,7 @@ def apply_hard_points(table: np.ndarray, points: HardPoints, new: Polygons, i: i
             least[k] = max(least[k], distance * margin)
         else:
             most[k] = min(most[k], distance)
-    for k in range(len(belief)):
-        for j in range(len(BINS)):
+    for j in range(len(BINS)):
+        for k in range(count):
             # The cap lets a polygon pass a seed that its edges contradict; the cut then makes only a dent or a spur.
-            belief[k, j] -= min(100 * (max(least[k] - BINS[j], 0.0) + max(BINS[j] - most[k], 0.0)), 10.0)
+            belief[j, k] -= min(100 * (max(least[k] - BINS[j], 0.0) + max(BINS[j] - most[k], 0.0)), 10.0)

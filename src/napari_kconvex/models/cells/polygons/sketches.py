@@ -8,7 +8,7 @@ from scipy.special import expit
 from napari_kconvex.imageops.grids import Grid
 from napari_kconvex.imageops.kernels import kernel
 from napari_kconvex.imageops.points import matvec
-from napari_kconvex.models.cells.normalise import NormalisedImage, read
+from napari_kconvex.models.cells.normalise import NormalisedImage, interpolate
 from napari_kconvex.models.cells.polygons.polygon import Polygons, rays_of
 from napari_kconvex.models.cells.polygons.rays import nearest_ray
 from napari_kconvex.models.cells.sketches import CellTask, Slots, with_ellipses
@@ -71,16 +71,19 @@ def _rasterise(
     for i in range(len(bounds)):
         corner, extent, low, high = bounds[i, 0], bounds[i, 1], bounds[i, 2], bounds[i, 3]
         centre, inverse, lengths, iqr = polygons.centre[i], polygons.inverse[i], polygons.lengths[i], polygons.iqr[i]
-        width = widths[i]
+        width, voxels, row = widths[i], np.empty((3, extent[2])), np.empty((1, extent[2]), np.float32)
         for a in range(extent[0]):
             for b in range(extent[1]):
                 for c in range(extent[2]):
+                    for axis, at in enumerate((a, b, c)):
+                        voxels[axis, c] = (at + corner[axis]) * pixel[axis] * scale[axis] + shift[axis]
+                interpolate(samples, voxels, row)
+                for c in range(extent[2]):
                     z, y, x = (a + corner[0]) * pixel[0], (b + corner[1]) * pixel[1], (c + corner[2]) * pixel[2]
-                    f = read(samples, z * scale[0] + shift[0], y * scale[1] + shift[1], x * scale[2] + shift[2])[0]
                     z, y, x = matvec(inverse, z - centre[0], y - centre[1], x - centre[2])
                     ray = nearest_ray(table, z, y, x)
                     depth = lengths[ray] - np.sqrt(z * z + y * y + x * x)
                     within = low[0] <= a < high[0] and low[1] <= b < high[1] and low[2] <= c < high[2]
                     unary = pull * min(max(depth / (iqr[ray] + 0.05), -3.0), 3.0)
-                    values[i, a, b, c], own[i, a, b, c] = f, unary
+                    values[i, a, b, c], own[i, a, b, c] = row[0, c], unary
                     mask[i, a, b, c], movable[i, a, b, c], allowed[i, a, b, c] = depth > 0, abs(depth) < width, within
