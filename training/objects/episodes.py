@@ -14,7 +14,7 @@ from napari_kconvex.imageops.grids import Grid, resample
 from napari_kconvex.imageops.sampler import Sampler
 from napari_kconvex.models.objects import windows
 from napari_kconvex.models.objects.correction import depth_of, distance_to, doubted
-from napari_kconvex.models.objects.cues import Belief, cues, share_on, voxel_means
+from napari_kconvex.models.objects.cues import Belief, cues, share_on
 from napari_kconvex.models.objects.marks import Marks
 from napari_kconvex.models.objects.windows import Window
 
@@ -43,7 +43,7 @@ def _visible_share(sampler: Sampler, target: Patch) -> float:
     sides = np.multiply(target[1].shape, sampler.pixel)[np.array(sampler.shape) > 1]
     size = sides.prod() ** (1 / len(sides)) / 13
     grid = sampler.grid(target[0], 2.5 * size).coarsened(size)
-    values, share = voxel_means(sampler, grid)[0], share_on(target, grid, sampler.shape)
+    values, share = sampler.relative_means(grid)[0], share_on(target, grid, sampler.shape)
     changes, steps, middles = [], [], []
     for axis in np.flatnonzero(np.array(grid.shape) > 2):
         line, own = np.moveaxis(values, axis, 0), np.moveaxis(share, axis, 0)

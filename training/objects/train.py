@@ -148,6 +148,16 @@ def _mirrored(example: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return example.swapaxes(-1, -2) if rng.random() < 0.5 else example
 
 
+def upsample_by_convolution(graph: onnx.GraphProto, widths: tuple[int, ...]) -> None:
+    """Replace each doubling, of this many channels, by a transposed convolution, which in 3D is ten times as fast."""
+    for node, width in zip([node for node in graph.node if node.op_type == "Resize"], widths, strict=True):
+        ones = onnx.numpy_helper.from_array(np.ones((width, 1, 2, 2, 2), np.float32), f"{node.name}.ones")
+        graph.initializer.append(ones)
+        graph.node.remove(next(other for other in graph.node if node.input[2] in other.output))
+        inputs, outputs = [node.input[0], ones.name], list(node.output)
+        node.CopyFrom(onnx.helper.make_node("ConvTranspose", inputs, outputs, strides=[2] * 3, group=width))
+
+
 def export(network: Network, ndim: int, path: Path) -> None:
     """Write ONNX for windows of any size. Weights are stored as float16, and used as float32."""
     example, buffer = torch.zeros(1, len(NAMES) * 2**ndim, *[16] * ndim), io.BytesIO()
@@ -156,6 +166,8 @@ def export(network: Network, ndim: int, path: Path) -> None:
     names = {"input_names": ["cues"], "output_names": ["odds"], "dynamic_axes": {"cues": sides, "odds": sides}}
     torch.onnx.export(network, (example,), buffer, dynamo=False, opset_version=17, **names)
     model = onnx.load_from_string(buffer.getvalue())
+    if ndim == 3:
+        upsample_by_convolution(model.graph, WIDTHS[ndim][-2::-1])
     for tensor in model.graph.initializer:
         if len(tensor.dims) > 1:
             name, half = tensor.name, onnx.numpy_helper.to_array(tensor).astype(np.float16)

@@ -124,9 +124,15 @@ def resample_over(box: Box, grid: Grid, source: Grid, values: np.ndarray) -> np.
 
 def regridded(mask: np.ndarray, source: Grid, target: Grid, box: Box) -> np.ndarray:
     """Return `box` of the grid `target`, each voxel taking the value of the `source` voxel that its centre is in."""
+    nearest = [
+        np.clip(np.floor(target.centres(axis, source)[box[axis]] + 0.5).astype(np.intp), 0, length - 1)
+        for axis, length in enumerate(mask.shape)
+    ]
+    if not all(map(len, nearest)):
+        return np.zeros(boxes.extent(box), mask.dtype)
+    mask = mask[tuple(slice(rows[0], rows[-1] + 1) for rows in nearest)]
     for axis in (2, 1, 0):
-        nearest = np.floor(target.centres(axis, source)[box[axis]] + 0.5).astype(np.intp)
-        mask = mask.take(nearest, axis, mode="clip")
+        mask = mask.take(nearest[axis] - nearest[axis][0], axis, mode="clip")
     return mask
 
 

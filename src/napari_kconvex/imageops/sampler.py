@@ -1,7 +1,7 @@
 """Reading an image of any size and type onto any grid."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from napari_kconvex.errors import require_memory
 from napari_kconvex.imageops import boxes
 from napari_kconvex.imageops.boxes import Box
 from napari_kconvex.imageops.grids import Grid, resample
-from napari_kconvex.imageops.scale import Scale, as_samples
+from napari_kconvex.imageops.scale import WIDEST, Scale, as_samples
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +25,7 @@ class Sampler:
     read: Callable[[Box], np.ndarray]
     shape: tuple[int, ...]
     pixel: tuple[float, ...]
+    _last: list[tuple[Grid, np.ndarray]] = field(default_factory=list, init=False, repr=False)
 
     def grid(self, box: Box, margin: float = 0) -> Grid:
         """Return the image's own grid over `box` and a physical `margin` round it."""
@@ -51,3 +52,18 @@ class Sampler:
         job = f"Reading {source.size:,} pixels"
         require_memory(12 * source.size * len(scale.centre), job, "turn `exact` off, or crop or downsample the image")
         return resample(scale.apply(self.centres(source)), source, grid, blur)
+
+    def relative_means(self, grid: Grid) -> np.ndarray:
+        """Return each voxel's mean on a scale that float32 holds whatever the image's own is. The last is kept."""
+        for known, means in self._last[:]:
+            if known == grid:
+                return means
+        samples = as_samples(self.centres(Grid(grid.box, tuple(min(n, 12) for n in grid.shape), grid.pixel)))
+        samples = samples.reshape(len(samples), -1)
+        centre = np.median(samples, axis=1)
+        gaps = np.abs(samples - centre[:, None])
+        spread = np.array([np.median(own[own > 0]) if own.any() else 1 for own in gaps])
+        limit = np.full(len(centre), WIDEST)
+        means = self.means(grid, Scale(centre, spread, -limit, limit), samples=3 if grid.ndim == 3 else 6)
+        self._last[:] = [(grid, means)]
+        return means

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from napari_kconvex.imageops.kernels import kernel
+
 LIMIT = 24
 """Intensities are clipped this many deviations beyond the seeded ones: air is no more unlike liver than fat is."""
 WIDEST = 1e4
@@ -24,17 +26,19 @@ class Scale:
 
     def apply(self, pixels: np.ndarray) -> np.ndarray:
         """Return pixels of any type, channels first, as float32 on this scale."""
-        exact = np.float32 if pixels.dtype.itemsize <= 2 or pixels.dtype == np.float32 else np.float64
+        narrow = pixels.dtype.itemsize <= 2 or pixels.dtype == np.float32
         values = np.empty(pixels.shape, np.float32)
-        for c, numbers in enumerate(zip(self.centre, self.spread, self.low, self.high, strict=True)):
-            centre, spread, low, high = numbers
-            # A plane at a time stays in the cache.
+        for c, (centre, spread, low, high) in enumerate(
+            zip(self.centre, self.spread, self.low, self.high, strict=True)
+        ):
+            if narrow:
+                values[c] = pixels[c]
+                _rescale(values[c].reshape(-1), *np.array([centre, spread, low, high], np.float32))
+                continue
+            # Wide values are scaled before they are narrowed. A plane at a time stays in the cache.
             for plane, out in zip(pixels[c], values[c], strict=True):
                 with np.errstate(over="ignore"):
-                    shifted = np.subtract(plane, exact(centre), dtype=exact)
-                    shifted /= exact(spread)
-                np.maximum(shifted, exact(low), out=shifted)
-                np.minimum(shifted, exact(high), out=out, casting="same_kind")
+                    np.clip(np.subtract(plane, centre, dtype=float) / spread, low, high, out=out, casting="same_kind")
         return values
 
     def of(self, samples: np.ndarray) -> np.ndarray:
@@ -46,6 +50,12 @@ class Scale:
         """Return the scale that applies this one and then `other`."""
         low, high = other.of(self.low), other.of(self.high)
         return Scale(self.centre + other.centre * self.spread, self.spread * other.spread, low, high)
+
+
+@kernel
+def _rescale(values: np.ndarray, centre: float, spread: float, low: float, high: float) -> None:
+    for i in range(len(values)):
+        values[i] = min(max((values[i] - centre) / spread, low), high)
 
 
 def as_samples(pixels: np.ndarray) -> np.ndarray:

@@ -17,7 +17,7 @@ from napari_kconvex.imageops.points import among, as_3d, without
 from napari_kconvex.imageops.sampler import Sampler
 from napari_kconvex.models.appearance.probability_map import ProbabilityMap
 from napari_kconvex.models.objects.confidence import confidence, doubtful_places
-from napari_kconvex.models.objects.cues import Belief, voxel_means
+from napari_kconvex.models.objects.cues import Belief
 from napari_kconvex.models.objects.energy import ObjectModel
 from napari_kconvex.models.objects.fit import fit_object_model
 from napari_kconvex.models.objects.marks import NO_POINTS, Marks
@@ -232,7 +232,7 @@ class ObjectSegmenter:
         if given is not None:
             search = replace(search, predict=lambda sampler, grid, *_: Belief(grid, given.odds_on(grid)))
         found = search.run()
-        if given is None and not np.ptp(voxel_means(self.sampler, found.belief.grid), axis=(1, 2, 3)).any():
+        if given is None and not np.ptp(self.sampler.relative_means(found.belief.grid), axis=(1, 2, 3)).any():
             raise InputError("The image is constant round the seeds, so there is no outline to find; check the image.")
         self._recent.append(located := Located(prompts, marks, lassos, found))
         return located

@@ -77,6 +77,6 @@ def segment(
 
 def warm_up() -> None:
     """Compile the kernels, or load them from the cache, on a tiny problem."""
-    image = np.zeros((24, 24), np.uint8)
-    image[6:18, 6:18] = 1
-    segment(image, [[10, 10], [13, 13]], [[1, 1]])
+    for ndim in (2, 3):
+        image = np.pad(np.ones((12,) * ndim, np.uint8), 6)
+        segment(image, [[10] * ndim, [13] * ndim], [[1] * ndim])

@@ -6,7 +6,6 @@ from scipy import ndimage as ndi
 from napari_kconvex.imageops import boxes
 from napari_kconvex.imageops.grids import Grid, resample
 from napari_kconvex.imageops.sampler import Sampler
-from napari_kconvex.models.objects.cues import voxel_means
 from napari_kconvex.models.objects.marks import Loop
 
 GAP = 0.25
@@ -46,7 +45,7 @@ def as_loop(stroke: np.ndarray, sampler: Sampler) -> Loop | None:
 
 def _surrounds_something(loop: Loop, stroke: np.ndarray, sampler: Sampler, box: boxes.Box) -> bool:
     grid = Grid(box, tuple(min(n, _MOST_VOXELS) for n in boxes.extent(box)), sampler.pixel)
-    values, depth = resample(voxel_means(sampler, grid), grid, grid, 0.6 * grid.finest), loop.depth_on(grid)
+    values, depth = resample(sampler.relative_means(grid), grid, grid, 0.6 * grid.finest), loop.depth_on(grid)
     on = values[:, *grid.voxels(stroke).T]
     inner, outer = values[:, depth > 0.3 * depth.max()], values[:, depth < -0.3 * depth.max()]
     outer = outer if outer.size else on

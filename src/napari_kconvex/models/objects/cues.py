@@ -15,8 +15,7 @@ from napari_kconvex.imageops.filters import diffused
 from napari_kconvex.imageops.geodesic import FAR, geodesic_distance
 from napari_kconvex.imageops.grids import Grid, resample
 from napari_kconvex.imageops.sampler import Sampler
-from napari_kconvex.imageops.scale import WIDEST, Scale, as_samples
-from napari_kconvex.imageops.threads import in_parallel
+from napari_kconvex.imageops.threads import in_parallel, side_by_side
 from napari_kconvex.models.objects.marks import Marks, mask_on
 
 NAMES = (
@@ -63,7 +62,9 @@ def share_on(patch: Patch, grid: Grid, shape: tuple[int, ...]) -> np.ndarray:
 def cues(sampler: Sampler, grid: Grid, marks: Marks, earlier: np.ndarray | None = None) -> np.ndarray:
     """Return the cues of `NAMES`, (cues, *grid.shape). `earlier` runs from -1, outside an earlier outline, to 1."""
     out = np.zeros((len(NAMES), *grid.shape), np.float32)
-    to_inside, to_outside = _distance(marks.inside, grid), _distance(marks.outside, grid)
+    means, (to_inside, to_outside) = side_by_side(
+        lambda: sampler.relative_means(grid), lambda: [_distance(own, grid) for own in (marks.inside, marks.outside)]
+    )
     depth, aside = _loops(marks, grid)
     in_slice = aside <= max(0.5, aside.min())
     inside, outside = to_inside < 0.5, (to_outside < 0.5) | (in_slice & (depth < -1))
@@ -79,7 +80,7 @@ def cues(sampler: Sampler, grid: Grid, marks: Marks, earlier: np.ndarray | None 
     if not core.any():
         core[tuple(n // 2 for n in grid.shape)] = True
 
-    contrast, deviation = grey_levels(voxel_means(sampler, grid), core)
+    contrast, deviation = grey_levels(means, core)
     clipped = np.clip(deviation, -12, 12)[None]
     calm = diffused(clipped, clipped, 2.5, [1, 1, 1])
     out[0], out[1] = np.clip(np.arcsinh(1.5 * contrast) / 1.5, -2, 2), np.tanh(deviation / 3)
@@ -96,18 +97,6 @@ def cues(sampler: Sampler, grid: Grid, marks: Marks, earlier: np.ndarray | None 
         out[8], out[9] = 2 * np.tanh(depth / 1.5) / (1 + aside**4), 1.5 * np.tanh(depth / 4) / (1 + aside / 6)
     out[10], out[11] = 0 if earlier is None else earlier, 1
     return out
-
-
-def voxel_means(sampler: Sampler, grid: Grid) -> np.ndarray:
-    """Return each voxel's mean, channels first, on a scale that float32 holds whatever the image's own is."""
-    few = Grid(grid.box, tuple(min(n, 12) for n in grid.shape), grid.pixel)
-    samples = as_samples(sampler.centres(few))
-    samples = samples.reshape(len(samples), -1)
-    centre = np.median(samples, axis=1)
-    gaps = np.abs(samples - centre[:, None])
-    spread = np.array([np.median(own[own > 0]) if own.any() else 1 for own in gaps])
-    limit = np.full(len(centre), WIDEST)
-    return sampler.means(grid, Scale(centre, spread, -limit, limit), samples=3 if grid.ndim == 3 else 6)
 
 
 def grey_levels(values: np.ndarray, core: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -174,8 +163,10 @@ def _loops(marks: Marks, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
 
 def packed(values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """Return (channels, *sides) values in the middle of zeros of `shape`, with each 2 x 2 (x 2) block as channels."""
-    frame = np.zeros((len(values), *shape), np.float32)
-    frame[:, *_middle(values.shape[1:], shape)] = values
+    frame = values
+    if values.shape[1:] != shape:
+        frame = np.zeros((len(values), *shape), np.float32)
+        frame[:, *_middle(values.shape[1:], shape)] = values
     n = len(shape)
     blocks = frame.reshape(len(values), *(size for side in shape for size in (side // 2, 2)))
     blocks = blocks.transpose(0, *range(2, 2 * n + 1, 2), *range(1, 2 * n, 2))

@@ -5,7 +5,7 @@ from scipy import ndimage as ndi
 
 from napari_kconvex.imageops.morphology import dilated
 from napari_kconvex.imageops.sampler import Sampler
-from napari_kconvex.models.objects.cues import Belief, grey_levels, voxel_means
+from napari_kconvex.models.objects.cues import Belief, grey_levels
 from napari_kconvex.models.objects.marks import Marks
 
 SIMILAR, CLEAR = 3.0, 6.0
@@ -26,7 +26,7 @@ def with_distinct_region(belief: Belief, sampler: Sampler, marks: Marks, room: n
     grid, found = belief.grid, belief.odds > 0
     if not found.any():
         return belief
-    deviation = grey_levels(voxel_means(sampler, grid), found)[1]
+    deviation = grey_levels(sampler.relative_means(grid), found)[1]
 
     def region(allowed: float) -> np.ndarray:
         labels, count = ndi.label((np.abs(deviation) < allowed) & room)

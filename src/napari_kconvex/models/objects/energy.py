@@ -19,6 +19,7 @@ from napari_kconvex.imageops.grids import Grid, resample
 from napari_kconvex.imageops.neighbours import neighbour_steps, surface_weights
 from napari_kconvex.imageops.sampler import Sampler
 from napari_kconvex.imageops.scale import Scale
+from napari_kconvex.imageops.slabs import Slab, in_slabs
 from napari_kconvex.models.appearance.protocol import Appearance
 from napari_kconvex.models.objects.cues import SURE
 from napari_kconvex.models.objects.marks import Marks, mask_on
@@ -86,25 +87,28 @@ class ObjectModel:
     def energy_on(self, grid: Grid, smoothness: float) -> UnionEnergy:
         """Return the integer energy on `grid`."""
         w, steps, voxel = self.weights, neighbour_steps(grid.shape), grid.voxel_volume ** (1 / grid.ndim)
-        values = self._values_on(grid, voxel, w.blur * self.radius)
-        if w.sharpening:
-            reach = np.clip(np.round(self.radius / 50 / np.array(grid.spacing)), 1, w.sharpening)
-            values = sharpened(values, reach.astype(int).tolist())
         volume = (voxel / self.radius) ** grid.ndim
         areas = surface_weights(grid.shape, grid.spacing)
         edge_weights = smoothness * w.outline[grid.ndim - 1] * areas / self.radius ** (grid.ndim - 1)
         unit = max(volume * 8, edge_weights.max(initial=0)) / 2**16
-        factor = np.float32(volume / unit * w.learnt)
-        learnt = resample(self.learnt * factor, self.grid, grid) if factor else 0
-        unaries = np.empty((self.n_models, *grid.shape), np.int32)
-        for model, out in enumerate(unaries):
-            unary = self.appearance.log_odds(values, grid, model, w.unseen)
-            unary *= np.float32(volume / unit * w.log_odds)
-            unary += learnt
-            if self.marks.within or self.marks.others:
-                unary[self.marks.forbidden(grid)] = volume / unit * FORBIDDEN
-            np.rint(unary, out=out, casting="unsafe")
-        features = self.appearance.features(values, grid)
+        learnt = self.learnt * np.float32(volume / unit * w.learnt) if w.learnt else None
+        blur, unaries = self._blur_on(grid), np.empty((self.n_models, *grid.shape), np.int32)
+        reach = np.minimum(np.maximum(np.round(self.radius / 50 / np.array(grid.spacing)), 1), w.sharpening).astype(int)
+
+        def fill(slab: Slab) -> np.ndarray:
+            values = self._values_on(slab.seen, blur)
+            values = (sharpened(values, reach.tolist()) if w.sharpening else values)[:, *slab.kept]
+            fixed = 0 if learnt is None else resample(learnt, self.grid, slab.grid)
+            for model, out in enumerate(unaries[:, *slab.place]):
+                unary = self.appearance.log_odds(values, slab.grid, model, w.unseen)
+                unary *= np.float32(volume / unit * w.log_odds)
+                unary += fixed
+                if self.marks.within or self.marks.others:
+                    unary[self.marks.forbidden(slab.grid)] = volume / unit * FORBIDDEN
+                np.rint(unary, out=out, casting="unsafe")
+            return self.appearance.features(values, slab.grid)
+
+        features = in_slabs(fill, grid, reach + np.ceil(2.5 * blur / np.array(grid.spacing)).astype(int))
         sharpness = (w.edge * (np.linalg.norm(steps * grid.spacing, axis=1) / voxel) ** w.edge_per_length) ** -2
         contrast = Contrast(features, steps, edge_weights / unit, sharpness / len(features), w.lorentzian)
         return UnionEnergy(unaries, contrast, unit, None if self.covered is None else self.covered_on(grid))
@@ -119,12 +123,22 @@ class ObjectModel:
         """Return the voxels that count as covered whatever the parts do."""
         return np.zeros(grid.shape, bool) if self.covered is None else mask_on(self.covered, grid)
 
-    def _values_on(self, grid: Grid, voxel: float, least_blur: float) -> np.ndarray:
-        """Return the normalised image on `grid`, blurred enough to bring its noise down to about 1."""
-        if grid.voxel_volume > 0.8 * self.grid.voxel_volume:
-            return resample(self.means, self.grid, grid, least_blur)
+    def _resolves(self, grid: Grid) -> bool:
+        """Whether `grid` is so much finer than the model's that the image must be read again."""
+        return grid.voxel_volume <= 0.8 * self.grid.voxel_volume
+
+    def _blur_on(self, grid: Grid) -> float:
+        """Return the blur that brings the noise of the normalised image on `grid` down to about 1."""
+        least, voxel = self.weights.blur * self.radius, grid.voxel_volume ** (1 / grid.ndim)
+        if not self._resolves(grid):
+            return least
         # Noise falls with the root of the number of pixels averaged, and a Gaussian averages over 2 sqrt(pi) widths.
         pixel = Grid.native(grid.box, grid.pixel).voxel_volume ** (1 / grid.ndim)
         span = min(pixel * (self.noise / 1.5) ** (2 / grid.ndim), self.grid.voxel_volume ** (1 / grid.ndim))
-        blur = math.sqrt(max(span**2 - voxel**2, 0) / (4 * math.pi))
-        return self.sampler.means(grid, self.scale, math.hypot(blur, least_blur))
+        return math.hypot(math.sqrt(max(span**2 - voxel**2, 0) / (4 * math.pi)), least)
+
+    def _values_on(self, grid: Grid, blur: float) -> np.ndarray:
+        """Return the normalised image on `grid`."""
+        if self._resolves(grid):
+            return self.sampler.means(grid, self.scale, blur)
+        return resample(self.means, self.grid, grid, blur)

@@ -46,14 +46,15 @@ def pyramid(sampler: Sampler, grid: Grid, box: Box, exact: bool = False) -> list
     They run from voxels twice those of the model's `grid` down to pixels or, if `exact`, are only the pixels.
     """
     size, ndim = grid.finest, grid.ndim
+    native = sampler.grid(box, (2 if ndim == 3 else 5) * size)
     if exact:
-        return [sampler.grid(box, (2 if ndim == 3 else 5) * size)]
+        return [native]
     # The parts cannot take the outermost voxel of the coarsest grid, or in 2D the outermost three.
-    native = sampler.grid(box, (4 if ndim == 3 else 9) * size)
-    grids = [native.coarsened(2 * size), native.coarsened(size)]
+    roomy = sampler.grid(box, (4 if ndim == 3 else 9) * size)
+    grids = [roomy.coarsened(2 * size), roomy.coarsened(size)]
     while (size := size / 2) > 1.5 * min(native.pixel):
         grids.append(native.coarsened(size))
-    return list({grid.shape: grid for grid in (*grids, native)}.values())
+    return [*{grid.shape: grid for grid in grids if (grid.stride != 1).any()}.values(), native]
 
 
 def extent_of(mask: np.ndarray, grid: Grid, *more: Box | None) -> Box:

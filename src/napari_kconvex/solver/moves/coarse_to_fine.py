@@ -1,5 +1,6 @@
 """Solving one object, from a coarse grid to the image's own."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -47,16 +48,20 @@ class Band(NamedTuple):
     slack: float
 
     @classmethod
-    def of(cls, coarse: Grid, fine: Grid, levels_before_last: int) -> "Band":
-        """Return a band of one coarse voxel, or a thinner one for the last level of a volume.
+    def of(cls, grids: Sequence[Grid], level: int) -> "Band":
+        """Return a band of one coarse voxel or, in a volume with several levels, of half of one.
 
-        That level is most of the work, and the more levels came before it, the less its outline moves.
+        Those levels are most of the work, and the more came before one, the less its outline moves.
         """
-        reach = np.maximum(np.round(coarse.stride / fine.stride), 1).astype(int)
-        if fine.ndim < 3 or levels_before_last < 2:
+        reach = np.maximum(np.round(grids[level - 1].stride / grids[level].stride), 1).astype(int)
+        if grids[level].ndim < 3 or len(grids) < 3:
             return cls(reach, [reach], 0.01)
-        refined, far = reach > 1, reach if levels_before_last == 2 else np.maximum(reach // 2, 1)
-        return cls(reach, [far * refined, far * ~refined], 0.1)
+        refined, far = reach > 1, np.maximum(reach // 2, 1)
+        return cls(reach, [far * arm for arm in (refined, ~refined) if arm.any()], 0.1 * level)
+
+    @property
+    def thin(self) -> bool:
+        return self.slack > 0.01
 
     def around(self, mask: np.ndarray) -> np.ndarray:
         """Return `mask` and the band outside it."""
@@ -82,20 +87,18 @@ def solve(task: Task, grids: Sequence[Grid], progress: Progress) -> Solution:
             check_cancelled()
             cut = cutter(task.engine, check_cancelled, repeating=len(grids) == 1 and len(task.priors) > 1)
             if solution is None:
-                solution = solve_whole(prepared, grid, cut, not last)
+                solution = solve_whole(prepared, grid, cut, last)
             else:
-                solution = solve_in_band(
-                    prepared, solution, grid, cut, Band.of(solution.grid, grid, level if last else 0)
-                )
+                solution = solve_in_band(prepared, solution, grid, cut, Band.of(grids, level), last)
     assert solution is not None
     return connected(task, solution) if task.connected else solution
 
 
-def solve_whole(task: Task, grid: Grid, cut: Cutter, rough: bool = False) -> Solution:
+def solve_whole(task: Task, grid: Grid, cut: Cutter, last: bool = True) -> Solution:
     """Solve with every part free over the whole grid.
 
     k-disjoint starts from the bare seeds and expands the parts in their order. k-convexity starts from k-regions.
-    A `rough` solve, which finer ones will finish, stops after one round of moves near the positive unary terms.
+    Unless it is the `last`, it stops after one round of moves near the positive unary terms.
     """
     layout, energy = _prepare(task, grid, [boxes.whole(grid.shape)] * len(task.priors))
     order = range(len(task.priors))
@@ -104,27 +107,26 @@ def solve_whole(task: Task, grid: Grid, cut: Cutter, rough: bool = False) -> Sol
         descend(rivals, order)
         while rivals.expand_background():
             descend(rivals, order)
-        return _solution(layout, rivals)
+        return _solution(layout, rivals, last)
     regions = Regions(energy, layout, task.models, cut)
     regions.move(0, regions.states[0].movable)
     if task.model == "k-regions":
-        return _solution(layout, regions)
+        return _solution(layout, regions, last)
     parts = Overlapping(energy, layout.states, task.models, cut)
     layout.partition(parts, np.broadcast_to(regions.union(), parts.cover.shape), as_stars=True)
-    if any(state.constraints.convex for state in parts.states):
+    if convex := any(state.constraints.convex for state in parts.states):
         # A part would rather fill a bay than give up voxels, although its neighbour could take them for nothing.
         descend(parts, order, regions.union())
-        rough = False
-    if rough:
+    if not (last or convex):
         region = dilated(regions.union() | (energy.unaries > 0).any(axis=0))
         for part in order:
             parts.move(part, region)
     else:
         descend(parts, order)
-    return _solution(layout, parts)
+    return _solution(layout, parts, last)
 
 
-def solve_in_band(task: Task, coarse: Solution, grid: Grid, cut: Cutter, band_shape: Band) -> Solution:
+def solve_in_band(task: Task, coarse: Solution, grid: Grid, cut: Cutter, band_shape: Band, last: bool) -> Solution:
     """Solve on a finer grid, starting just inside the `coarse` outline and free to move across it."""
     reach = band_shape.reach
     frames = [_frame(coarse.grid, box, grid, 3 * reach) for box, _ in coarse.parts]
@@ -167,7 +169,8 @@ def solve_in_band(task: Task, coarse: Solution, grid: Grid, cut: Cutter, band_sh
         for part, band in enumerate(bands):
             parts.move(part, band)
     descend_in_bands(parts, bands, reach, slack=int(band_shape.slack * size / len(bands)))
-    return _solution(layout, parts)
+    # A thin band adds too little overlap to be worth sharing out at the last level.
+    return _solution(layout, parts, last, compact=not (last and band_shape.thin))
 
 
 def connected(task: Task, solution: Solution) -> Solution:
@@ -182,7 +185,7 @@ def connected(task: Task, solution: Solution) -> Solution:
         mask = (union if task.model == "k-regions" else solution.mask(part)) & state.movable | state.mask
         parts.assign(part, state.constraints.largest_within(mask))
     notes = bridge(parts, layout.distances[: len(parts.states)], grid, task.ndim)
-    return _solution(layout, parts)._replace(notes=(*solution.notes, *notes))
+    return _solution(layout, parts, last=True)._replace(notes=(*solution.notes, *notes))
 
 
 def _require_room(grid: Grid, frames: Sequence[Box]) -> None:
@@ -217,13 +220,16 @@ def _frame(source: Grid, box: Box, target: Grid, margin: np.ndarray) -> Box:
     return boxes.grown(voxels, margin, target.shape)
 
 
-def _solution(layout: Layout, parts: Overlapping) -> Solution:
+def _solution(layout: Layout, parts: Overlapping, last: bool, compact: bool = True) -> Solution:
+    """Only the `last` solution has its energy added up."""
     cover = parts.cover > 0
 
     def patches() -> list[Patch]:
-        if not isinstance(parts, Regions | Disjoint):
+        if compact and not isinstance(parts, Regions | Disjoint):
             layout.partition(parts, cover)
         masks = parts.part_masks() if isinstance(parts, Regions) else [state.mask for state in layout.states]
         return [boxes.cropped(state.box, mask) for state, mask in zip(layout.states, masks, strict=True)]
 
+    if not last:
+        return Solution(layout.grid, patches(), math.nan)
     return Solution(layout.grid, *side_by_side(patches, lambda: parts.energy.total(cover) * parts.energy.unit))

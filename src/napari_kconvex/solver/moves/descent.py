@@ -66,15 +66,20 @@ def descend_in_bands(parts: Overlapping, bands: Sequence[np.ndarray], reach: np.
 def _mark_unsettled(mask: np.ndarray, union: np.ndarray, tried: np.ndarray, unsettled: np.ndarray) -> None:
     """Mark the voxels of `mask` that share a face with a voxel outside `union`, unless both were `tried`."""
     nz, ny, nx = mask.shape
+    held, covered, free, out = mask.reshape(-1), union.reshape(-1), tried.reshape(-1), unsettled.reshape(-1)
+    exposed = np.empty(ny * nx, np.bool_)
     for z in range(nz):
-        for y in range(ny):
-            for face in range(6):
-                way = 1 - 2 * (face % 2)
-                dz, dy, dx = way * (face // 2 == 0), way * (face // 2 == 1), way * (face // 2 == 2)
-                if not (0 <= z + dz < nz and 0 <= y + dy < ny):
-                    continue
-                low = max(0, -dx)
-                here, free, out = mask[z, y, low:], tried[z, y, low:], unsettled[z, y, low:]
-                covered, free_there = union[z + dz, y + dy, low + dx :], tried[z + dz, y + dy, low + dx :]
-                for x in range(nx - abs(dx)):
-                    out[x] |= here[x] & (not covered[x]) & (not (free[x] & free_there[x]))
+        for face in range(6):
+            way = 1 - 2 * (face % 2)
+            dz, dy, dx = way * (face // 2 == 0), way * (face // 2 == 1), way * (face // 2 == 2)
+            if not 0 <= z + dz < nz:
+                continue
+            # A whole plane is one flat run, which is vectorised.
+            start, count = z * ny * nx + max(0, -dy * nx - dx), np.uint64(ny * nx - abs(dy * nx + dx))
+            p, q = np.uint64(start), np.uint64(start + (dz * ny + dy) * nx + dx)
+            for i in range(count):
+                exposed[i] = held[p + i] & (not covered[q + i]) & (not (free[p + i] & free[q + i]))
+            for row in range(1, ny * abs(dx)):
+                exposed[row * nx - 1] = False  # It would wrap round to the next row.
+            for i in range(count):
+                out[p + i] |= exposed[i]

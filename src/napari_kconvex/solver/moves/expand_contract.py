@@ -42,7 +42,7 @@ class Overlapping:
         self.energy, self.states, self.models, self.cut = energy, states, models, cut
         self.cover = np.zeros(energy.unaries.shape, np.min_scalar_type(len(states)))
         for state, model in zip(states, models, strict=True):
-            self.cover[model][state.box] += state.mask
+            self.cover[model][state.box] += state.mask.view(np.uint8)
 
     def union(self, box: Box = (slice(None),) * 3) -> np.ndarray:
         return (self.cover[:, *box].max(axis=0) if len(self.cover) > 1 else self.cover[0][box]) > 0
@@ -53,8 +53,8 @@ class Overlapping:
     def assign(self, part: int, mask: np.ndarray) -> None:
         state = self.states[part]
         cover = self.cover[self.models[part]][state.box]
-        cover -= state.mask
-        cover += mask
+        cover -= state.mask.view(np.uint8)
+        cover += mask.view(np.uint8)
         state.mask = mask
 
     def move(self, part: int, free: np.ndarray) -> bool:
@@ -86,7 +86,7 @@ class Overlapping:
         """Return the pixels of `free` that `state`, standing for `part`, can change, and the energy there."""
         pixels = state.open_pixels(free)
         cover, model = self.cover[:, *state.box], self.models[part]
-        others = np.stack([counts > (state.mask if m == model else 0) for m, counts in enumerate(cover)])
+        others = np.stack([counts > (state.mask.view(np.uint8) if m == model else 0) for m, counts in enumerate(cover)])
         if expected is not None:
             others[model] |= expected
         return pixels, self.energy.terms(state, pixels, model, others)

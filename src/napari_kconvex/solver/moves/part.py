@@ -8,7 +8,7 @@ import numpy as np
 from napari_kconvex.errors import require_memory
 from napari_kconvex.imageops import boxes
 from napari_kconvex.imageops.boxes import Box
-from napari_kconvex.imageops.kernels import kernel
+from napari_kconvex.imageops.kernels import kernel, lowest_bit
 from napari_kconvex.imageops.threads import in_runs
 from napari_kconvex.solver.cut.problem import HARD, CutProblem, blank_problem
 from napari_kconvex.solver.priors.constraints import Constraints, clear_implied, clear_implying
@@ -79,9 +79,10 @@ class PartState:
             rows = problem._replace(
                 places=problem.places[run], capacity=problem.capacity[run], unary=problem.unary[run]
             )
-            link(rows, pixels[run], mask, edge_bits, terms.leave[run], terms.enter[run])
+            link(rows, pixels[run], mask, terms.leave[run], terms.enter[run])
 
         in_runs(fill, len(pixels))
+        _harden(problem, pixels, edge_bits)
         return problem
 
 
@@ -94,15 +95,8 @@ def _unravel(pixels: np.ndarray, ny: int, nx: int, corner: np.ndarray, coordinat
 
 
 @kernel
-def link(
-    problem: CutProblem,
-    pixels: np.ndarray,
-    mask: np.ndarray,
-    edge_bits: np.ndarray,
-    leave: np.ndarray,
-    enter: np.ndarray,
-) -> None:
-    """Fill in a blank problem's edges. An edge to a pixel that is not a node becomes a unary term."""
+def link(problem: CutProblem, pixels: np.ndarray, mask: np.ndarray, leave: np.ndarray, enter: np.ndarray) -> None:
+    """Fill in a blank problem's soft edges. An edge to a pixel that is not a node becomes a unary term."""
     index, places, offsets, capacity, unary = problem
     last = len(mask) - 1
     for v in range(len(pixels)):
@@ -113,7 +107,17 @@ def link(
             capacity[v, k] = enter[v, k] * node
             total += (enter[v, k] * inside - leave[v, k] * (not inside)) * (not node)
         unary[v] = total
-        for k in range(len(offsets)):
-            node = index[np.uint64(place + offsets[k])] > 0
-            forcing = np.int64(edge_bits[np.uint64(p + offsets[k] * node)]) >> (k ^ 1) & node
-            capacity[v, k] |= HARD * forcing
+
+
+@kernel
+def _harden(problem: CutProblem, pixels: np.ndarray, edge_bits: np.ndarray) -> None:
+    """Forbid that a node is in while one that it forces is out."""
+    index, places, offsets, capacity, _ = problem
+    for v in range(len(pixels)):
+        edges = np.int64(edge_bits[np.uint64(pixels[v])])
+        while edges:
+            k = lowest_bit(edges)
+            edges &= edges - 1
+            forced = index[np.uint64(places[v] + offsets[np.uint64(k)])]
+            if forced:
+                capacity[np.uint64(forced - 1), np.uint64(k ^ 1)] = HARD

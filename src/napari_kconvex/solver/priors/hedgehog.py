@@ -73,17 +73,34 @@ def along_field(field: np.ndarray, spacing: tuple[float, ...], theta: float, ste
 
 @kernel
 def mark_falls(potential: np.ndarray, steps: np.ndarray, falls: np.ndarray, edge_bits: np.ndarray) -> None:
-    """Set bit k of `edge_bits[p]` where `potential[p] - potential[p + steps[k]] > falls[k]`."""
+    """Set bit k of `edge_bits[p]` where `potential[p] - potential[p + steps[k]] > falls[k]`.
+
+    Each step is taken over a flat run of rows, so that the loop is long and vectorised. Steps that leave the box are
+    then struck out.
+    """
     nz, ny, nx = potential.shape
-    for z in range(nz):
-        for y in range(ny):
-            for k in range(len(steps)):
-                dz, dy, dx = steps[k, 0], steps[k, 1], steps[k, 2]
-                if not (0 <= z + dz < nz and 0 <= y + dy < ny and abs(dx) < nx):
-                    continue
-                low, high = max(0, -dx), min(nx, nx - dx)
-                here, out = potential[z, y, low:high], edge_bits[z, y, low:high]
-                there = potential[z + dz, y + dy, low + dx : high + dx]
-                bit, fall = edge_bits.dtype.type(1 << k), falls[k]
-                for x in range(high - low):
-                    out[x] |= bit if here[x] - there[x] > fall else edge_bits.dtype.type(0)
+    flat, bits, kind = potential.reshape(-1), edge_bits.reshape(-1), edge_bits.dtype.type
+    within = np.zeros((3, max(nz, ny, nx)), edge_bits.dtype)
+    for axis, length in enumerate((nz, ny, nx)):
+        for k in range(len(steps)):
+            for at in range(max(0, -steps[k, axis]), min(length, length - steps[k, axis])):
+                within[axis, at] |= kind(1 << k)
+    rows = 2048 // nx + 1
+    found = np.empty(rows * nx, edge_bits.dtype)
+    for first in range(0, nz * ny, rows):
+        start, stop = first * nx, min(first + rows, nz * ny) * nx
+        found[:] = 0
+        for k in range(len(steps)):
+            offset, bit, fall = (steps[k, 0] * ny + steps[k, 1]) * nx + steps[k, 2], kind(1 << k), falls[k]
+            low, high = max(start, -offset), min(stop, len(flat) - offset)
+            here, there, out = np.uint64(low), np.uint64(low + offset), np.uint64(low - start)
+            for i in range(np.uint64(max(high - low, 0))):
+                found[out + i] |= bit if flat[here + i] - flat[there + i] > fall else kind(0)
+        for row in range(first, stop // nx):
+            allowed, here, out = (
+                within[0, row // ny] & within[1, row % ny],
+                np.uint64(row * nx),
+                np.uint64(row * nx - start),
+            )
+            for i in range(np.uint64(nx)):
+                bits[here + i] |= found[out + i] & within[2, i] & allowed

@@ -43,11 +43,18 @@ def _point_to_seeds(
     seeds: np.ndarray, nearest: np.ndarray, thresholds: np.ndarray, bits: np.ndarray, edge_bits: np.ndarray
 ) -> None:
     """The seeds lie in the box, so no step leaves it."""
-    for z in range(nearest.shape[0]):
-        for y in range(nearest.shape[1]):
-            for x in range(nearest.shape[2]):
+    nz, ny, nx = nearest.shape
+    along, step = np.empty((4, nx), np.int32), np.empty(nx, np.uint8)
+    for z in range(nz):
+        for y in range(ny):
+            # Looking up and reckoning are separate loops, so that the second kind is vectorised.
+            for x in range(nx):
                 row = np.uint32(nearest[z, y, x])
                 dz, dy, dx = seeds[row, 0] - z, seeds[row, 1] - y, seeds[row, 2] - x
-                t = thresholds[np.uint64(max(abs(dz), abs(dy), abs(dx)))]
-                step = 13 + 9 * ((dz > t) - (dz < -t)) + 3 * ((dy > t) - (dy < -t)) + (dx > t) - (dx < -t)
-                edge_bits[z, y, x] = bits[np.uint64(step)]
+                along[0, x], along[1, x], along[2, x] = dz, dy, dx
+                along[3, x] = thresholds[np.uint64(max(abs(dz), abs(dy), abs(dx)))]
+            for x in range(nx):
+                dz, dy, dx, t = along[0, x], along[1, x], along[2, x], along[3, x]
+                step[x] = 13 + 9 * ((dz > t) - (dz < -t)) + 3 * ((dy > t) - (dy < -t)) + (dx > t) - (dx < -t)
+            for x in range(nx):
+                edge_bits[z, y, x] = bits[step[x]]
