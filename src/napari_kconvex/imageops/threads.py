@@ -1,14 +1,15 @@
 """Running independent jobs side by side. The kernels release the GIL, so threads are enough.
 
 Jobs are offered to a few lasting threads. The caller does those that none of them has begun, so nested calls cannot
-wait for each other, and no more threads run than the variable NUMBA_NUM_THREADS allows.
+wait for each other, and lends its core while it waits for the rest. The variable NUMBA_NUM_THREADS gives the cores.
 """
 
 import os
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar
 
 import numba
@@ -25,7 +26,9 @@ def in_parallel(job: Callable[[Item], Result], items: Iterable[Item]) -> list[Re
     try:
         own = {n: job(item) for n, item in enumerate(items) if offers[n].cancel()}
     finally:
-        wait([offer for offer in offers if not offer.cancel()])
+        if running := [offer for offer in offers if not (offer.cancel() or offer.done())]:
+            with _pool().lending():
+                wait(running)
     return [own[n] if n in own else offer.result() for n, offer in enumerate(offers)]
 
 
@@ -52,11 +55,51 @@ def ahead(job: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Iter
 
 def _offered(job: Callable[[Item], Result], items: Sequence[Item]) -> list[Future[Result]]:
     """Return a future for each item. The first, or with one thread each, is left to the caller."""
-    others = numba.config.NUMBA_NUM_THREADS - 1  # type: ignore[attr-defined]
-    return [_pool(os.getpid(), others).submit(job, item) if n and others else Future() for n, item in enumerate(items)]
+    offers, pool = [Future[Result]() for _ in items], _pool()
+    for offer, item in zip(offers[1:], items[1:], strict=True) if pool.cores > 1 else ():
+        pool.threads.submit(pool.take, offer, partial(job, item))
+    return offers
+
+
+class _Pool:
+    """Threads that take an offer only while a core is idle. One core is the caller's."""
+
+    def __init__(self, cores: int) -> None:
+        self.cores, self.threads = cores, ThreadPoolExecutor(2 * cores, "kconvex-solver")
+        self._idle, self._changed = cores - 1, threading.Condition()
+
+    def take(self, offer: Future[Result], job: Callable[[], Result]) -> None:
+        with self._changed:
+            self._changed.wait_for(lambda: self._idle > 0 or offer.cancelled())
+            if not offer.set_running_or_notify_cancel():
+                return
+            self._idle -= 1
+        try:
+            offer.set_result(job())
+        except BaseException as error:
+            offer.set_exception(error)
+        finally:
+            self._free(1)
+
+    @contextmanager
+    def lending(self) -> Iterator[None]:
+        self._free(1)
+        try:
+            yield
+        finally:
+            self._free(-1)
+
+    def _free(self, count: int) -> None:
+        with self._changed:
+            self._idle += count
+            self._changed.notify_all()
+
+
+def _pool() -> _Pool:
+    return _pool_of(os.getpid(), numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
 
 
 @cache
-def _pool(process: int, size: int) -> ThreadPoolExecutor:
+def _pool_of(process: int, cores: int) -> _Pool:
     """Starting threads takes longer than many jobs do, so they are kept. A forked process needs its own."""
-    return ThreadPoolExecutor(size, "kconvex-solver")
+    return _Pool(cores)

@@ -5,9 +5,9 @@ import pytest
 from scipy import ndimage
 
 from napari_kconvex.models.cells.normalise import RayCalibration, normalise
-from napari_kconvex.models.cells.polygons.fit import _propagate
 from napari_kconvex.models.cells.polygons.initialise import fit_from_seeds
 from napari_kconvex.models.cells.polygons.polygon import rays_of
+from napari_kconvex.models.cells.polygons.propagation import propagate
 from napari_kconvex.models.cells.polygons.rays import rays_along
 from napari_kconvex.progress import silent
 
@@ -23,8 +23,9 @@ def ring(count):
 
 
 def propagated(rays, log_likelihoods, smoothness):
-    belief = log_likelihoods.copy()
-    _propagate(rays, np.exp(-smoothness), belief, np.empty((len(belief), 2, belief.shape[1])))
+    belief = log_likelihoods.T.copy()
+    propagate(rays, np.exp(-smoothness), belief)
+    belief = belief.T
     return belief / belief.sum(axis=1, keepdims=True)
 
 

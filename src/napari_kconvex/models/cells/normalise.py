@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from scipy import ndimage
@@ -11,6 +11,7 @@ from napari_kconvex.imageops import boxes
 from napari_kconvex.imageops.boxes import Box
 from napari_kconvex.imageops.grids import Grid, resample
 from napari_kconvex.imageops.kernels import kernel
+from napari_kconvex.imageops.lanes import load, store
 from napari_kconvex.imageops.threads import in_parallel
 
 STEPS_PER_RADIUS = {1: 20, 2: 20, 3: 10}
@@ -79,9 +80,9 @@ class NormalisedImage(NamedTuple):
     def at(self, positions: np.ndarray) -> np.ndarray:
         """Return the intensity at positions, whose last axis is (z, y, x)."""
         voxels = positions.reshape(-1, 3).T.copy() * self.scale[:, None] + self.shift[:, None]
-        found = np.empty((1, voxels.shape[1]), np.float32)
+        found = np.empty(4 * voxels.shape[1], np.float32)
         interpolate(self.values, voxels, found)
-        return found.reshape(positions.shape[:-1])
+        return found[::4].reshape(positions.shape[:-1])
 
     def holds(self, positions: np.ndarray) -> np.ndarray:
         """Return which positions lie on the grid."""
@@ -245,7 +246,7 @@ def _differentiate(
 
 @kernel
 def interpolate(values: np.ndarray, voxels: np.ndarray, found: np.ndarray) -> None:
-    """Fill `found`, (channels, n), with the first channels of `values` at `voxels`, (3, n), interpolated linearly.
+    """Fill the flat `found` with the four `values` at each of the `voxels`, (3, n), interpolated linearly.
 
     Beyond the edge, the edge holds.
     """
@@ -257,16 +258,19 @@ def interpolate(values: np.ndarray, voxels: np.ndarray, found: np.ndarray) -> No
             below = np.int32(min(at, max(length - 2.0, 0.0)))
             starts[n] += np.uint64(below * stride)
             shares[axis, n] = at - below
-    down, right, one = np.uint64(4 * nx * (ny > 1)), np.uint64(4 * (nx > 1)), np.float32(1)
+    right, down, deeper = np.uint64(4 * (nx > 1)), np.uint64(4 * nx * (ny > 1)), np.uint64(4 * ny * nx)
     for n in range(count):
-        w, v, u, p = shares[0, n], shares[1, n], shares[2, n], starts[n]
-        a, b, c, d = (one - v) * (one - u), (one - v) * u, v * (one - u), v * u
-        for channel in range(len(found)):
-            q = p + np.uint64(channel)
-            value = a * flat[q] + b * flat[q + right] + c * flat[q + down] + d * flat[q + down + right]
-            if nz > 1:
-                q += np.uint64(4 * ny * nx)
-                value += w * (
-                    a * flat[q] + b * flat[q + right] + c * flat[q + down] + d * flat[q + down + right] - value
-                )
-            found[channel, n] = value
+        here = _bilinear(flat, starts[n], right, down, shares[2, n], shares[1, n])
+        if nz > 1:
+            here = (
+                here
+                + (_bilinear(flat, starts[n] + deeper, right, down, shares[2, n], shares[1, n]) - here) * shares[0, n]
+            )
+        store(found, 4 * n, here)
+
+
+@kernel
+def _bilinear(flat: np.ndarray, start: Any, right: Any, down: Any, across: np.float32, along: np.float32) -> Any:
+    a, c = load(flat, start, 4), load(flat, start + down, 4)
+    a, c = a + (load(flat, start + right, 4) - a) * across, c + (load(flat, start + down + right, 4) - c) * across
+    return a + (c - a) * along

@@ -22,6 +22,7 @@ from napari_kconvex.models.cells.polygons.likelihood import (
     sample_rays,
 )
 from napari_kconvex.models.cells.polygons.polygon import HardPoints, Polygons, rays_of
+from napari_kconvex.models.cells.polygons.propagation import propagate
 from napari_kconvex.models.cells.polygons.rays import Rays
 from napari_kconvex.models.cells.weights import RayWeights
 from napari_kconvex.progress import Progress, silent
@@ -111,86 +112,8 @@ def _fit_rays(
         log_likelihood(rays, weights, image.noise, new, i, anchors[i], samples, others, edges, belief)
         if points.starts[i + 1] > points.starts[i]:
             apply_hard_points(rays.table, points, new, i, belief)
-        _propagate(rays, np.exp(-weights.smoothness), belief)
+        propagate(rays, np.exp(-weights.smoothness), belief)
         _summarise(belief, samples, others, edges, new, i)
-
-
-@kernel
-def _exponentiate(belief: np.ndarray) -> np.ndarray:
-    """Turn log-likelihoods, (bins, rays), into likelihoods whose greatest on each ray is 1. Return each ray's sum."""
-    bins, count = belief.shape
-    top, total = np.full(count, -np.inf), np.zeros(count)
-    for j in range(bins):
-        for k in range(count):
-            top[k] = max(top[k], belief[j, k])
-    for j in range(bins):
-        for k in range(count):
-            # exp(x) as exp(x / 256)^256, since a call of exp is not vectorised.
-            x = max(belief[j, k] - top[k], -40.0) * (1 / 256)
-            power = 1 + x * (1 + x * (1 / 2 + x * (1 / 6 + x * (1 / 24))))
-            for _ in range(8):
-                power *= power
-            belief[j, k] = power
-            total[k] += power
-    return total
-
-
-@kernel
-def _propagate(rays: Rays, decay: float, belief: np.ndarray) -> None:
-    """Turn log-likelihoods into marginals. Each bin of difference between neighbouring rays costs a factor `decay`."""
-    (bins, count), links, replies = belief.shape, rays.links, rays.replies
-    order, ranks = _schedule(rays, _exponentiate(belief))
-    messages, product, (rising, falling) = np.ones((count, links.shape[1], bins)), np.empty(bins), np.empty((2, bins))
-    # Round a circle, the quarter of a lap more carries the end's message past the start.
-    for sweep in range(2 if rays.ndim == 2 else 4):
-        way = -1 if sweep % 2 else 1
-        for step in range(count + count // 4 * (rays.ndim == 2)):
-            k = order[(way * step - sweep % 2 * (rays.ndim == 3)) % count]
-            for slot in range(links.shape[1]):
-                ahead = way * (ranks[links[k, slot]] - ranks[k])
-                if links[k, slot] < 0 or (ahead != 1 and ahead != 1 - count if rays.ndim == 2 else ahead < 0):
-                    continue
-                for j in range(bins):
-                    product[j] = belief[j, k]
-                for other in range(links.shape[1]):
-                    if other != slot:
-                        for j in range(bins):
-                            product[j] *= messages[k, other, j]
-                up = down = total = 0.0
-                for j in range(bins):
-                    back = np.uint64(bins - 1 - j)
-                    up, down, total = up * decay + product[j], down * decay + product[back], total + product[j]
-                    rising[j], falling[back] = up, down
-                to, reply, total = links[k, slot], replies[k, slot], 1 / total
-                for j in range(bins):
-                    messages[to, reply, j] = (rising[j] + falling[j] - product[j]) * total + 1e-20
-    for k in range(count):
-        for slot in range(links.shape[1]):
-            for j in range(bins):
-                belief[j, k] *= messages[k, slot, j]
-
-
-@kernel
-def _schedule(rays: Rays, spread: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the order in which the rays send, and each one's rank in it.
-
-    A few sweeps do not converge, so the order tells in the outline. It starts where the rays are surest, whatever
-    way the image lies: round a circle at that ray, and across a sphere on that side.
-    """
-    count, u = len(spread), rays.directions
-    order, ranks, along = np.empty(count, np.int64), np.empty(count, np.int64), np.empty(count)
-    first, z, y, x = 0, 0.0, 0.0, 0.0
-    for k in range(count):
-        first = k if spread[k] < spread[first] else first
-        z, y, x = z + u[k, 0] / spread[k], y + u[k, 1] / spread[k], x + u[k, 2] / spread[k]
-    for k in range(count):
-        along[k] = u[k, 0] * z + u[k, 1] * y + u[k, 2] * x
-    for k in range(count):
-        ranks[k] = (k - first) % count if rays.ndim == 2 else 0
-        for other in range(count * (rays.ndim == 3)):
-            ranks[k] += along[other] > along[k] or (along[other] == along[k] and other < k)
-        order[ranks[k]] = k
-    return order, ranks
 
 
 @kernel

@@ -40,31 +40,28 @@ def sample_rays(
         unit = -1 / np.sqrt(uz * uz + uy * uy + ux * ux)
         strides[0, k], strides[1, k], strides[2, k] = dz * scale[0], dy * scale[1], dx * scale[2]
         normals[0, k], normals[1, k], normals[2, k] = uz * unit, uy * unit, ux * unit
-    voxels, found = np.empty((3, len(BINS), count)), np.empty((4, len(BINS) * count), np.float32)
+    voxels, found = np.empty((3, len(BINS), count)), np.empty(4 * len(BINS) * count, np.float32)
     for axis in range(3):
         middle = centre[axis] * scale[axis] + shift[axis]
         for j in range(len(BINS)):
             for k in range(count):
                 voxels[axis, j, k] = middle + BINS[j] * strides[axis, k]
     interpolate(image.values, voxels.reshape(3, -1), found)
-    at = found.reshape(4, len(BINS), count)
     for j in range(len(BINS)):
         for k in range(count):
-            samples[0, j, k] = at[0, j, k]
-        for k in range(count):
-            samples[1, j, k] = at[1, j, k] * normals[0, k] + at[2, j, k] * normals[1, k] + at[3, j, k] * normals[2, k]
-        for k in range(count):
-            z, y, x, gz, gy, gx = (
-                voxels[0, j, k],
-                voxels[1, j, k],
-                voxels[2, j, k],
-                at[1, j, k],
-                at[2, j, k],
-                at[3, j, k],
+            n = 4 * (j * count + k)
+            f, gz, gy, gx = (
+                found[np.uint64(n)],
+                found[np.uint64(n + 1)],
+                found[np.uint64(n + 2)],
+                found[np.uint64(n + 3)],
             )
+            samples[0, j, k], samples[2, j, k] = f, np.sqrt(gz * gz + gy * gy + gx * gx)
+            samples[1, j, k] = gz * normals[0, k] + gy * normals[1, k] + gx * normals[2, k]
+        for k in range(count):
+            z, y, x = voxels[0, j, k], voxels[1, j, k], voxels[2, j, k]
             within = (min(z, y, x) >= -0.5) & (max(z - nz, y - ny, x - nx) <= -0.5)
-            slope = np.sqrt(gz * gz + gy * gy + gx * gx)
-            samples[2, j, k] = slope if within else np.float32(-1)
+            samples[2, j, k] = samples[2, j, k] if within else np.float32(-1)
 
 
 @kernel

@@ -71,7 +71,7 @@ def _rasterise(
     for i in range(len(bounds)):
         corner, extent, low, high = bounds[i, 0], bounds[i, 1], bounds[i, 2], bounds[i, 3]
         centre, inverse, lengths, iqr = polygons.centre[i], polygons.inverse[i], polygons.lengths[i], polygons.iqr[i]
-        width, voxels, row = widths[i], np.empty((3, extent[2])), np.empty((1, extent[2]), np.float32)
+        width, voxels, row = widths[i], np.empty((3, extent[2])), np.empty(4 * extent[2], np.float32)
         for a in range(extent[0]):
             for b in range(extent[1]):
                 for c in range(extent[2]):
@@ -85,5 +85,5 @@ def _rasterise(
                     depth = lengths[ray] - np.sqrt(z * z + y * y + x * x)
                     within = low[0] <= a < high[0] and low[1] <= b < high[1] and low[2] <= c < high[2]
                     unary = pull * min(max(depth / (iqr[ray] + 0.05), -3.0), 3.0)
-                    values[i, a, b, c], own[i, a, b, c] = row[0, c], unary
+                    values[i, a, b, c], own[i, a, b, c] = row[4 * c], unary
                     mask[i, a, b, c], movable[i, a, b, c], allowed[i, a, b, c] = depth > 0, abs(depth) < width, within
