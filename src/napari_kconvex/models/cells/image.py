@@ -10,6 +10,7 @@ from napari_kconvex.imageops import boxes
 from napari_kconvex.imageops.boxes import Box
 from napari_kconvex.imageops.grids import Grid, resample
 from napari_kconvex.imageops.morphology import dilated
+from napari_kconvex.imageops.quantiles import quantile
 from napari_kconvex.imageops.threads import in_parallel
 from napari_kconvex.models.cells.calibration.artefacts import filled, surround
 from napari_kconvex.models.cells.calibration.rays import estimate
@@ -121,7 +122,7 @@ class CellImage:
         )
         around, cores = grey[dilated(labels > 0, 4) & (depth < -2)], depth > -1
         total, count = (np.bincount(labels[cores], w, cells.count + 1)[1:] for w in (grey[cores], None))
-        return total / np.maximum(count, 1) - (np.median(around) if len(around) else 0)
+        return total / np.maximum(count, 1) - (quantile(around) if len(around) else 0)
 
     def bright_share(self, trial: Trial) -> float:
         """Return the share, by volume, of the cells found that are brighter than what lies round them."""
@@ -168,7 +169,13 @@ class CellImage:
 
     def trials(self, steps: Sequence[float], clicks: np.ndarray) -> list[Trial]:
         """Return the `trial` of each step, made side by side."""
-        return in_parallel(lambda step: self.trial(step, clicks), steps)
+
+        def scored(step: float) -> Trial:
+            trial = self.trial(step, clicks)
+            _ = trial.score
+            return trial
+
+        return in_parallel(scored, steps)
 
     def trial(self, step: float, clicks: np.ndarray) -> Trial:
         """Return what the network finds at a scale, in the window with the most contrast, or failing that clicks."""

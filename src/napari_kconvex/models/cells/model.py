@@ -9,6 +9,7 @@ from scipy import ndimage
 from napari_kconvex.imageops import boxes
 from napari_kconvex.imageops.boxes import Box
 from napari_kconvex.imageops.grids import regridded
+from napari_kconvex.imageops.threads import side_by_side
 from napari_kconvex.models.cells.calibration.calibrate import SURE, Calibration
 from napari_kconvex.models.cells.calibration.scale import FINEST, SMALLEST
 from napari_kconvex.models.cells.detection.detect import detect
@@ -43,7 +44,8 @@ class CellModel:
         """Return a pixel, (z, y, x), in each cell."""
         image, calibration = self.image, self.calibration
         if calibration.rays is not None:
-            points = detect(image.normalised(calibration.rays)[1], progress)
+            normalised = image.normalised(calibration.rays)[1]
+            points, _ = side_by_side(lambda: detect(normalised, progress), lambda: self._large)
         else:
             cells = image.found(calibration.view, image.box, lambda: progress(0, "Finding the cells"))
             least = INSTANCES.least_confidence if calibration.convincing else SURE
@@ -88,7 +90,7 @@ class CellModel:
     def outline(self, task: CellTask, progress: Progress) -> tuple[list[CellOutline], float]:
         """Return the cells of a task, and their energy."""
         task = self._within_specimen(task)
-        sketches = self.sketch(task, within(progress, 0, 0.5))
+        sketches, _ = side_by_side(lambda: self.sketch(task, within(progress, 0, 0.5)), lambda: self._large)
         outlines, energy = outline_cells(task, sketches, progress)
         doubtful = np.argsort(sketches.confidence, kind="stable")[:MOST_RETRIES]
         # The ray model's outlines mirror with the image and the network's do not, so any that it sees are kept.

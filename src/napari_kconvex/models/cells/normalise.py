@@ -84,11 +84,6 @@ class NormalisedImage(NamedTuple):
         interpolate(self.values, voxels, found)
         return found[::4].reshape(positions.shape[:-1])
 
-    def holds(self, positions: np.ndarray) -> np.ndarray:
-        """Return which positions lie on the grid."""
-        voxels = positions * self.scale + self.shift + 0.5
-        return ((voxels >= 0) & (voxels <= self.values.shape[:3])).all(axis=-1)
-
     def positions(self, voxels: np.ndarray) -> np.ndarray:
         """Return the positions of positions on the grid."""
         return (voxels - self.shift) / self.scale

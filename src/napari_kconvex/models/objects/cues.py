@@ -14,6 +14,7 @@ from napari_kconvex.imageops.distance import nearest_point
 from napari_kconvex.imageops.filters import diffused
 from napari_kconvex.imageops.geodesic import FAR, geodesic_distance
 from napari_kconvex.imageops.grids import Grid, resample
+from napari_kconvex.imageops.quantiles import quantile
 from napari_kconvex.imageops.sampler import Sampler
 from napari_kconvex.imageops.threads import in_parallel, side_by_side
 from napari_kconvex.models.objects.marks import Marks, mask_on
@@ -106,12 +107,12 @@ def grey_levels(values: np.ndarray, core: np.ndarray) -> tuple[np.ndarray, np.nd
     """
     grey = values[0] if len(values) == 1 else np.tensordot(_discriminant(values, core), values, 1)
     own = grey[core]
-    centre = np.median(own)
+    centre = np.float32(quantile(own))
     grey = grey - centre
     some = grey.ravel()[:: grey.size // 3001 | 1]
-    usual, large = np.percentile(np.abs(some), (60, 98))
+    usual, large = quantile(np.abs(some), (0.6, 0.98))
     large = large or np.abs(grey).max() or 1
-    spread = max(1.4826 * np.median(np.abs(own - centre)), 0.05 * usual, 0.01 * large)
+    spread = max(1.4826 * quantile(np.abs(own - centre)), 0.05 * usual, 0.01 * large)
     usual = max(usual, 2 * spread, 0.08 * large)
     if np.tanh(some / usual).sum() > 0:
         grey = -grey

@@ -12,6 +12,7 @@ from napari_kconvex.imageops import boxes
 from napari_kconvex.imageops.distance import nearest_point
 from napari_kconvex.imageops.filters import diffused
 from napari_kconvex.imageops.geodesic import FAR, geodesic_distance
+from napari_kconvex.imageops.quantiles import quantile
 from napari_kconvex.imageops.threads import in_parallel, side_by_side
 
 DENOISING = 2.5
@@ -73,7 +74,7 @@ def geodesic_terms(
             b = distance(outside)
             terms["marks"] = (b - a) / (a + b) * _density(inside, outside, voxels_per_radius)
         if spread:
-            usual = np.float32(REACH * np.percentile(a[(odds > 0) | inside][::3], 60) + 0.1)
+            usual = np.float32(REACH * quantile(a[(odds > 0) | inside][::3], 0.6) + 0.1)
             reach = np.maximum((usual - a) / (usual + a), -0.6)
             terms |= {
                 "reach": spread * np.minimum(reach, 0),

@@ -9,6 +9,7 @@ from napari_kconvex.imageops.distance import nearest_point
 from napari_kconvex.imageops.grids import Grid, regridded, resample
 from napari_kconvex.imageops.morphology import connected_components, dilated, eroded
 from napari_kconvex.imageops.neighbours import neighbour_steps
+from napari_kconvex.imageops.quantiles import quantile
 from napari_kconvex.models.cells.calibration.subsample import thinned
 
 STROKE = 3
@@ -44,9 +45,9 @@ def cleaned(channels: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
 
 def _mark_constant(channel: np.ndarray, value: float, rest: np.ndarray, marks: np.ndarray, padding: np.ndarray) -> None:
     """Mark the regions of exactly `value` that end abruptly and have the shape of padding, a bar or lettering."""
-    equal, (low, middle, high) = channel == value, np.quantile(rest, [0.05, 0.5, 0.95])
+    equal, (low, middle, high) = channel == value, quantile(rest, [0.05, 0.5, 0.95])
     steps, gap = np.abs(np.diff(rest)), abs(np.clip(value, low, high) - value)
-    if np.count_nonzero(equal) < 3 or gap < 4 * np.quantile(steps[steps > 0], 0.25):
+    if np.count_nonzero(equal) < 3 or gap < 4 * quantile(steps[steps > 0], 0.25):
         return
     box = boxes.grown(boxes.around_mask(equal), 2 * STROKE, equal.shape)
     labels, count = connected_components(equal := equal[box])
@@ -90,7 +91,7 @@ def _reaches_sides(plane: np.ndarray, share: float) -> bool:
 
 def _outliers(channel: np.ndarray, sample: np.ndarray) -> np.ndarray:
     """Return the pixels that stand above or below nearly all their neighbours by much of the image's whole range."""
-    low, high = np.quantile(sample, [0.005, 0.995])
+    low, high = quantile(sample, [0.005, 0.995])
     least = 0.7 * (high - low)
     # An outlier differs from all its neighbours but one, so from one of the two in its row.
     jumps = np.pad(
@@ -113,13 +114,13 @@ def surround(band: np.ndarray, pixel: tuple[float, ...]) -> np.ndarray | None:
     small = resample(band, native, grid)[0]
     corners = np.sort(small[:: len(small) - 1, :: small.shape[1] - 1], axis=None)
     middle = small[tuple(slice(n // 4, n - n // 4) for n in small.shape)]
-    dark, light = corners[1], np.quantile(middle, 0.2)
+    dark, light = corners[1], quantile(middle, 0.2)
     pieces = connected_components(small > (dark + light) / 2)[0]
     if not pieces.any() or pieces.all():
         return None
     field = ndimage.binary_fill_holes(pieces == np.bincount(pieces[pieces > 0]).argmax())
     outside = small[~dilated(field, 2)]
-    even = len(outside) > 0.01 * small.size and np.ptp(np.quantile(outside, [0.05, 0.95])) < 0.25 * (light - dark)
+    even = len(outside) > 0.01 * small.size and np.ptp(quantile(outside, [0.05, 0.95])) < 0.25 * (light - dark)
     if not (even and field.mean() > 0.25 and _reaches_sides(field, 0.75) and _is_convex(field)):
         return None
     return regridded(~eroded(field, 2)[None], grid, native, native.box)

@@ -7,6 +7,7 @@ import numpy as np
 
 from napari_kconvex.imageops import boxes
 from napari_kconvex.imageops.grids import Grid, resample
+from napari_kconvex.imageops.threads import side_by_side
 from napari_kconvex.models.cells.calibration.scale import FINEST, SIZE, Trial, octaves
 from napari_kconvex.models.cells.detection.detect import detect
 from napari_kconvex.models.cells.image import CellImage
@@ -92,7 +93,9 @@ def estimate(image: CellImage, clicks: np.ndarray, settings: Settings) -> Calibr
     """Return the calibration of an image. `clicks` is (n, 3), and may be empty."""
     taught = image.classifier
     inner = image.without_surround() if taught is None else image
-    trials = _trials(inner, clicks, settings)
+    by_network = taught is not None or image.is_probability or settings.appearance == "network"
+    # Most images need this calibration of the ray model. It is mostly Python, and the network runs beside it.
+    _, trials = side_by_side(lambda: by_network or inner.rays(settings), lambda: _trials(inner, clicks, settings))
     crowded = any(trial.sure_cells > CROWD for trial in trials)
     if surrounded := inner is not image and crowded and not inner.is_outside(clicks).any():
         image = inner
@@ -116,7 +119,7 @@ def estimate(image: CellImage, clicks: np.ndarray, settings: Settings) -> Calibr
     )
     if settings.polarity != "auto" and taught is None and OPPOSED < bright < 1 - OPPOSED:
         found = replace(found, polarity=settings.polarity, mixed=True)
-    if taught is not None or image.is_probability or settings.appearance == "network":
+    if by_network:
         return found
     own = _by_rays(image, clicks, settings, found, best, trials)
     return (

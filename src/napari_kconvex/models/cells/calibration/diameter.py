@@ -10,6 +10,7 @@ from napari_kconvex.imageops.distance import depth_in
 from napari_kconvex.imageops.grids import Grid
 from napari_kconvex.imageops.morphology import dilated
 from napari_kconvex.imageops.points import ball_radius
+from napari_kconvex.imageops.quantiles import quantile
 from napari_kconvex.imageops.threads import side_by_side
 from napari_kconvex.models.cells.calibration.subsample import busiest, clicked_voxels, lattice, untied
 from napari_kconvex.models.cells.calibration.threshold import estimate_noise, levels, stands_out, without_holes
@@ -95,8 +96,8 @@ def measured(heights: np.ndarray, threshold: float, grid: Grid, clicks: np.ndarr
     # Only the outline of things of that size counts, or sharp specks would vouch for a patch of light.
     outline, ball = mask & (depth < 1.001 * spacing.max()), radius / stretch
     wide = outline & dilated(depth > 0.4 * ball, np.ceil(ball / 2 / spacing).astype(int))
-    slope = np.median(slopes[wide if wide.any() else outline])
-    return Size(float(radius), float(slope * radius / np.median(heights[high])), float(slope / steepest))
+    slope = quantile(slopes[wide if wide.any() else outline])
+    return Size(float(radius), float(slope * radius / quantile(heights[high])), float(slope / steepest))
 
 
 def _depths(mask: np.ndarray, spacing: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -119,7 +120,7 @@ def _volumes(mask: np.ndarray, clicks: np.ndarray, spacing: np.ndarray) -> np.nd
 def _slopes(heights: np.ndarray, spacing: np.ndarray) -> tuple[np.ndarray, float]:
     """Return the slope everywhere, and nearly the steepest."""
     slopes = np.linalg.norm(np.reshape(np.gradient(heights.astype(float), *spacing), (-1, *heights.shape)), axis=0)
-    return slopes, max(float(np.quantile(slopes, 0.999)), 1e-300)
+    return slopes, max(float(quantile(slopes, 0.999)), 1e-300)
 
 
 def _weighted_median(values: np.ndarray, depths: np.ndarray) -> float:

@@ -9,6 +9,7 @@ from scipy.spatial import KDTree
 from napari_kconvex.imageops import boxes
 from napari_kconvex.imageops.grids import Grid, resample
 from napari_kconvex.imageops.points import UNIT_BALL
+from napari_kconvex.imageops.quantiles import quantile
 from napari_kconvex.models.cells.calibration.diameter import PROMINENT, Size, measured, rough_radius
 from napari_kconvex.models.cells.calibration.subsample import busiest, clicked_voxels, thinned
 from napari_kconvex.models.cells.calibration.threshold import estimate_noise, levels, stands_out
@@ -65,7 +66,7 @@ def _fitted(
         sigma = estimate_noise(heights, grid, blur)
         floor, noise, threshold = levels(heights, sigma, power)
         above = heights[heights > threshold]
-        level = max(float(np.median(above)) - floor if len(above) else 0, 3 * noise, 1e-6)
+        level = max(float(quantile(above)) - floor if len(above) else 0, 3 * noise, 1e-6)
         wanted = min(blur * (QUIET * sigma / level) ** (2 / max(grid.ndim, 2)), radius / 7)
         if last or wanted < 1.2 * blur:
             break
@@ -115,7 +116,7 @@ def _cells_are_bright(grey: np.ndarray, spacing: tuple[float, ...], clicks: np.n
     detail = sampled(grey, grid, grid.finest)
     coarse = grid.coarsened(span / 24)
     detail -= resample(resample(resample(detail, grid, coarse), coarse, coarse, span / 4), coarse, grid)
-    low, middle, high = np.quantile(detail, [0.15, 0.5, 0.85])
+    low, middle, high = quantile(detail, [0.15, 0.5, 0.85])
     if len(voxels := clicked_voxels(grid, clicks)):
         clicked = np.median(detail[tuple(voxels.T)])
         if abs(clicked - middle) > high - low:

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from napari_kconvex.imageops.grids import Grid
+from napari_kconvex.imageops.quantiles import quantile
 from napari_kconvex.models.cells.calibration.subsample import thinned
 
 SURE = 10
@@ -46,7 +47,7 @@ def estimate_noise(heights: np.ndarray, grid: Grid, blur: float) -> float:
         if len(lines) > 2 * lag and step < 1.1 * grid.finest:
             a, b, c = (thinned(lines[n * lag : len(lines) - (2 - n) * lag], 30_000) for n in range(3))
             bends.append(np.abs(a + c - 2 * b))
-    return 0.7 * float(np.median(np.concatenate(bends))) if bends else 0.0
+    return 0.7 * float(quantile(np.concatenate(bends))) if bends else 0.0
 
 
 def without_holes(mask: np.ndarray, largest: float) -> np.ndarray:

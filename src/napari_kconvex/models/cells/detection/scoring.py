@@ -8,7 +8,7 @@ from scipy.spatial import KDTree
 from napari_kconvex.imageops.kernels import kernel
 from napari_kconvex.imageops.points import matvec
 from napari_kconvex.imageops.threads import in_parallel
-from napari_kconvex.models.cells.normalise import NormalisedImage
+from napari_kconvex.models.cells.normalise import NormalisedImage, interpolate
 from napari_kconvex.models.cells.polygons.polygon import Polygons, rays_of
 from napari_kconvex.models.cells.polygons.rays import Rays, nearest_ray
 from napari_kconvex.models.cells.weights import DetectionWeights
@@ -89,18 +89,14 @@ def measure_features(image: NormalisedImage, polygons: Polygons) -> Features:
 def _measure_features(image: NormalisedImage, polygons: Polygons) -> Features:
     rays = rays_of(image)
     d, radius = rays.ndim, polygons.moments(rays)[2]
-    points = polygons.centre[:, None, None] + polygons.vertices(rays)[:, :, None] * _SHELLS[:, None] ** (1 / d)
-    seen, values = image.holds(points), image.at(points) / polygons.level[:, None, None]
-    cones = polygons.lengths**d * rays.shares
-    body = (cones / cones.sum(axis=1, keepdims=True))[..., None] * (seen + 1e-9) / len(_SHELLS)
-    rim = (seen[..., -1] + 1e-9) * rays.shares
-    visible = body.sum(axis=(1, 2))
+    centre, rim, body = np.empty_like(polygons.centre), np.empty_like(polygons.lengths), np.empty((4, len(radius)))
+    _measure_bodies(image, polygons, rays, _SHELLS ** (1 / d), centre, rim, body)
+    visible, uneven, lobes, hollow = body
     departure = np.log(polygons.lengths)
-    departure -= (departure @ rays.shares)[:, None]
-    shells = np.average(values, axis=1, weights=body, keepdims=True)
+    departure -= (departure * rays.shares).sum(axis=1, keepdims=True)
     samples = np.maximum(radius / (2 * image.blur), 1) ** d * visible
     return Features(
-        centre=(points * body[..., None]).sum(axis=(1, 2)) / visible[:, None],
+        centre=centre,
         radius=radius,
         volume=radius**d * visible,
         surface=radius ** (d - 1) * rim.sum(axis=1),
@@ -108,12 +104,66 @@ def _measure_features(image: NormalisedImage, polygons: Polygons) -> Features:
         level=polygons.level,
         edge_support=np.average(polygons.edge_support, 1, rim),
         gaps=np.average(np.clip(1 - polygons.edge_support / 0.25, 0, 1), 1, rim),
-        notch=np.average(np.minimum(departure, 0) ** 4, 1, rim) ** 0.25,
-        uneven=np.average(np.abs(values - shells), (1, 2), body),
-        lobes=4 * np.linalg.norm(((values - shells) * body)[..., :2].sum(axis=2) @ rays.squares(), axis=1) / visible,
-        hollow=np.average(np.clip(1 - values / 0.6, 0, 1), (1, 2), body),
+        notch=np.average(np.square(np.square(np.minimum(departure, 0))), 1, rim) ** 0.25,
+        uneven=uneven,
+        lobes=lobes,
+        hollow=hollow,
         significance=polygons.level * np.sqrt(samples) / max(image.noise, 0.002),
     )
+
+
+@kernel
+def _measure_bodies(
+    image: NormalisedImage,
+    polygons: Polygons,
+    rays: Rays,
+    fractions: np.ndarray,
+    centre: np.ndarray,
+    rim: np.ndarray,
+    body: np.ndarray,
+) -> None:
+    """Fill in each centroid, each ray's share of the visible `rim`, and in `body` visible, uneven, lobes and hollow."""
+    count, shells, u, shape = len(rays.shares), len(fractions), rays.directions, image.values.shape
+    voxels, weights = np.empty((3, shells * count)), np.empty(shells * count)
+    found, moment = np.empty(4 * shells * count, np.float32), np.empty((3, 3))
+    for i in range(len(centre)):
+        volume = visible = uneven = hollow = 0.0
+        centre[i], moment[:] = 0, 0
+        for k in range(count):
+            r = polygons.lengths[i, k]
+            cone, vertex = (
+                rays.shares[k] * r**rays.ndim,
+                matvec(polygons.axes[i], r * u[k, 0], r * u[k, 1], r * u[k, 2]),
+            )
+            volume += shells * cone
+            for s in range(shells):
+                n, seen = s * count + k, True
+                for a in range(3):
+                    voxels[a, n] = (polygons.centre[i, a] + fractions[s] * vertex[a]) * image.scale[a] + image.shift[a]
+                    seen &= -0.5 <= voxels[a, n] <= shape[a] - 0.5
+                weights[n], rim[i, k] = cone * (seen + 1e-9), rays.shares[k] * (seen + 1e-9)
+                visible += weights[n]
+                for a in range(3):
+                    centre[i, a] += weights[n] * fractions[s] * vertex[a]
+        interpolate(image.values, voxels, found)
+        for s in range(shells):
+            mean = weight = 0.0
+            for n in range(s * count, (s + 1) * count):
+                mean, weight = mean + weights[n] * found[4 * n], weight + weights[n]
+            for k in range(count):
+                n = s * count + k
+                excess = weights[n] * (found[4 * n] - mean / weight) / polygons.level[i]
+                uneven += abs(excess)
+                hollow += weights[n] * min(max(1 - found[4 * n] / polygons.level[i] / 0.6, 0.0), 1.0)
+                for a in range(3 * (s < 2)):
+                    for b in range(3):
+                        moment[a, b] += excess * u[k, a] * u[k, b]
+        lobes = 0.0
+        for a in range(3):
+            centre[i, a] = polygons.centre[i, a] + centre[i, a] / visible
+            lobes += moment[a, 0] ** 2 + moment[a, 1] ** 2 + moment[a, 2] ** 2
+        body[0, i], body[1, i] = visible / volume, uneven / visible
+        body[2, i], body[3, i] = 4 * np.sqrt(lobes) / visible, hollow / visible
 
 
 @kernel

@@ -10,6 +10,7 @@ from napari_kconvex.imageops import boxes
 from napari_kconvex.imageops.boxes import Box
 from napari_kconvex.imageops.distance import nearest_point
 from napari_kconvex.imageops.grids import Grid
+from napari_kconvex.imageops.quantiles import quantile
 from napari_kconvex.models.cells.calibration.subsample import thinned
 
 COPY = 0.9995
@@ -24,7 +25,7 @@ SEED_REACH = (3.0, 16.0)
 
 def exposure(values: np.ndarray) -> tuple[float, float]:
     """Return the middle of some pixel values and their spread, which a few outliers leave as they are."""
-    low, middle, high = np.quantile(values, [0.02, 0.5, 0.98])
+    low, middle, high = quantile(values, [0.02, 0.5, 0.98])
     # In a sparse image without noise, the extremes are all that there is.
     spread = max(high - middle, middle - low, float(np.abs(values - middle).max()) * (SPARSE if high > low else 1))
     return float(middle), float(spread) / 2 or 1.0

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from napari_kconvex.imageops.kernels import kernel
 from napari_kconvex.models.cells.normalise import NormalisedImage
 from napari_kconvex.models.cells.polygons.rays import Rays, rays_along, spanned_axes
 
@@ -45,14 +46,30 @@ class Polygons(NamedTuple):
 
     def moments(self, rays: Rays) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return each outline's centroid, its covariance, and the radius of the ball of its volume."""
-        d, u = rays.ndim, rays.directions
-        cones = self.lengths**d * rays.shares
-        volume = cones.sum(axis=1)
-        cones *= self.lengths / volume[:, None]
-        mean = cones @ u * d / (d + 1)
-        second = ((cones * self.lengths) @ rays.squares()).reshape(-1, 3, 3) * d / (d + 2)
+        d, count = rays.ndim, len(self.centre)
+        volume, mean, second = np.zeros(count), np.zeros((count, 3)), np.zeros((count, 3, 3))
+        _sum_cones(self.lengths, rays, volume, mean, second)
         covariance = self.axes @ (second - mean[:, :, None] * mean[:, None]) @ self.axes
         return self.centre + (self.axes @ mean[..., None])[..., 0], covariance, volume ** (1 / d) * self.radii(rays)
+
+
+@kernel
+def _sum_cones(lengths: np.ndarray, rays: Rays, volume: np.ndarray, mean: np.ndarray, second: np.ndarray) -> None:
+    """Fill in each outline's volume, and its first and second moments, in the frame where its ellipse is a ball."""
+    d, u = rays.ndim, rays.directions
+    for i in range(len(lengths)):
+        total = z = y = x = zz = yy = xx = zy = zx = yx = 0.0
+        for k in range(len(u)):
+            r = lengths[i, k]
+            cone, a, b, c = rays.shares[k] * r * r * (r if d == 3 else 1.0), r * u[k, 0], r * u[k, 1], r * u[k, 2]
+            total, z, y, x = total + cone, z + cone * a, y + cone * b, x + cone * c
+            zz, yy, xx = zz + cone * a * a, yy + cone * b * b, xx + cone * c * c
+            zy, zx, yx = zy + cone * a * b, zx + cone * a * c, yx + cone * b * c
+        volume[i] = total
+        for a, (first, row) in enumerate(((z, (zz, zy, zx)), (y, (zy, yy, yx)), (x, (zx, yx, xx)))):
+            mean[i, a] = first / total * d / (d + 1)
+            for b in range(3):
+                second[i, a, b] = row[b] / total * d / (d + 2)
 
 
 class HardPoints(NamedTuple):

@@ -37,10 +37,6 @@ class Rays(NamedTuple):
         """Return enough of the directions to read a ring or a shell."""
         return self.directions[:: 4 - self.ndim]
 
-    def squares(self) -> np.ndarray:
-        """Return each direction's outer product with itself, flat: (K, 9)."""
-        return (self.directions[:, :, None] * self.directions[:, None]).reshape(-1, 9)
-
 
 def spanned_axes(shape: tuple[int, ...]) -> tuple[int, ...]:
     """Return the axes along which cells extend: all three, or the plane of a flat image."""
