@@ -114,7 +114,7 @@ def main(data: Path) -> None:
         share = (3 if kind == "generated" else 0.5 if kind in ("composited", "smears") else 1) / len(group)
         for case in group:
             image, clicks = cell_image(as_scan(case.image)), as_3d(case.clicks)
-            trials = [image.trial(step, NO_CLICKS) for step in octaves((1, *case.shape), PIXEL)]
+            trials = image.trials(octaves((1, *case.shape), PIXEL), NO_CLICKS)
             step = best_step(case) if case.truth else 1
             for trial in trials:
                 near = abs(np.log2(trial.view.step / max(step, 1))) <= 0.5

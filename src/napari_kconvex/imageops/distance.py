@@ -36,13 +36,11 @@ def nearest_point(points: np.ndarray, box: Box, spacing: Sequence[float]) -> tup
 
 
 def depth_in(mask: np.ndarray, spacing: Sequence[float]) -> np.ndarray:
-    """Return each pixel's distance to the nearest one outside `mask`, as SciPy would, but without holding the GIL."""
-    squared, rows = np.where(mask, np.float32(np.inf), np.float32(0)), np.zeros(mask.size, np.int32)
+    """Return each pixel's distance to the nearest one outside `mask`. It is quick for small things."""
+    squared, unit = np.where(mask, np.float32(np.inf), np.float32(0)), min(spacing)
     for axis, step in enumerate(spacing):
-        lines = squared.reshape(math.prod(mask.shape[:axis]), mask.shape[axis], -1)
-        squared, unused = np.empty(lines.shape, np.float32), rows.reshape(lines.shape)
-        _lower_envelope(lines, unused, np.arange(float(mask.shape[axis])), (step / min(spacing)) ** 2, squared, unused)
-    return np.sqrt(squared.reshape(mask.shape)) * np.float32(min(spacing))
+        _deepen(squared.reshape(math.prod(mask.shape[:axis]), mask.shape[axis], -1), (step / unit) ** 2)
+    return np.sqrt(squared) * np.float32(unit)
 
 
 def nearest_partition(patches: Sequence[Patch], distances: Iterable[np.ndarray]) -> list[np.ndarray]:
@@ -56,6 +54,27 @@ def nearest_partition(patches: Sequence[Patch], distances: Iterable[np.ndarray])
         np.copyto(least[place], distance, where=wins)
         np.copyto(owner[place], number, where=wins)
     return [owner[place] == number for number, place in enumerate(places, 1)]
+
+
+@kernel
+def _deepen(lines: np.ndarray, stretch: float) -> None:
+    """Along the middle axis, lower each value to the least `lines[j] + stretch (i - j)^2`.
+
+    Only a j within the root of the value can lower it, so in a mask of small things little is searched.
+    """
+    line, last = np.empty(lines.shape[1], np.float32), lines.shape[1] - 1
+    for a in range(lines.shape[0]):
+        for b in range(lines.shape[2]):
+            finite = False
+            for i in range(len(line)):
+                line[i] = lines[a, i, b]
+                finite |= line[i] < np.inf
+            for i in range(len(line) * finite):
+                least, gap = np.float64(line[i]), 1
+                while stretch * gap * gap < least:
+                    nearer = min(line[np.uint64(max(i - gap, 0))], line[np.uint64(min(i + gap, last))])
+                    least, gap = min(least, nearer + stretch * gap * gap), gap + 1
+                lines[a, i, b] = least
 
 
 @kernel

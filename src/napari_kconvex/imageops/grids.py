@@ -9,6 +9,10 @@ import numpy as np
 from napari_kconvex.imageops import boxes
 from napari_kconvex.imageops.boxes import Box
 from napari_kconvex.imageops.kernels import kernel
+from napari_kconvex.imageops.lanes import load, store
+
+_BLOCK = 32
+"""How many values a filter works on at once."""
 
 
 @dataclass(frozen=True)
@@ -106,7 +110,7 @@ def resample(values: np.ndarray, source: Grid, target: Grid, blur: float = 0) ->
         if lines.shape[2] > 1:
             _filter_lines(lines, starts, taps, filtered)
         else:
-            _filter_rows(lines[..., 0], starts, taps.T.copy(), filtered[..., 0])
+            _filter_rows(lines.reshape(lines.shape[:2]), starts, taps.T.copy(), filtered.reshape(len(lines), -1))
         values = filtered.reshape(*before, len(starts), *after)
     return values
 
@@ -168,32 +172,49 @@ def _taps(centres: np.ndarray, length: int, width: float, sigma: float) -> tuple
 @kernel
 def _filter_lines(lines: np.ndarray, starts: np.ndarray, taps: np.ndarray, filtered: np.ndarray) -> None:
     """Along the middle axis, `filtered[i]` is the sum of `taps[i, t] * lines[starts[i] + t]`."""
-    for a in range(lines.shape[0]):
+    (_, length, width), source, out = lines.shape, lines.reshape(-1), filtered.reshape(-1)
+    for a in range(len(lines)):
         for i in range(len(starts)):
-            out = filtered[a, i]
-            out[:] = 0
-            for t in range(taps.shape[1]):
-                line, weight = lines[a, starts[i] + t], taps[i, t]
-                for b in range(len(out)):
-                    out[b] += weight * line[b]
+            first, place = (a * length + starts[i]) * width, (a * len(starts) + i) * width
+            # The last block overlaps the one before it.
+            for block in range(0, width * (width >= _BLOCK), _BLOCK):
+                b = min(block, width - _BLOCK)
+                lanes = load(source, first + b, _BLOCK) * taps[i, 0]
+                for t in range(1, taps.shape[1]):
+                    lanes = lanes + load(source, first + t * width + b, _BLOCK) * taps[i, np.uint64(t)]
+                store(out, place + b, lanes)
+            for b in range(width * (width < _BLOCK)):
+                total = np.float32(0)
+                for t in range(taps.shape[1]):
+                    total += taps[i, t] * source[np.uint64(first + t * width + b)]
+                out[place + b] = total
 
 
 @kernel
 def _filter_rows(rows: np.ndarray, starts: np.ndarray, taps: np.ndarray, filtered: np.ndarray) -> None:
-    """Likewise along the last axis, with `taps[t, i]`. Where the starts rise by one, the loop is vectorised."""
+    """Likewise along the last axis, with `taps[t, i]`. Where the starts rise by one, a block is done at once."""
     low = high = len(starts) // 2
     while low > 0 and starts[low - 1] == starts[low] - 1:
         low -= 1
     while high < len(starts) and starts[high] == starts[low] + high - low:
         high += 1
+    low, high = (low, high) if high - low >= _BLOCK else (0, 0)
+    source, weights, out, count = rows.reshape(-1), taps.reshape(-1), filtered.reshape(-1), len(starts)
     for a in range(len(rows)):
-        row, out = rows[a], filtered[a]
-        out[:] = 0
-        for t in range(len(taps)):
-            for i in range(low):
-                out[i] += taps[t, i] * row[np.uint64(starts[i] + t)]
-            run, weights, source = out[low:high], taps[t, low:high], row[starts[low] + t :]
-            for i in range(high - low):
-                run[i] += weights[i] * source[i]
-            for i in range(high, len(starts)):
-                out[np.uint64(i)] += taps[t, np.uint64(i)] * row[np.uint64(starts[np.uint64(i)] + t)]
+        for block in range(low, high, _BLOCK):
+            i = min(block, high - _BLOCK)
+            first = a * rows.shape[1] + starts[i]
+            lanes = load(source, first, _BLOCK) * load(weights, i, _BLOCK)
+            for t in range(1, len(taps)):
+                lanes = lanes + load(source, first + t, _BLOCK) * load(weights, t * count + i, _BLOCK)
+            store(out, a * count + i, lanes)
+    # Elsewhere, four rows share each look-up. The last rows are done more than once.
+    for a in range(0, len(rows), 4):
+        b, c, d = min(a + 1, len(rows) - 1), min(a + 2, len(rows) - 1), min(a + 3, len(rows) - 1)
+        for n in range(count - (high - low)):
+            i = np.uint64(n if n < low else n + high - low)
+            p = q = r = s = np.float32(0)
+            for t in range(len(taps)):
+                w, x = taps[t, i], np.uint64(starts[i] + t)
+                p, q, r, s = p + w * rows[a, x], q + w * rows[b, x], r + w * rows[c, x], s + w * rows[d, x]
+            filtered[a, i], filtered[b, i], filtered[c, i], filtered[d, i] = p, q, r, s

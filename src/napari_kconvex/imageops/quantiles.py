@@ -12,3 +12,10 @@ def quantile(values: np.ndarray, shares: ArrayLike = 0.5) -> Any:
     below, beyond = np.divmod(np.multiply(shares, len(ordered) - 1.0), 1)
     low, high = (ordered[np.minimum(below + n, len(ordered) - 1).astype(int)].astype(float) for n in (0, 1))
     return low + (high - low) * beyond
+
+
+def weighted_median(values: np.ndarray, weights: np.ndarray) -> float:
+    """Return the least of the values up to which lies half of the weight."""
+    order = np.argsort(values)
+    total = np.cumsum(weights[order])
+    return float(values[order[np.searchsorted(total, total[-1] / 2)]])

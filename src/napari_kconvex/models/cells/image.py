@@ -24,7 +24,7 @@ from napari_kconvex.models.cells.network.probability import with_foreground
 from napari_kconvex.models.cells.normalise import NormalisedImage, RayCalibration, grey_image, normalise, working_grid
 from napari_kconvex.settings import Settings
 
-_REMEMBERED = 10
+_REMEMBERED = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +54,7 @@ class CellImage:
         default_factory=dict, init=False, repr=False
     )
 
+    _busiest: dict[float, Box] = field(default_factory=dict, init=False, repr=False)
     _rays: dict[tuple[object, ...], RayCalibration] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
@@ -167,23 +168,20 @@ class CellImage:
         z = self.box[0].start + self._busiest_slice
         return slice(z, z + 1), *self.box[1:]
 
-    def trials(self, steps: Sequence[float], clicks: np.ndarray) -> list[Trial]:
-        """Return the `trial` of each step, made side by side."""
-
-        def scored(step: float) -> Trial:
-            trial = self.trial(step, clicks)
-            _ = trial.score
-            return trial
-
-        return in_parallel(scored, steps)
-
-    def trial(self, step: float, clicks: np.ndarray) -> Trial:
-        """Return what the network finds at a scale, in the window with the most contrast, or failing that clicks."""
-        plane, view = self.plane(), replace(self.view, step=step)
+    def trials(self, steps: Sequence[float], clicks: np.ndarray, window: int = WINDOW) -> list[Trial]:
+        """Return what the network finds at each scale, in the `window` with the most contrast, or else clicks."""
+        plane = self.plane()
         clicks = clicks[boxes.holds(plane, clicks)] if plane == self.box else clicks[:0]
         band, local = self._band[boxes.inside(plane, self.box)], clicks - boxes.corner(plane)
-        box = busiest(band, self.pixel, local[:0], WINDOW * step)
-        if np.count_nonzero(boxes.holds(box, local)) < min(len(local), ENOUGH_CLICKS):
-            box = busiest(band, self.pixel, local, WINDOW * step)
-        box = boxes.shifted(box, plane)
-        return Trial(view, self.found(view, box), clicks[boxes.holds(box, clicks)])
+
+        def tried(step: float) -> Trial:
+            if (side := window * step) not in self._busiest:
+                self._busiest[side] = busiest(band, self.pixel, local[:0], side)
+            view, box = replace(self.view, step=step), self._busiest[side]
+            if np.count_nonzero(boxes.holds(box, local)) < min(len(local), ENOUGH_CLICKS):
+                box = busiest(band, self.pixel, local, side)
+            trial = Trial(view, self.found(view, boxes.shifted(box, plane)), clicks[boxes.holds(box, local)])
+            _ = trial.score  # It is cached, and this is the time when both cores work.
+            return trial
+
+        return in_parallel(tried, steps)

@@ -189,7 +189,7 @@ def sampled(values: np.ndarray, grid: Grid, blur: float = 0) -> np.ndarray:
 
 def _bands(rows: int, pixels: int) -> list[slice]:
     """Cut the rows of a job that reads many pixels into bands, for threads."""
-    count = max(min(pixels // 150_000, rows // 32, 8) // 2 * 2, 1)
+    count = max(min(pixels // 400_000, rows // 32, 8) // 2 * 2, 1)
     return [slice(rows * i // count, rows * (i + 1) // count) for i in range(count)]
 
 

@@ -115,9 +115,10 @@ def surround(band: np.ndarray, pixel: tuple[float, ...]) -> np.ndarray | None:
     corners = np.sort(small[:: len(small) - 1, :: small.shape[1] - 1], axis=None)
     middle = small[tuple(slice(n // 4, n - n // 4) for n in small.shape)]
     dark, light = corners[1], quantile(middle, 0.2)
-    pieces = connected_components(small > (dark + light) / 2)[0]
-    if not pieces.any() or pieces.all():
+    lit = small > (dark + light) / 2
+    if not lit.any() or lit.all() or np.ptp(quantile(small[~lit], [0.25, 0.75])) > light - dark:
         return None
+    pieces = connected_components(lit)[0]
     field = ndimage.binary_fill_holes(pieces == np.bincount(pieces[pieces > 0]).argmax())
     outside = small[~dilated(field, 2)]
     even = len(outside) > 0.01 * small.size and np.ptp(quantile(outside, [0.05, 0.95])) < 0.25 * (light - dark)

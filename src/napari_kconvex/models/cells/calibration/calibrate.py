@@ -8,7 +8,7 @@ import numpy as np
 from napari_kconvex.imageops import boxes
 from napari_kconvex.imageops.grids import Grid, resample
 from napari_kconvex.imageops.threads import side_by_side
-from napari_kconvex.models.cells.calibration.scale import FINEST, SIZE, Trial, octaves
+from napari_kconvex.models.cells.calibration.scale import FINEST, GLANCE, SIZE, WINDOW, Trial, octaves
 from napari_kconvex.models.cells.detection.detect import detect
 from napari_kconvex.models.cells.image import CellImage
 from napari_kconvex.models.cells.network.inputs import View
@@ -94,8 +94,9 @@ def estimate(image: CellImage, clicks: np.ndarray, settings: Settings) -> Calibr
     taught = image.classifier
     inner = image.without_surround() if taught is None else image
     by_network = taught is not None or image.is_probability or settings.appearance == "network"
-    # Most images need this calibration of the ray model. It is mostly Python, and the network runs beside it.
-    _, trials = side_by_side(lambda: by_network or inner.rays(settings), lambda: _trials(inner, clicks, settings))
+    if not by_network and inner is image and (plain := _at_a_glance(image, clicks, settings)):
+        return plain
+    trials = _trials(inner, clicks, settings)
     crowded = any(trial.sure_cells > CROWD for trial in trials)
     if surrounded := inner is not image and crowded and not inner.is_outside(clicks).any():
         image = inner
@@ -129,6 +130,25 @@ def estimate(image: CellImage, clicks: np.ndarray, settings: Settings) -> Calibr
     )
 
 
+def _at_a_glance(image: CellImage, clicks: np.ndarray, settings: Settings) -> Calibration | None:
+    """Return the calibration of solid cells, if the network bears the ray model out even in small windows."""
+    if (settings.polarity, settings.appearance, settings.energy) != ("auto", "auto", "tuned"):
+        return None
+    own, trials = side_by_side(lambda: image.rays(settings), lambda: _trials(image, clicks, settings, GLANCE))
+    best = max(trials, key=lambda trial: trial.score)
+    if own.nucleated or best.fit < SURE or best.sure_cells < SOME or _is_beyond_network(image, best):
+        return None
+    if not (_is_compact(best) and _agree(image, own, best)):
+        return None
+    step = max(_step_for(own.diameter / RAY_DIAMETER), FINEST * Grid.native(image.plane(), image.pixel).finest)
+    return Calibration(own.diameter, own.diameter, own.polarity, best.fit, replace(best.view, step=step), own)
+
+
+def _step_for(diameter: float) -> float:
+    """Return the step at which the network sees round cells of this diameter best."""
+    return diameter * 0.45 / SIZE
+
+
 def _view(image: CellImage, best: Trial, *, searched: bool) -> View:
     """Return the view in which cells have the size that the network sees best, or was taught."""
     pixel, taught = Grid.native(image.plane(), image.pixel).finest, image.classifier
@@ -148,7 +168,7 @@ def _by_rays(
     asked = settings.appearance != "auto" or settings.energy == "paper"
     if asked or _is_beyond_network(image, best):
         return image.rays(settings, clicks)
-    compact = best.typical(best.cells.half_length / best.cells.half_width) <= ELONGATED
+    compact = _is_compact(best)
     unsure = best.fit < UNSURE or best.sure_cells < SOME
     # A polarity that the network's cells lack may ask for other things than it found.
     opposed = found.mixed or settings.polarity not in ("auto", found.polarity)
@@ -172,11 +192,11 @@ def _by_rays(
     return own if _agree(image, own, best) else None
 
 
-def _trials(image: CellImage, clicks: np.ndarray, settings: Settings) -> list[Trial]:
+def _trials(image: CellImage, clicks: np.ndarray, settings: Settings, window: int = WINDOW) -> list[Trial]:
     plane, taught = Grid.native(image.plane(), image.pixel), image.classifier
     least = FINEST * plane.finest
     if settings.diameter is not None:
-        steps = [settings.diameter * (taught.step / taught.diameter if taught else 0.45 / SIZE)]
+        steps = [settings.diameter * (taught.step / taught.diameter) if taught else _step_for(settings.diameter)]
     elif taught is None:
         steps = octaves(plane.shape, plane.pixel)
     elif image.is_measured:
@@ -187,7 +207,11 @@ def _trials(image: CellImage, clicks: np.ndarray, settings: Settings) -> list[Tr
             taught.step,
             *(s for s in taught.step * 2.0 ** np.array([-3, -2, -1, 1, 2, 3]) if least <= s <= largest),
         ]
-    return image.trials([max(float(step), least) for step in steps], clicks)
+    return image.trials([max(float(step), least) for step in steps], clicks, window)
+
+
+def _is_compact(trial: Trial) -> bool:
+    return trial.typical(trial.cells.half_length / trial.cells.half_width) <= ELONGATED
 
 
 def _is_beyond_network(image: CellImage, best: Trial) -> bool:

@@ -10,8 +10,7 @@ from napari_kconvex.imageops.distance import depth_in
 from napari_kconvex.imageops.grids import Grid
 from napari_kconvex.imageops.morphology import dilated
 from napari_kconvex.imageops.points import ball_radius
-from napari_kconvex.imageops.quantiles import quantile
-from napari_kconvex.imageops.threads import side_by_side
+from napari_kconvex.imageops.quantiles import quantile, weighted_median
 from napari_kconvex.models.cells.calibration.subsample import busiest, clicked_voxels, lattice, untied
 from napari_kconvex.models.cells.calibration.threshold import estimate_noise, levels, stands_out, without_holes
 from napari_kconvex.models.cells.normalise import top_hat
@@ -81,18 +80,18 @@ def measured(heights: np.ndarray, threshold: float, grid: Grid, clicks: np.ndarr
         return Size()
     mask = without_holes(high, 0.01 * high.size)
     clicks = clicks[mask[tuple(clicks.T)]]
-    (depth, peaks), (volumes, (slopes, steepest)) = side_by_side(
-        lambda: _depths(mask, spacing), lambda: (_volumes(mask, clicks, spacing), _slopes(heights, spacing))
-    )
-    depths = depth[tuple(peaks.T)]
+    (depth, peaks), (slopes, steepest) = _depths(mask, spacing), _slopes(heights, spacing)
+    depths = depth[tuple(peaks.T)].astype(float)
     stretch = _flatness(mask, peaks, depths, spacing) if mask.ndim == 3 else 1.0
     if len(clicks):
         # A click's cell is no larger than its share of the mask, nor much larger than the widest ball round it.
         gaps, near = KDTree(peaks * spacing).query(untied(clicks, mask.shape) * spacing, [1, 2, 3, 4][: len(peaks)])
         widest = np.maximum((depths[near] * (gaps < depths[near])).max(axis=1), depth[tuple(clicks.T)])
-        radius = np.median(np.minimum(1.1 * ball_radius(volumes, grid.ndim), 1.25 * stretch * widest))
+        radius = np.median(
+            np.minimum(1.1 * ball_radius(_volumes(mask, clicks, spacing), grid.ndim), 1.25 * stretch * widest)
+        )
     else:
-        radius = 1.15 * stretch * _weighted_median(depths, depths)
+        radius = 1.15 * stretch * _median_of_balls(depths, depths)
     # Only the outline of things of that size counts, or sharp specks would vouch for a patch of light.
     outline, ball = mask & (depth < 1.001 * spacing.max()), radius / stretch
     wide = outline & dilated(depth > 0.4 * ball, np.ceil(ball / 2 / spacing).astype(int))
@@ -102,14 +101,12 @@ def measured(heights: np.ndarray, threshold: float, grid: Grid, clicks: np.ndarr
 
 def _depths(mask: np.ndarray, spacing: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the distance to the outside of `mask`, and the centres of the locally widest balls."""
-    depth = depth_in(mask, spacing.tolist()).astype(float)
+    depth = depth_in(mask, spacing.tolist())
     return depth, np.argwhere(mask & (depth == dilated(depth, 2)))
 
 
 def _volumes(mask: np.ndarray, clicks: np.ndarray, spacing: np.ndarray) -> np.ndarray:
     """Return the volume of `mask` that is nearest to each click."""
-    if not len(clicks):
-        return np.empty(0)
     axes = lattice(mask.shape, 2)
     some = mask[np.ix_(*axes)]
     voxels = np.stack([axis[i] for axis, i in zip(axes, np.nonzero(some), strict=True)], axis=1)
@@ -119,13 +116,16 @@ def _volumes(mask: np.ndarray, clicks: np.ndarray, spacing: np.ndarray) -> np.nd
 
 def _slopes(heights: np.ndarray, spacing: np.ndarray) -> tuple[np.ndarray, float]:
     """Return the slope everywhere, and nearly the steepest."""
-    slopes = np.linalg.norm(np.reshape(np.gradient(heights.astype(float), *spacing), (-1, *heights.shape)), axis=0)
-    return slopes, max(float(quantile(slopes, 0.999)), 1e-300)
+    unit = spacing.min()
+    slopes = np.sqrt(
+        sum(np.square(np.gradient(heights, axis=a) / np.float32(step / unit)) for a, step in enumerate(spacing))
+    )
+    return slopes / unit, max(float(quantile(slopes, 0.999)) / unit, 1e-300)
 
 
-def _weighted_median(values: np.ndarray, depths: np.ndarray) -> float:
+def _median_of_balls(values: np.ndarray, depths: np.ndarray) -> float:
     """Return the median over balls of radii `depths`. Weighing by area keeps specks from counting."""
-    return float(np.quantile(values, 0.5, weights=depths**2, method="inverted_cdf"))
+    return weighted_median(values, depths**2)
 
 
 def _flatness(mask: np.ndarray, peaks: np.ndarray, depths: np.ndarray, spacing: np.ndarray) -> float:
@@ -137,4 +137,4 @@ def _flatness(mask: np.ndarray, peaks: np.ndarray, depths: np.ndarray, spacing: 
         chords.append(step * (lines & (runs == np.take_along_axis(runs, peaks[:, [axis]], 1))).sum(axis=1))
     # The longest chord may run along a row of cells, so the middle one stands for both of the long axes.
     # In a ball among others it is a little longer than the ball is wide, too.
-    return float(np.clip(_weighted_median(np.median(chords, axis=0) / 2 / depths, depths) - 0.4, 1, 4) ** (2 / 3))
+    return float(np.clip(_median_of_balls(np.median(chords, axis=0) / 2 / depths, depths) - 0.4, 1, 4) ** (2 / 3))

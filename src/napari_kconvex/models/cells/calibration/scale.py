@@ -7,14 +7,15 @@ from functools import cached_property
 import numpy as np
 
 from napari_kconvex.imageops.points import ball_radius
+from napari_kconvex.imageops.quantiles import weighted_median
 from napari_kconvex.models.cells.network.inputs import View
 from napari_kconvex.models.cells.network.instances import Instances
 from napari_kconvex.models.cells.network.weights import SCALE
 
 SIZE = 8.7
 """The size at which the network sees cells best, in its pixels: the geometric mean of their half width and radius."""
-WINDOW = 288
-"""The side of the window on which a scale is tried, in the network's pixels."""
+WINDOW, GLANCE = 288, 144
+"""The side of the window on which a scale is tried, in the network's pixels, and of that for a first glance."""
 ENOUGH_CLICKS = 4
 """A window with this many clicks need not be moved to where there are more."""
 SMALLEST = 24
@@ -45,7 +46,7 @@ class Trial:
 
     def typical(self, values: np.ndarray) -> float:
         """Return the weighted median of a measure of the cells, or 1 if there are none."""
-        return float(np.quantile(values, 0.5, weights=self._weights, method="inverted_cdf")) if len(values) else 1.0
+        return weighted_median(values, self._weights) if len(values) else 1.0
 
     @cached_property
     def radius(self) -> float:

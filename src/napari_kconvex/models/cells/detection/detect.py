@@ -13,6 +13,8 @@ from napari_kconvex.models.cells.polygons.polygon import HardPoints, Polygons, b
 from napari_kconvex.models.cells.weights import DETECTION, candidate_weights
 from napari_kconvex.progress import Progress, silent, within
 
+ROUNDS = 4
+
 
 def detect(image: NormalisedImage, progress: Progress) -> np.ndarray:
     """Return a pixel, (z, y, x), in each cell."""
@@ -40,12 +42,11 @@ def select_cells(
 def _candidates(image: NormalisedImage, candidates: Polygons, progress: Progress) -> Polygons:
     """Return each proposal's polygon, fitted alone. Those that reach the same position and size are merged."""
     rays = rays_of(image)
-    for start in (0, 0.5):
+    for done in range(ROUNDS):
         centres, _, radii = candidates.moments(rays)
         doubles = KDTree(np.c_[centres, 0.8 * np.log(radii)]).query_pairs(0.15, output_type="ndarray")[:, 1]
-        candidates = candidates.take(np.setdiff1d(np.arange(len(radii)), doubles))
+        candidates = candidates.take(np.bincount(doubles, minlength=len(radii)) == 0)
         points, weights = HardPoints.none(len(candidates.centre)), candidate_weights(rays.ndim)
-        candidates = fit_polygons(
-            image, candidates, points, weights, 2, alone=True, progress=within(progress, start, start + 0.5)
-        )
+        share = within(progress, done / ROUNDS, (done + 1) / ROUNDS)
+        candidates = fit_polygons(image, candidates, points, weights, 1, alone=True, progress=share)
     return candidates

@@ -9,18 +9,28 @@ from napari_kconvex.imageops.kernels import kernel
 from napari_kconvex.imageops.neighbours import flat_offsets, neighbour_steps
 
 
+def _rimmed(values: np.ndarray, fill: float) -> np.ndarray:
+    """Return `values` with a rim of one pixel, so that kernels need not test for the edge."""
+    rimmed = np.full([n + 2 * (n > 1) for n in values.shape], fill, values.dtype)
+    rimmed[_within_rim(values.shape)] = values
+    return rimmed
+
+
+def _within_rim(shape: tuple[int, ...]) -> tuple[slice, ...]:
+    return tuple(slice(1, -1) if n > 1 else slice(None) for n in shape)
+
+
 def cores(depth: np.ndarray, least_peak: float, saddle: float, share: float) -> np.ndarray:
     """Label the hills of `depth`, (z, y, x), each down to `share` of its peak.
 
     A hill counts if it reaches `least_peak`, and if every way to a higher one falls below `saddle` times its peak.
     """
-    rim = [(int(n > 1),) * 2 for n in depth.shape]
-    heights = np.pad(depth, rim)
+    heights = _rimmed(depth, 0)
     pixels = np.flatnonzero(heights > share * least_peak)
     pixels = pixels[np.argsort((65535 * (1 - heights.ravel()[pixels])).astype(np.uint16), kind="stable")]
     offsets = flat_offsets(neighbour_steps(depth.shape), heights.shape)
     labels = _hills(heights.ravel(), pixels, offsets, least_peak, saddle, share).reshape(heights.shape)
-    return labels[tuple(slice(a, a + n) for (a, _), n in zip(rim, depth.shape, strict=True))]
+    return labels[_within_rim(depth.shape)]
 
 
 @kernel
@@ -69,12 +79,11 @@ def territories(markers: np.ndarray, cost: np.ndarray, shared: np.ndarray, spaci
     A step costs its length times the `cost` of the pixel that it enters; none enters a pixel of infinite cost. No path
     crosses another marker's pixels, except where they are shared.
     """
-    rim = [(int(n > 1),) * 2 for n in cost.shape]
-    steps, tolls = neighbour_steps(cost.shape), np.pad(cost, rim, constant_values=np.inf)
+    steps, tolls = neighbour_steps(cost.shape), _rimmed(cost, np.inf)
     lengths = np.linalg.norm(steps * spacing, axis=1) / min(spacing)
-    starts, twice = (np.pad(each, rim).ravel() for each in (markers.astype(np.int32, copy=False), shared))
+    starts, twice = (_rimmed(each, 0).ravel() for each in (markers.astype(np.int32, copy=False), shared))
     owners = _spread(starts, twice, tolls.ravel(), flat_offsets(steps, tolls.shape), lengths).reshape(2, *tolls.shape)
-    return owners[:, *(slice(a, a + n) for (a, _), n in zip(rim, cost.shape, strict=True))]
+    return owners[:, *_within_rim(cost.shape)]
 
 
 @kernel
@@ -112,12 +121,11 @@ def _spread(
 
 def to_outline(labels: np.ndarray, spacing: tuple[float, ...] = (1.0, 1.0, 1.0)) -> np.ndarray:
     """Return the chamfer distance of each labelled pixel, (z, y, x), to a change of label. The array's edge is none."""
-    rim = [(int(n > 1),) * 2 for n in labels.shape]
-    steps, padded = neighbour_steps(labels.shape), np.pad(labels.astype(np.int32, copy=False), rim, constant_values=-1)
+    steps, padded = neighbour_steps(labels.shape), _rimmed(labels.astype(np.int32, copy=False), -1)
     # The factor centres the error of a chamfer distance on 0.
     lengths = (0.96 * np.linalg.norm(steps * spacing, axis=1)).astype(np.float32)
     distance = _chamfer(padded.ravel(), flat_offsets(steps, padded.shape), lengths).reshape(padded.shape)
-    return distance[tuple(slice(a, a + n) for (a, _), n in zip(rim, labels.shape, strict=True))]
+    return distance[_within_rim(labels.shape)]
 
 
 @kernel

@@ -68,7 +68,7 @@ def fit_polygons(
         for kept, blank in zip(old, polygons, strict=True):
             blank[still] = kept[still]
         cells = np.flatnonzero(~still)
-        batches = np.array_split(cells, max(min(len(cells) // 8, 8), len(cells) // 64, 1))
+        batches = np.array_split(cells, max(min(len(cells) // 8, 4), len(cells) // 128, 1))
         in_parallel(partial(fit, done, anchors, old, polygons), batches)
     return polygons
 
