@@ -1,4 +1,5 @@
 import threading
+import time
 
 import numba
 import pytest
@@ -12,16 +13,30 @@ def threads(request, monkeypatch):
     return request.param
 
 
-def test_nested_jobs_finish_in_order_on_no_more_threads_than_allowed(threads):
-    used = set()
+def test_nested_jobs_finish_in_order_with_no_more_at_once_than_allowed(threads):
+    running, counts = set(), []
 
     def product(a, b):
-        used.add(threading.get_ident())
+        running.add((a, b))
+        time.sleep(1e-4)
+        counts.append(len(running))
+        running.remove((a, b))
         return a * b
 
-    table = in_parallel(lambda a: in_parallel(lambda b: product(a, b), range(30)), range(30))
-    assert table == [[a * b for b in range(30)] for a in range(30)]
-    assert len(used) <= threads
+    table = in_parallel(lambda a: in_parallel(lambda b: product(a, b), range(12)), range(12))
+    assert table == [[a * b for b in range(12)] for a in range(12)]
+    assert max(counts) <= threads
+
+
+def test_a_caller_that_waits_lends_its_core_to_nested_jobs(monkeypatch):
+    monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", 2)
+    outer, inner = threading.Barrier(2, timeout=20), threading.Barrier(2, timeout=20)
+
+    def job(nests):
+        outer.wait()
+        return sorted(in_parallel(lambda _: inner.wait(), range(2))) if nests else None
+
+    assert in_parallel(job, (False, True)) == [None, [0, 1]]
 
 
 def test_jobs_do_run_side_by_side(threads):

@@ -123,11 +123,14 @@ def estimate(image: CellImage, clicks: np.ndarray, settings: Settings) -> Calibr
     if by_network:
         return found
     own = _by_rays(image, clicks, settings, found, best, trials)
-    return (
-        found
-        if own is None
-        else replace(found, diameter=own.diameter, length=own.diameter, polarity=own.polarity, rays=own)
-    )
+    return found if own is None else _with_rays(image, own, found)
+
+
+def _with_rays(image: CellImage, own: RayCalibration, found: Calibration) -> Calibration:
+    """The view then follows from the ray model's diameter, which does not change when the image is flipped."""
+    step = max(_step_for(own.diameter / RAY_DIAMETER), FINEST * Grid.native(image.plane(), image.pixel).finest)
+    view = replace(found.view, step=step)
+    return replace(found, diameter=own.diameter, length=own.diameter, polarity=own.polarity, view=view, rays=own)
 
 
 def _at_a_glance(image: CellImage, clicks: np.ndarray, settings: Settings) -> Calibration | None:
@@ -140,8 +143,7 @@ def _at_a_glance(image: CellImage, clicks: np.ndarray, settings: Settings) -> Ca
         return None
     if not (_is_compact(best) and _agree(image, own, best)):
         return None
-    step = max(_step_for(own.diameter / RAY_DIAMETER), FINEST * Grid.native(image.plane(), image.pixel).finest)
-    return Calibration(own.diameter, own.diameter, own.polarity, best.fit, replace(best.view, step=step), own)
+    return _with_rays(image, own, Calibration(own.diameter, own.diameter, own.polarity, best.fit, best.view))
 
 
 def _step_for(diameter: float) -> float:
