@@ -73,6 +73,10 @@ def _positions(voxels: np.ndarray, grid: Grid, image: NormalisedImage) -> np.nda
 
 
 def _peaks(values: np.ndarray, least: float) -> np.ndarray:
-    """Return the peaks, highest first: of two candidates that come to the same, the first is kept."""
-    peaks = (values > least) & (values == dilated(values))
-    return np.argwhere(peaks)[np.argsort(-values[peaks], kind="stable")]
+    """Return the peaks, highest first: of two candidates that come to the same, the first is kept.
+
+    Of equal ones, that nearer the middle is first, so that a flip of the image changes nothing.
+    """
+    peaks = np.argwhere((values > least) & (values == dilated(values)))
+    outward = np.linalg.norm(2 * peaks + 1 - values.shape, axis=1)
+    return peaks[np.argsort(1e-6 * outward - values[*peaks.T], kind="stable")]
