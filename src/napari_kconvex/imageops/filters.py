@@ -40,6 +40,7 @@ def sharpened(values: np.ndarray, reach: Sequence[int]) -> np.ndarray:
 
     A blurred edge becomes a step at its half-way level, which is where the true outline lies.
     """
+    values = np.ascontiguousarray(values)
     result = np.empty_like(values)
     for channel, out in zip(values, result, strict=True):
         _snap(channel, np.array(reach, np.int64), out)
@@ -101,23 +102,26 @@ def _diffuse_lines(values: np.ndarray, links: np.ndarray) -> None:
 def _snap(values: np.ndarray, reach: np.ndarray, out: np.ndarray) -> None:
     """The neighbours are those along the axes."""
     nz, ny, nx = values.shape
-    least, most = np.empty(nx, np.float32), np.empty(nx, np.float32)
+    flat, snapped, area = values.reshape(-1), out.reshape(-1), np.uint64(ny * nx)
+    least, most = np.empty(ny * nx, np.float32), np.empty(ny * nx, np.float32)
     for z in range(nz):
-        for y in range(ny):
-            row, snapped = values[z, y], out[z, y]
-            for x in range(nx):
-                least[x] = most[x] = row[x]
-            for axis in range(3):
-                for shift in range(-reach[axis], reach[axis] + 1):
-                    dz, dy, dx = shift * (axis == 0), shift * (axis == 1), shift * (axis == 2)
-                    if shift == 0 or abs(dx) >= nx or not (0 <= z + dz < nz and 0 <= y + dy < ny):
-                        continue
-                    start, stop = max(0, -dx), min(nx, nx - dx)
-                    there, low, high = values[z + dz, y + dy, start + dx :], least[start:], most[start:]
-                    for x in range(stop - start):
-                        low[x] = there[x] if there[x] < low[x] else low[x]
-                        high[x] = there[x] if there[x] > high[x] else high[x]
-            for x in range(nx):
-                # On a tie the voxel stays, so that an inverted image gives the inverted result.
-                lean = (row[x] - least[x]) - (most[x] - row[x])
-                snapped[x] = most[x] if lean > 0 else least[x] if lean < 0 else row[x]
+        plane = np.uint64(z * ny * nx)
+        for i in range(area):
+            least[i] = most[i] = flat[plane + i]
+        for axis in range(3):
+            for shift in range(-reach[axis], reach[axis] + 1):
+                dz, dy, dx = shift * (axis == 0), shift * (axis == 1), shift * (axis == 2)
+                if shift == 0 or abs(dx) >= nx or abs(dy) >= ny or not 0 <= z + dz < nz:
+                    continue
+                # A step across rows or planes is one flat run; one along rows is a run for each.
+                runs, count = (ny, nx - abs(dx)) if dx else (1, (ny - abs(dy)) * nx)
+                for run in range(runs):
+                    start = run * nx + max(0, -dy * nx - dx)
+                    p, q = np.uint64(start), np.uint64((z + dz) * ny * nx + start + dy * nx + dx)
+                    for i in range(np.uint64(count)):
+                        least[p + i], most[p + i] = min(least[p + i], flat[q + i]), max(most[p + i], flat[q + i])
+        for i in range(area):
+            # On a tie the voxel stays, so that an inverted image gives the inverted result.
+            value = flat[plane + i]
+            lean = (value - least[i]) - (most[i] - value)
+            snapped[plane + i] = most[i] if lean > 0 else least[i] if lean < 0 else value

@@ -32,9 +32,9 @@ def in_parallel(job: Callable[[Item], Result], items: Iterable[Item]) -> list[Re
     return [own[n] if n in own else offer.result() for n, offer in enumerate(offers)]
 
 
-def in_runs(job: Callable[[slice], object], count: int, length: int = 150_000) -> None:
-    """Call `job` with slices that together make up `count` rows."""
-    in_parallel(job, (slice(start, start + length) for start in range(0, count, length)))
+def in_runs(job: Callable[[slice], Result], count: int, length: int = 40_000) -> list[Result]:
+    """Return `job` of slices that together make up `count` rows."""
+    return in_parallel(job, (slice(start, start + length) for start in range(0, count, length)))
 
 
 def side_by_side(first: Callable[[], Result], second: Callable[[], Other]) -> tuple[Result, Other]:

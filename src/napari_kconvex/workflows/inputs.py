@@ -244,11 +244,10 @@ def _is_picture(array: np.ndarray, shape: tuple[int, ...]) -> bool:
 
 def _set_pixels(picture: np.ndarray) -> np.ndarray:
     """Return the indices of the non-zero pixels. Strokes fill few slices, so only those are searched."""
-    used = np.flatnonzero(picture.reshape(len(picture), -1).any(axis=1))
-    slices = picture[used] != 0
-    pixels = np.stack(np.unravel_index(np.flatnonzero(slices), slices.shape), axis=1)
-    pixels[:, 0] = used[pixels[:, 0]]
-    return pixels
+    planes = picture.reshape(len(picture), -1)
+    used = np.flatnonzero(planes.any(axis=1))
+    found = [np.flatnonzero(planes[n].astype(bool, copy=False)) + n * planes.shape[1] for n in used]
+    return np.stack(np.unravel_index(np.concatenate([used[:0], *found]), picture.shape), axis=1)
 
 
 def _pieces(pixels: np.ndarray, shape: tuple[int, ...]) -> dict[int, np.ndarray]:

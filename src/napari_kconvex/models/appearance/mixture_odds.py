@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from napari_kconvex.imageops.grids import Grid
+from napari_kconvex.imageops.kernels import kernel
 from napari_kconvex.imageops.scale import Scale
 from napari_kconvex.models.appearance.protocol import Appearance
 from napari_kconvex.models.mixture.mixture import Mixture, fit_samples
@@ -37,9 +38,8 @@ class MixtureOdds(Appearance):
             levels = low + (np.arange(_LEVELS)[:, None] + 0.5) / _LEVELS * (high - low)
             self._tables[model, unseen] = self._evaluate(levels, model, unseen)
         ratio = np.empty(values.shape[1:], np.float32)
-        for plane, out in zip(values[0], ratio, strict=True):
-            rows = (plane - np.float32(low)) * np.float32(_LEVELS / (high - low))
-            self._tables[model, unseen].take(rows.astype(np.intp), mode="clip", out=out)
+        rate = np.float32(_LEVELS / (high - low))
+        _look_up(values[0].ravel(), np.float32(low), rate, self._tables[model, unseen], ratio.ravel())
         return ratio
 
     def _evaluate(self, samples: np.ndarray, model: int, unseen: float) -> np.ndarray:
@@ -52,3 +52,10 @@ class MixtureOdds(Appearance):
             return np.logaddexp(np.log1p(-share) + mixture.log_density(samples) / channels, np.log(share) + uniform)
 
         return np.asarray(density(self.inside[model], UNIFORM) - density(self.outside, unseen), np.float32)
+
+
+@kernel
+def _look_up(values: np.ndarray, low: np.float32, rate: np.float32, table: np.ndarray, found: np.ndarray) -> None:
+    last = np.float32(len(table) - 1)
+    for i in range(len(values)):
+        found[i] = table[np.uint32(min(max((values[i] - low) * rate, np.float32(0)), last))]

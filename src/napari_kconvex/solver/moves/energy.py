@@ -7,7 +7,7 @@ import numpy as np
 from napari_kconvex.imageops.kernels import kernel
 from napari_kconvex.imageops.morphology import dilated
 from napari_kconvex.imageops.neighbours import flat_offsets
-from napari_kconvex.imageops.threads import in_runs
+from napari_kconvex.imageops.threads import in_runs, side_by_side
 from napari_kconvex.solver.moves.contrast import Contrast
 from napari_kconvex.solver.moves.part import PartState, Terms
 
@@ -55,13 +55,28 @@ class UnionEnergy:
         """Return the energy, relative to an empty object, where parts of each model cover the masks `cover`."""
         if self.covered is not None:
             cover = cover | self.covered
-        union = cover.max(axis=0)
-        best = self.unaries[0] if len(cover) == 1 else np.where(cover, self.unaries, np.iinfo(np.int32).min).max(axis=0)
-        pixels = np.flatnonzero(dilated(union) > union)
+        union = np.ascontiguousarray(cover[0] if len(cover) == 1 else cover.max(axis=0))
+
+        def outline() -> int:
+            pixels = np.flatnonzero(dilated(union) > union)
+            return sum(in_runs(lambda run: self._outline_at(pixels[run], union), len(pixels)))
+
+        def gain() -> int:
+            if len(cover) == 1:
+                return int(self.unaries[0].sum(where=union, dtype=np.int64))
+            return int(
+                np.where(cover, self.unaries, np.iinfo(np.int32).min).max(axis=0).sum(where=union, dtype=np.int64)
+            )
+
+        cost, earned = side_by_side(outline, gain)
+        return cost - earned
+
+    def _outline_at(self, pixels: np.ndarray, union: np.ndarray) -> int:
+        """Return the weight of the edges from flat `pixels` outside the union to those in it."""
         weights = self.contrast.at(np.stack(np.unravel_index(pixels, union.shape), axis=1).astype(np.int32))
         outline = np.zeros(len(pixels), np.int64)
         _free_inner_borders(pixels, union.ravel(), flat_offsets(self.contrast.steps, union.shape), outline, weights)
-        return int(outline.sum()) - int(best.sum(where=union, dtype=np.int64))
+        return int(outline.sum())
 
 
 @kernel

@@ -52,14 +52,13 @@ class PartState:
         The reduction is exact: what a fixed pixel of the part forces is in, and what would force a fixed pixel
         outside the part is out.
         """
-        edges = self.constraints
-        free = free & self.movable
-        held, shut = self.mask > free, free | self.mask
-        clear_implied(free.ravel(), np.flatnonzero(edges.violations(held)), edges.edge_bits.ravel(), edges.offsets)
-        blocked = edges.violations(shut)
-        free &= ~blocked
-        clear_implying(free.ravel(), np.flatnonzero(blocked), edges.edge_bits.ravel(), edges.offsets)
-        pixels = np.flatnonzero(free)
+        edges, free = self.constraints, free & self.movable
+        pool, pixels, graph = free.ravel(), np.flatnonzero(free), (edges.edge_bits.ravel(), edges.offsets)
+        forced, blocked = _pinned(pixels, pool, self.mask.ravel(), *graph)
+        pool[forced] = pool[blocked] = False
+        clear_implied(pool, forced, *graph)
+        clear_implying(pool, blocked, *graph)
+        pixels = pixels[pool[pixels]]
         job, cure = f"A cut over {len(pixels):,} pixels", "turn `exact` off, or crop or downsample the image"
         require_memory(len(pixels) * (14 * len(edges.steps) + 100), job, cure)
         return pixels
@@ -84,6 +83,32 @@ class PartState:
         in_runs(fill, len(pixels))
         _harden(problem, pixels, edge_bits)
         return problem
+
+
+@kernel
+def _pinned(
+    pixels: np.ndarray, free: np.ndarray, mask: np.ndarray, edge_bits: np.ndarray, offsets: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the free `pixels` that a fixed one of the part forces, and those that force a fixed one outside it."""
+    forced, blocked, inner, outer = np.empty_like(pixels), np.empty_like(pixels), 0, 0
+    for p in pixels:
+        pinned = False
+        if mask[np.uint64(p)]:
+            for k in range(len(offsets)):
+                # A step that leaves the box lands on a pixel that has no such edge.
+                q = np.uint64(min(max(p - offsets[k], 0), len(mask) - 1))
+                pinned |= (mask[q] > free[q]) & (np.int64(edge_bits[q]) >> k & 1 > 0) & (np.int64(q) + offsets[k] == p)
+            forced[inner] = p
+            inner += pinned
+            continue
+        edges = np.int64(edge_bits[np.uint64(p)])
+        while edges:
+            q = np.uint64(p + offsets[np.uint64(lowest_bit(edges))])
+            edges &= edges - 1
+            pinned |= not (mask[q] | free[q])
+        blocked[outer] = p
+        outer += pinned
+    return forced[:inner], blocked[:outer]
 
 
 @kernel

@@ -60,16 +60,25 @@ def _find_violations(mask: np.ndarray, edge_bits: np.ndarray, offsets: np.ndarra
     unmet = np.empty(run, edge_bits.dtype)
     for start in range(0, len(mask), run):
         stop = min(start + run, len(mask))
-        if not mask[start:stop].any():
+        here, edges, out, used = (
+            mask[start:stop],
+            edge_bits[start:stop],
+            violations[start:stop],
+            edge_bits.dtype.type(0),
+        )
+        for i in range(stop - start):
+            used |= edges[i] if here[i] else edge_bits.dtype.type(0)
+        if not used:
             continue
         unmet[:] = 0
         for k in range(len(offsets)):
+            if not np.int64(used) >> k & 1:
+                continue
             low, high = max(start, -offsets[k]), min(stop, len(mask) - offsets[k])
-            there, out = mask[low + offsets[k] : high + offsets[k]], unmet[low - start : high - start]
+            there, lacking = mask[low + offsets[k] : high + offsets[k]], unmet[low - start : high - start]
             bit = edge_bits.dtype.type(1 << k)
             for i in range(high - low):
-                out[i] |= edge_bits.dtype.type(0) if there[i] else bit
-        here, edges, out = mask[start:stop], edge_bits[start:stop], violations[start:stop]
+                lacking[i] |= edge_bits.dtype.type(0) if there[i] else bit
         for i in range(stop - start):
             out[i] = here[i] & ((edges[i] & unmet[i]) != 0)
 

@@ -29,32 +29,33 @@ def star_edges(seeds: np.ndarray, nearest: np.ndarray, box: Box, steps: np.ndarr
     ratio sequence. The terms are evenly spread, so every path keeps within about two pixels of its straight line.
     """
     constraints = Constraints.none(nearest.shape, steps)
-    bits = np.zeros(27, constraints.edge_bits.dtype)
+    numbers = np.full(27, 32, np.int64)
     for k, step in enumerate(steps[np.abs(steps).max(axis=1, initial=0) == 1]):
-        bits[(step + 1) @ (9, 3, 1)] = 1 << k
-    ring = np.arange(max(nearest.shape) + 1)
-    thresholds = np.floor(ring * ((ring * (5**0.5 - 1) / 2) % 1)).astype(np.int32)
-    _point_to_seeds((seeds - boxes.corner(box)).astype(np.int32), nearest, thresholds, bits, constraints.edge_bits)
+        numbers[(step + 1) @ (9, 3, 1)] = k
+    packed = numbers.reshape(3, 9) @ (1 << 6 * np.arange(9))
+    _point_to_seeds((seeds - boxes.corner(box)).astype(np.int32), nearest, packed, constraints.edge_bits)
     return constraints
 
 
 @kernel
-def _point_to_seeds(
-    seeds: np.ndarray, nearest: np.ndarray, thresholds: np.ndarray, bits: np.ndarray, edge_bits: np.ndarray
-) -> None:
-    """The seeds lie in the box, so no step leaves it."""
+def _point_to_seeds(seeds: np.ndarray, nearest: np.ndarray, numbers: np.ndarray, edge_bits: np.ndarray) -> None:
+    """The seeds lie in the box, so no step leaves it.
+
+    `numbers[1 + dz]` holds the number of each step within a plane in six bits, or 32 for none. With that in place of a
+    table, the second loop looks nothing up, and is vectorised.
+    """
     nz, ny, nx = nearest.shape
-    along, step = np.empty((4, nx), np.int32), np.empty(nx, np.uint8)
+    along, (behind, level, ahead) = np.empty((3, nx), np.int32), (numbers[0], numbers[1], numbers[2])
     for z in range(nz):
         for y in range(ny):
-            # Looking up and reckoning are separate loops, so that the second kind is vectorised.
             for x in range(nx):
                 row = np.uint32(nearest[z, y, x])
-                dz, dy, dx = seeds[row, 0] - z, seeds[row, 1] - y, seeds[row, 2] - x
-                along[0, x], along[1, x], along[2, x] = dz, dy, dx
-                along[3, x] = thresholds[np.uint64(max(abs(dz), abs(dy), abs(dx)))]
+                along[0, x], along[1, x], along[2, x] = seeds[row, 0], seeds[row, 1], seeds[row, 2]
             for x in range(nx):
-                dz, dy, dx, t = along[0, x], along[1, x], along[2, x], along[3, x]
-                step[x] = 13 + 9 * ((dz > t) - (dz < -t)) + 3 * ((dy > t) - (dy < -t)) + (dx > t) - (dx < -t)
-            for x in range(nx):
-                edge_bits[z, y, x] = bits[step[x]]
+                dz, dy, dx = along[0, x] - z, along[1, x] - y, along[2, x] - x
+                m = np.float64(max(abs(dz), abs(dy), abs(dx)))
+                turns = m * (5**0.5 - 1) / 2
+                t = np.int32(m * (turns - np.floor(turns)))
+                step = 4 + 3 * ((dy > t) - (dy < -t)) + (dx > t) - (dx < -t)
+                number = (ahead if dz > t else behind if dz < -t else level) >> 6 * step & 63
+                edge_bits[z, y, x] = np.uint32(1 << number)

@@ -1,5 +1,6 @@
 """What the object widget and the cells widget have in common: tools, shortcuts and the layout."""
 
+import gc
 from collections.abc import Callable, Collection
 from typing import Any
 
@@ -13,6 +14,7 @@ from napari_kconvex.errors import InputError
 from napari_kconvex.settings import Settings
 from napari_kconvex.widgets.controls.connections import Connections
 from napari_kconvex.widgets.controls.forms import Fold, Text, add_scrolling, button, column, row
+from napari_kconvex.widgets.controls.garbage import spare_old_objects
 from napari_kconvex.widgets.controls.jobs import JobBar
 from napari_kconvex.widgets.controls.proxies import unwrapped
 from napari_kconvex.widgets.controls.quitting import QuitGuard
@@ -129,8 +131,13 @@ class EditingWidget(Container):
         live = self.live
         QuitGuard(self, self.viewer, lambda: [work.source.name for work in live.works + live.closed if work.unsaved])
         self.choice.start()
-        self._warming.run(lambda progress: warm_up(), lambda _: self._warming.hide())
+        spare_old_objects(self.viewer, connections)
+        self._warming.run(lambda progress: warm_up(), self._on_warm)
         self._warming.say(_PREPARING)
+
+    def _on_warm(self, _: None) -> None:
+        self._warming.hide()
+        gc.freeze()
 
     def require_unlocked(self) -> None:
         ids = set(self.session.state.current.result.ids)
@@ -140,7 +147,8 @@ class EditingWidget(Container):
     def take_up(self, layer: Layer, mode: str) -> None:
         """Put one of a layer's tools in the user's hand."""
         self.viewer.dims.ndisplay = 2
-        layer.visible = True
+        if not layer.visible:
+            layer.visible = True
         self.viewer.layers.selection.active, layer.mode = layer, mode
 
     def new_part(self) -> None:

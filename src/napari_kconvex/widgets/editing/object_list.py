@@ -111,8 +111,7 @@ class ObjectList(Container):
             return []
         result, rows = work.result, []
         for each in work.session.state.objects:
-            shares = (result.shares[part.id] for part in result.parts_of(each.name))
-            count = sum(int(np.count_nonzero(share)) for share in shares)
+            count = int(np.count_nonzero(result.outline(each.name)[1])) if result.parts_of(each.name) else 0
             locked = bool(each.result.ids) and set(each.result.ids) <= work.session.locked
             rows.append((each, size_text(result, count) if count else "", each.key not in work.hidden, locked))
         return rows
