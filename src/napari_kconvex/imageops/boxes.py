@@ -71,8 +71,10 @@ def shifted(box: Box, outer: Box) -> Box:
 
 def holds(box: Box, points: np.ndarray) -> np.ndarray:
     """Return which of the points lie in `box`."""
-    local = points - corner(box)
-    return ((local >= 0) & (local < extent(box))).all(axis=1)
+    held = np.ones(len(points), bool)
+    for column, side in zip(points.T, box, strict=True):
+        held &= (column >= side.start) & (column < side.stop)
+    return held
 
 
 def reframed(patch: np.ndarray, box: Box, target: Box) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Regular grids over a box of the image, and resampling. A pixel is the image's element, and a voxel a grid's."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -67,7 +68,9 @@ class Grid:
     def voxels(self, points: np.ndarray) -> np.ndarray:
         """Return the distinct voxels that hold the image pixels `points`; those outside the box are left out."""
         found = ((points[boxes.holds(self.box, points)] - boxes.corner(self.box) + 0.5) / self.stride).astype(np.int64)
-        return np.stack(np.unravel_index(np.unique(np.ravel_multi_index(tuple(found.T), self.shape)), self.shape), 1)
+        # Sorting is several times as fast as the hashing of `np.unique`.
+        flat = np.sort(np.ravel_multi_index(tuple(found.T), self.shape))
+        return np.stack(np.unravel_index(flat[np.diff(flat, prepend=-1) > 0], self.shape), 1)
 
     def containing(self, points: np.ndarray) -> np.ndarray:
         """Return the voxel that holds each of the image pixels `points`, or the nearest one."""
@@ -89,15 +92,17 @@ class Grid:
         return pixels / other.stride[axis] - 0.5
 
 
-def resample(values: np.ndarray, source: Grid, target: Grid, blur: float = 0) -> np.ndarray:
+def resample(
+    values: np.ndarray, source: Grid, target: Grid, blur: float = 0, axes: Iterable[int] = (0, 1, 2)
+) -> np.ndarray:
     """Return `values`, whose last three axes lie on `source`, on `target`, as float32.
 
     Larger voxels average and smaller ones interpolate linearly; `blur` adds a Gaussian of that physical width. Beyond
-    the source the nearest value holds.
+    the source the nearest value holds. Only the given `axes` are resampled.
     """
     values = np.ascontiguousarray(values, np.float32)
     # Shrink first and grow last; the last axis, which is slowest to filter, goes where the array is smallest.
-    for axis in sorted(range(3), key=lambda a: (1, -a) if target.shape[a] > source.shape[a] else (0, a)):
+    for axis in sorted(axes, key=lambda a: (1, -a) if target.shape[a] > source.shape[a] else (0, a)):
         if source.shape[axis] == target.shape[axis] == 1:
             continue
         width = max(1.0, target.stride[axis] / source.stride[axis])

@@ -58,11 +58,12 @@ def _surface_weights(used: tuple[bool, ...], spacing: tuple[float, ...]) -> np.n
     lengths = np.linalg.norm(edges, axis=1)
     crossings = crossing_rates(edges[:, used])
     # The ridge shares the weight among nearly parallel edges, where the fit alone has no preference.
-    ridge = 0.1 * np.sqrt(len(crossings)) * np.eye(len(edges))
-    system, wanted = np.vstack([crossings, ridge]), np.r_[np.ones(len(crossings)), np.zeros(len(edges))]
+    # These sums avoid BLAS, whose threads would go on spinning and take a core from the solver.
+    system = np.einsum("ni,nj->ij", crossings, crossings) / len(crossings) + 0.01 * np.eye(len(edges))
+    wanted, free = crossings.mean(axis=0), np.ones(len(edges), bool)
     # SciPy's nnls gives the same, but importing it takes as long as solving a liver.
-    while (shares := np.linalg.lstsq(system, wanted)[0]).min() < -1e-12:
-        system[:, shares.argmin()] = 0
+    while (shares := np.linalg.solve(system * np.outer(free, free) + np.diag(~free), wanted * free)).min() < -1e-12:
+        free[shares.argmin()] = False
     shares = shares.clip(min=0)
-    shares /= (crossings @ shares).mean()
+    shares /= wanted @ shares
     return np.repeat(shares / lengths * np.prod(spacing, where=used), 2)

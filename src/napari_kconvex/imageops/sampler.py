@@ -10,6 +10,10 @@ from napari_kconvex.imageops import boxes
 from napari_kconvex.imageops.boxes import Box
 from napari_kconvex.imageops.grids import Grid, resample
 from napari_kconvex.imageops.scale import WIDEST, Scale, as_samples
+from napari_kconvex.imageops.threads import in_runs
+
+_AT_ONCE = 500_000
+"""So many pixels stay in the cache."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,11 +43,19 @@ class Sampler:
 
     def centres(self, grid: Grid) -> np.ndarray:
         """Return the pixel at the centre of each voxel of `grid`."""
-        pixels, native = self.read(grid.box), Grid.native(grid.box, self.pixel)
+        return self._picked(self.read(grid.box), grid, slice(None))
+
+    def _picked(self, pixels: np.ndarray, grid: Grid, slices: slice) -> np.ndarray:
+        """Return, of the `pixels` of a grid's box, those at the centres of the voxels in some of its `slices`."""
+        native = Grid.native(grid.box, self.pixel)
         if grid.shape == native.shape:
-            return pixels
+            return pixels[:, slices]
         z, y, x = (np.round(grid.centres(axis, native)).astype(np.intp) for axis in range(3))
-        return np.stack([pixels[:, plane][:, y].take(x, axis=2) for plane in z], axis=1)
+        picked = np.empty((len(pixels), len(z[slices]), *grid.shape[1:]), pixels.dtype)
+        for channel, planes in zip(pixels, picked, strict=True):
+            for at, plane in zip(z[slices], planes, strict=True):
+                channel[at][y].take(x, axis=1, out=plane, mode="clip")
+        return picked
 
     def means(self, grid: Grid, scale: Scale, blur: float = 0, samples: int = 4) -> np.ndarray:
         """Return each voxel's mean on `scale`, of at most `samples` pixels along each axis, blurred by that length."""
@@ -51,7 +63,16 @@ class Sampler:
         source = Grid(grid.box, tuple(shape.tolist()), self.pixel)
         job = f"Reading {source.size:,} pixels"
         require_memory(12 * source.size * len(scale.centre), job, "turn `exact` off, or crop or downsample the image")
-        return resample(scale.apply(self.centres(source)), source, grid, blur)
+        pixels, depth = self.read(source.box), max(1, _AT_ONCE // (source.shape[1] * source.shape[2]))
+        if depth >= source.shape[0]:
+            return resample(scale.apply(self._picked(pixels, source, slice(None))), source, grid, blur)
+        planes = np.empty((len(pixels), source.shape[0], *grid.shape[1:]), np.float32)
+
+        def fill(slices: slice) -> None:
+            planes[:, slices] = resample(scale.apply(self._picked(pixels, source, slices)), source, grid, blur, (1, 2))
+
+        in_runs(fill, source.shape[0], depth)
+        return resample(planes, source, grid, blur, (0,))
 
     def relative_means(self, grid: Grid) -> np.ndarray:
         """Return each voxel's mean on a scale that float32 holds whatever the image's own is. The last is kept."""

@@ -135,6 +135,9 @@ def solve_in_band(task: Task, coarse: Solution, grid: Grid, cut: Cutter, band_sh
         frames = [boxes.enclosing(frames)] * len(frames)
     layout, energy = _prepare(task, grid, frames)
     parts, outline = _parts(task, layout, energy, cut), coarse.union()
+    # A thin band adds too little overlap to be worth sharing out at the last level.
+    if not (compact := not (last and band_shape.thin)):
+        layout.distances.clear()
 
     def spread(mask: np.ndarray, state: PartState) -> np.ndarray:
         return regridded(mask, coarse.grid, grid, state.box)
@@ -169,8 +172,7 @@ def solve_in_band(task: Task, coarse: Solution, grid: Grid, cut: Cutter, band_sh
         for part, band in enumerate(bands):
             parts.move(part, band)
     descend_in_bands(parts, bands, reach, slack=int(band_shape.slack * size / len(bands)))
-    # A thin band adds too little overlap to be worth sharing out at the last level.
-    return _solution(layout, parts, last, compact=not (last and band_shape.thin))
+    return _solution(layout, parts, last, compact)
 
 
 def connected(task: Task, solution: Solution) -> Solution:

@@ -53,8 +53,8 @@ class Overlapping:
     def assign(self, part: int, mask: np.ndarray) -> None:
         state = self.states[part]
         cover = self.cover[self.models[part]][state.box]
-        cover -= state.mask.view(np.uint8)
-        cover += mask.view(np.uint8)
+        # One pass over the cover, which is a view with short rows. The difference wraps round, and so does the sum.
+        cover += np.subtract(mask.view(np.uint8), state.mask.view(np.uint8), dtype=cover.dtype)
         state.mask = mask
 
     def move(self, part: int, free: np.ndarray) -> bool:
