@@ -112,9 +112,11 @@ def seeded_baselines(case: Case) -> dict[str, np.ndarray]:
     }
 
 
-def distance_watershed(grey: np.ndarray, dark: bool) -> np.ndarray:
-    mask = foreground(grey, (1, 1), False)[1] if not dark else ndimage.binary_fill_holes(grey < threshold_otsu(grey))
-    depth = ndimage.gaussian_filter(ndimage.distance_transform_edt(mask), 1)
+def distance_watershed(grey: np.ndarray, dark: bool, spacing: tuple[float, ...] = (1.0, 1.0)) -> np.ndarray:
+    """The usual recipe of scikit-image: a threshold, a distance transform, and a watershed from its peaks."""
+    mask = foreground(grey, spacing, False)[1] if not dark else ndimage.binary_fill_holes(grey < threshold_otsu(grey))
+    steps = np.divide(spacing, min(spacing))
+    depth = ndimage.gaussian_filter(ndimage.distance_transform_edt(mask, steps), 1 / steps)
     radius = np.median(depth[tuple(peak_local_max(depth, 3, 2, exclude_border=False).T)])
     markers = np.zeros(mask.shape, np.int32)
     peaks = peak_local_max(depth, max(2, int(0.7 * radius)), 0.3 * radius, exclude_border=False)
@@ -278,11 +280,18 @@ def symmetry(data: Path) -> None:
             show(what, min(scores), ">= 0.990", min(scores) >= 0.99, f"mean {np.mean(scores):.4f}")
 
 
-def mosaic(case: Case, side: int) -> Case:
-    corners = np.argwhere(np.ones((side, side))) * case.image.shape
-    return case._replace(
-        image=np.tile(case.image, (side, side)), clicks=(corners[:, None] + case.clicks).reshape(-1, 2)
-    )
+def mosaic(case: Case, rows: int, columns: int | None = None) -> Case:
+    """Return copies of a case side by side, along its last two axes."""
+    copies = (1, rows, columns or rows)[-case.image.ndim :]
+    corners = np.argwhere(np.ones(copies)) * case.image.shape
+    clicks = (corners[:, None] + case.clicks).reshape(-1, case.image.ndim)
+    return case._replace(image=np.tile(case.image, copies), clicks=clicks)
+
+
+def growth(what: str, usual: Callable[[], object], tenfold: Callable[[], object]) -> None:
+    """Show how much longer a job takes on ten copies of its image."""
+    ratio = seconds(tenfold, 2) / seconds(usual)
+    show(f"{what}: time for ten copies, against one", ratio, "< 12.5", ratio < 12.5)
 
 
 def _on_threads(case: Case, count: int) -> float:
@@ -308,15 +317,19 @@ def speed(data: Path) -> None:
     show(f"{len(crowded.clicks)} nuclei from clicks: seconds", took, "< 0.3", took < 0.3)
     show("  with no clicks", seconds(lambda: solved(crowded)))
     group = cases(data, SETS["nuclei2d"])
-    took = seconds(lambda: [solved(case) for case in group], 1) / len(group)
-    theirs = seconds(lambda: [distance_watershed(case.image, False) for case in group], 1) / len(group)
-    what = f"nuclei2d with no clicks, {took:.2f} s an image, against distance watershed"
+    jobs = solved, lambda case: distance_watershed(case.image, False, case.spacing)
+    took, theirs = np.mean([[seconds(partial(job, case)) for job in jobs] for case in group], axis=0)
+    what = f"nuclei2d with no clicks, {took:.3f} s an image, against distance watershed"
     show(what, took / theirs, "< 3", took < 3 * theirs, f"{theirs:.3f} s")
-    volume = cases(data, SETS["nuclei3d"])[0]
-    theirs = seconds(lambda: seeded_baselines(volume), 1)
-    took = seconds(lambda: solved(volume, volume.clicks), 1)
-    show("a nuclei3d volume from clicks: seconds", took, baseline=f"the three seeded baselines together {theirs:.2f}")
-    show("  with no clicks", seconds(lambda: solved(volume), 1))
+    growth("  the most crowded", partial(solved, crowded), partial(solved, mosaic(crowded, 2, 5)))
+    for volume in cases(data, SETS["nuclei3d"]):
+        took, theirs = (seconds(partial(job, volume), 2) for job in jobs)
+        what = f"{len(volume.clicks)} nuclei in {volume.image.shape}, no clicks: seconds"
+        show(what, took, baseline=f"distance watershed {theirs:.2f}")
+        show("  from clicks", seconds(partial(solved, volume, volume.clicks), 2))
+    large = mosaic(volume, 2, 5)
+    growth("  no clicks", partial(solved, volume), partial(solved, large))
+    growth("  from clicks", partial(solved, volume, volume.clicks), partial(solved, large, large.clicks))
     took = max(seconds(lambda case=case: solved(case, case.clicks), 1) for case in cases(data, SETS["cervical, real"]))
     show("slowest real cervical image: seconds", took, "< 2", took < 2)
     costs = []
@@ -330,8 +343,8 @@ def speed(data: Path) -> None:
         costs.append(np.array([took, tracemalloc.get_traced_memory()[1]]) / len(case.clicks))
         tracemalloc.stop()
         show("  peak memory, kB a nucleus", costs[-1][1] / 1e3)
-    for what, growth in zip(("time", "memory"), costs[1] / costs[0], strict=True):
-        show(f"  {what} a nucleus, against the smaller mosaic", growth, "< 1.25", growth < 1.25)
+    for what, ratio in zip(("time", "memory"), costs[1] / costs[0], strict=True):
+        show(f"  {what} a nucleus, against the smaller mosaic", ratio, "< 1.25", ratio < 1.25)
     threads(mosaic(crowded, 3))
     case = mosaic(crowded, 2)
     editor = CellSegmenter(as_scan(case.image))

@@ -10,6 +10,7 @@ import multiprocessing
 import resource
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 from unittest import mock
 
 import numpy as np
@@ -65,19 +66,27 @@ def exact(data: Path) -> None:
     summary("Default against exact on btcv, mean (least)", scores, 0.99, 0.99)
 
 
-def _alone(data: Path, name: str, slices: int, settings: dict) -> tuple[float, float]:
+class Timing(NamedTuple):
+    """Seconds from arrays to mask, and peak GB. The `first` solve also pays for all the memory that it touches."""
+
+    first: float
+    second: float
+    peak: float
+
+
+def _alone(data: Path, name: str, slices: int, settings: dict) -> Timing:
     liver = load(data, name)
     if slices:
         margin = ((slices - len(liver.image)) // 2, (slices - len(liver.image) + 1) // 2), (0, 0), (0, 0)
         image, seeds, background = np.pad(liver.image, margin, "edge"), *(np.pad(a, margin) for a in liver[1:3])
         liver = liver._replace(image=image, seeds=seeds, background=background)
     warm_up()
-    took = seconds(lambda: liver.segment(**settings).union, repeats=1)
-    return took, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    first, second = (seconds(lambda: liver.segment(**settings).union, repeats=1) for _ in range(2))
+    return Timing(first, second, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6)
 
 
-def alone(data: Path, name: str, slices: int = 0, **settings: object) -> tuple[float, float]:
-    """Return the seconds from arrays to mask, and the peak GB, of one solve in a process of its own."""
+def alone(data: Path, name: str, slices: int = 0, **settings: object) -> Timing:
+    """Time two solves, which share nothing, in a process of their own."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as pool:
         return pool.submit(_alone, data, name, slices, settings).result()
 
@@ -85,29 +94,25 @@ def alone(data: Path, name: str, slices: int = 0, **settings: object) -> tuple[f
 def speed(data: Path) -> None:
     ours = {}
     for name in names(data):
-        (took, peak), theirs = alone(data, name), rival(data, "watershed", name)
-        ours[name], target = (took, peak), 12 if name.startswith("btcv") else 25
-        figure = f"{theirs / took:.1f} times"
-        show(
-            f"{name}, {took:.2f} s, {peak:.2f} GB",
-            figure,
-            f"{target} times",
-            theirs >= target * took,
-            f"watershed {theirs:.1f} s",
-        )
-    show("ircad17, peak GB", ours["ircad17"][1], "under 1", ours["ircad17"][1] < 1)
+        ours[name], theirs = alone(data, name), rival(data, "watershed", name)
+        target = 12 if name.startswith("btcv") else 25
+        for which, took in (("first", ours[name].first), ("second", ours[name].second)):
+            what, figure = f"{name}, {which} solve, {took:.2f} s", f"{theirs / took:.1f} times"
+            show(what, figure, f"{target} times", theirs >= target * took, f"watershed {theirs:.1f} s")
+    for name in ("btcv0002", "chaosct03", "ircad17"):
+        show(f"{name}, peak GB", ours[name].peak, "under 1", ours[name].peak < 1)
     for name, target in (("btcv0002", 1), ("ircad17", 3)):
-        ratio = rival(data, "graphcut", name) / ours[name][0]
+        ratio = rival(data, "graphcut", name) / ours[name].first
         show(f"{name} against graphcut", f"{ratio:.1f} times", f"{target} times", ratio >= target)
-    took, peak = alone(data, "ircad17", slices=1000)
-    ratio = took / ours["ircad17"][0]
+    took, _, peak = alone(data, "ircad17", slices=1000)
+    ratio = took / ours["ircad17"].first
     show("ircad17 in 1,000 slices", f"{ratio:.2f} times, {peak:.2f} GB", "2 times, 3 GB", ratio < 2 and peak < 3)
 
 
 def textbook(data: Path) -> None:
     theirs = rival(data, "textbook", "btcv0002")
     for is_exact, target in ((False, 200), (True, 20)):
-        took, _ = alone(data, "btcv0002", exact=is_exact)
+        took = alone(data, "btcv0002", exact=is_exact).first
         what, met = f"btcv0002, exact={is_exact}, {took:.2f} s", theirs >= target * took
         show(what, f"{theirs / took:.0f} times", f"{target} times", met, f"textbook {theirs:.1f} s")
 

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from scipy import ndimage as ndi
 from scipy import sparse
+from scipy.ndimage import distance_transform_edt
 
 from napari_kconvex.imageops import boxes
-from napari_kconvex.imageops.distance import nearest_point
+from napari_kconvex.imageops.distance import depth_in, nearest_point
 from napari_kconvex.imageops.geodesic import FAR, geodesic_distance
 
 
@@ -37,3 +38,9 @@ def test_geodesic_distances_equal_dijkstras(shape):
     start.flat[17] = 0
     expected = sparse.csgraph.dijkstra(costs, indices=17)
     assert geodesic_distance(start, values, spacing, path_cost, rounds=20).ravel() == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize("spacing", [(0.3, 0.7), (2.5, 1.0, 1.1)])
+def test_depth_is_the_distance_transform(spacing):
+    mask = np.random.default_rng(0).random((9, 30, 21)[-len(spacing) :]) > 0.02
+    np.testing.assert_allclose(depth_in(mask, spacing), distance_transform_edt(mask, spacing), rtol=1e-6)

@@ -12,7 +12,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 
 class Lanes(types.Type):
-    """`count` numbers in registers, a power of two. `+`, `-` and `*` work lane by lane, also with one float32."""
+    """`count` numbers in registers, a power of two. The four operators work lane by lane, also with one float32."""
 
     def __init__(self, count: int) -> None:
         self.count = count
@@ -107,3 +107,4 @@ def _define(operation: Any, instruction: str) -> None:
 _define(operator.add, "fadd")
 _define(operator.sub, "fsub")
 _define(operator.mul, "fmul")
+_define(operator.truediv, "fdiv")

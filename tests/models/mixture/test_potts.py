@@ -38,15 +38,14 @@ def test_no_expansion_found_by_brute_force_is_better(seed):
     assert found[0] <= found.min() + 0.03
 
 
-@pytest.mark.parametrize("shape", [(1, 90, 80), (20, 24, 28)])
-def test_deciding_cells_before_the_cut_changes_next_to_nothing(shape, monkeypatch):
-    rng = np.random.default_rng(0)
+def test_deciding_pixels_before_the_cut_changes_nothing(monkeypatch):
+    rng, shape = np.random.default_rng(0), (1, 90, 80)
     guide = (8 * gaussian_filter(rng.normal(size=shape), 2) + rng.normal(0, 0.4, shape)).astype(np.float32)[None]
     costs = np.minimum(3 * (guide - np.float32([-1, 0, 1])[:, None, None, None]) ** 2, 4)
     settled = smooth(costs, cheapest(costs), guide, (1, 1, 1), 1.5, cutter())
     monkeypatch.setattr(potts, "_settle", lambda problem, *_: len(problem.unary))
     plain = smooth(costs, cheapest(costs), guide, (1, 1, 1), 1.5, cutter())
-    assert np.mean(settled != plain) <= (0 if shape[0] == 1 else 0.01) < np.mean(plain != cheapest(costs)) - 0.1
+    assert np.array_equal(settled, plain) and np.mean(plain != cheapest(costs)) > 0.1
 
 
 def test_first_of_equal_costs_is_cheapest():

@@ -3,6 +3,7 @@
     E = sum_p cost_p(class of p) + smoothness * sum of w_pq over the neighbours whose classes differ
 
 The coarsest grid is solved whole. On each finer one a class may take the voxels near it, and those that it suits best.
+A volume has too many voxels for cuts to be quick, and is left to `mean_field.py`.
 """
 
 import numpy as np
@@ -12,6 +13,7 @@ from napari_kconvex.imageops.grids import Grid, regridded, resample
 from napari_kconvex.imageops.kernels import kernel
 from napari_kconvex.imageops.morphology import dilated
 from napari_kconvex.imageops.neighbours import flat_offsets, neighbour_steps, surface_weights
+from napari_kconvex.models.mixture.mean_field import anneal
 from napari_kconvex.solver.cut.engines import Cutter
 from napari_kconvex.solver.cut.problem import CutProblem, blank_problem
 from napari_kconvex.solver.moves.contrast import Contrast
@@ -23,10 +25,8 @@ _RESOLUTION = 2000
 _PLAIN_SHARE, _PLAIN_MOST = 0.4, 1.6
 """This share of the smoothness, up to this many nats, ignores contrast; or a speck of noise would outline itself."""
 _SWEEPS = 4
-_REACH = {1: 2, 2: 2, 3: 1}
-"""How many voxels an outline may move on each finer grid, by the number of axes."""
-_LIKELY_PULL = 0.8
-"""On the finer grids of a volume, a voxel that loses this share of what its edges could repay is left out of a move."""
+_REACH = 2
+"""How many voxels an outline may move on each finer grid."""
 
 
 def smooth(
@@ -56,7 +56,13 @@ def smooth(
     side = np.prod(used) ** (1 / len(used))
     pixel = tuple(step / side if n > 1 else max(used) / side for step, n in zip(spacing, best.shape, strict=True))
     grid = Grid.native(boxes.whole(best.shape), pixel)
+    if grid.ndim == 3:
+        return anneal(grid, costs, best, guide, smoothness, _plain_share(smoothness))
     return _solve(grid, min(pixel), costs, best, guide, smoothness, cut)
+
+
+def _plain_share(smoothness: float) -> float:
+    return min(_PLAIN_SHARE, _PLAIN_MOST / smoothness)
 
 
 def _solve(
@@ -74,10 +80,10 @@ def _solve(
             coarse_best *= resample(best > 0, grid, coarse) > 0
         labels = _solve(coarse, 2 * size, coarse_costs, coarse_best, coarse_guide, smoothness, cut)
         labels = regridded(labels, coarse, grid, boxes.whole(grid.shape)) * (best > 0)
-    steps, areas = _edges(grid, best)
+    steps, areas = neighbour_steps(grid.shape), surface_weights(grid.shape, grid.spacing)
     weights = areas * smoothness / grid.voxel_volume
     scale = _RESOLUTION / weights.max()
-    plain = min(_PLAIN_SHARE, _PLAIN_MOST / smoothness)
+    plain = _plain_share(smoothness)
     contrast = Contrast(guide, steps, weights * scale * (1 - plain), np.ones(len(steps)))
     extra = np.rint(weights * scale * plain).astype(np.int32)
     offsets = flat_offsets(steps, grid.shape)
@@ -85,12 +91,12 @@ def _solve(
     for _ in range(_SWEEPS if whole else 1):
         before = labels.copy() if whole else labels
         for alpha in range(1, len(costs) + 1):
-            near = np.True_ if whole else dilated(labels == alpha, _REACH[grid.ndim]) | (best == alpha)
+            near = np.True_ if whole else dilated(labels == alpha, _REACH) | (best == alpha)
             voxels = np.flatnonzero(near & (labels != alpha) & (labels > 0))
             unary, coordinates = _unaries(costs, labels, voxels, alpha, 2 * scale)
             problem = blank_problem(voxels, grid.size, offsets, unary)._replace(capacity=contrast.at(coordinates))
             _pose_expansion(problem, extra, voxels, flat, alpha)
-            count = _settle(problem, voxels, flat, alpha, 1.0 if whole or grid.ndim < 3 else _LIKELY_PULL)
+            count = _settle(problem, voxels, flat, alpha)
             rest = problem._replace(
                 places=problem.places[:count], capacity=problem.capacity[:count], unary=unary[:count]
             )
@@ -98,24 +104,6 @@ def _solve(
         if np.array_equal(before, labels):
             break
     return labels
-
-
-def _edges(grid: Grid, best: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the steps to a voxel's neighbours, and the outline that each stands for.
-
-    The finest grid of a volume has only 10, the 8 in a slice and one to each side: its shapes are settled by then.
-    """
-    if grid.ndim < 3 or grid.shape != boxes.extent(grid.box):
-        return neighbour_steps(grid.shape), surface_weights(grid.shape, grid.spacing)
-    # Of equally coarse axes, that along which the classes change most often runs across the slices.
-    across, *tied = (axis for axis in range(3) if grid.spacing[axis] == max(grid.spacing))
-    if tied:
-        across = max(across, *tied, key=lambda axis: np.count_nonzero(np.diff(best, axis=axis)))
-    thickness, step = grid.spacing[across], np.eye(3, dtype=np.int64)[across]
-    plane = tuple(1 if axis == across else n for axis, n in enumerate(grid.shape))
-    areas = np.r_[surface_weights(plane, grid.spacing) * thickness, [grid.voxel_volume / thickness] * 2]
-    # Averaged over a surface's directions, these edges count pi / 4 + 1 / 2 times its area.
-    return np.vstack([neighbour_steps(plane), step, -step]), areas / (np.pi / 4 + 1 / 2)
 
 
 def cheapest(costs: np.ndarray) -> np.ndarray:
@@ -165,18 +153,18 @@ def _pose_expansion(problem: CutProblem, extra: np.ndarray, voxels: np.ndarray, 
 
 
 @kernel
-def _settle(problem: CutProblem, voxels: np.ndarray, labels: np.ndarray, alpha: int, share: float) -> int:
+def _settle(problem: CutProblem, voxels: np.ndarray, labels: np.ndarray, alpha: int) -> int:
     """Decide the nodes that need no cut, move the others to the front of `problem` and `voxels`, and count those.
 
-    A node whose unary outweighs all its edges takes alpha, and one whose loss outweighs `share` of them does not. Its
-    edges then become its neighbours' unary terms, which may decide them too. With a share of 1 this is exact.
+    A node whose unary outweighs all its edges takes alpha, and one whose loss outweighs them does not. Its edges then
+    become its neighbours' unary terms, which may decide them too.
     """
     index, places, offsets, capacity, unary = problem
     pull, stack, top = np.zeros(len(unary), np.int64), np.empty(len(unary), np.int64), 0
     for v in range(len(unary)):
         for k in range(len(offsets)):
             pull[v] += capacity[v, k]
-        if not -share * pull[v] < unary[v] <= pull[v]:
+        if not -pull[v] < unary[v] <= pull[v]:
             stack[top], index[places[v]] = v, 0
             top += 1
     while top:
@@ -189,7 +177,7 @@ def _settle(problem: CutProblem, voxels: np.ndarray, labels: np.ndarray, alpha: 
             if u >= 0 and capacity[v, k]:
                 unary[u] += capacity[v, k] if unary[v] > 0 else -capacity[v, k]
                 pull[u], capacity[u, k ^ 1] = pull[u] - capacity[v, k], 0
-                if not -share * pull[u] < unary[u] <= pull[u]:
+                if not -pull[u] < unary[u] <= pull[u]:
                     stack[top], index[places[u]] = u, 0
                     top += 1
     count = 0

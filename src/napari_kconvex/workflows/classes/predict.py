@@ -19,7 +19,7 @@ Judge = Callable[[np.ndarray], np.ndarray]
 
 _MOST_EVIDENCE = 4.0
 """The most that one pixel can hold against a class when smoothing, in nats: no odd pixel outweighs its surroundings."""
-_TILE = {2: 1536, 3: 112}
+_TILE = {2: (1536,) * 3, 3: (128, 88, 88)}
 _WIDEST_MARGIN = {2: 256, 3: 16}
 _CHUNK = 2**16
 
@@ -48,7 +48,7 @@ def smoothed(
     shape, step = pixels.scan.shape, "Smoothing the classes"
     labels, read, guide = _blank(shape, np.uint8), _reader(model, pixels, evidence), _guide(model)
     ndim = max(2, sum(n > 1 for n in shape))
-    tiles = pixels.tiles([_TILE[ndim]] * len(shape))
+    tiles = pixels.tiles(list(_TILE[ndim][-len(shape) :]))
     margin = min(math.ceil(smoothness) + (16 if ndim == 2 else 2), _WIDEST_MARGIN[ndim])
     cut = cutter(engine, lambda: progress(0, step)) if len(tiles) == 1 else cutter(engine)
     spacing = (1.0, *pixels.scan.spacing)[-3:]

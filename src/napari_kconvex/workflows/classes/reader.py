@@ -5,6 +5,7 @@ import math
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, TypeVar
 
 import numpy as np
@@ -107,7 +108,7 @@ class Pixels:
         share = _SAMPLES / max(size, 1)
         taken = over(self.slabs(), lambda box: take(box, share), progress, "Reading the pixels")
         if levels is not None:
-            counts = np.sum(taken, axis=0)
+            counts = reduce(np.add, taken)
             values, counts = levels[None, counts > 0], counts[counts > 0]
         else:
             values = np.concatenate(taken, axis=1)
