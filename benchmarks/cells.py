@@ -335,7 +335,7 @@ def speed(data: Path) -> None:
     costs = []
     for side in (3, 8):
         case = mosaic(crowded, side)
-        took = seconds(lambda case=case: solved(case, case.clicks), 3 if side == 3 else 1)
+        took = seconds(lambda case=case: solved(case, case.clicks))
         rate = len(case.clicks) / took
         show(f"{len(case.clicks):,} nuclei from clicks: nuclei a second", rate, ">= 1000", rate >= 1000)
         tracemalloc.start()

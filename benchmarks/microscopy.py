@@ -6,6 +6,7 @@ FOLDER holds `microscopy/KIND/NAME_image.*` and `NAME_truth.tif`, and `nuclei2d`
 the kinds' scores. The variable KINDS, a list with commas, restricts the kinds. `curve` writes teaching.png.
 """
 
+import functools
 import os
 import time
 from collections.abc import Callable, Iterator
@@ -275,6 +276,12 @@ def speed(data: Path) -> None:
             took < 1.5,
             f"CPU {(time.process_time() - start) / 3:.2f}",
         )
+        grey = image.mean(axis=-1) if image.ndim == 3 else image
+        theirs = seconds(functools.partial(cells.distance_watershed, grey, kind == "histology"))
+        show("  against distance watershed", f"{took / theirs:.1f} times as long", baseline=f"{theirs:.2f} s")
+        found = functools.partial(kc.segment_cells, classifier=classifier)
+        copies = np.tile(case.image, (2, 5, 1)[: case.image.ndim])
+        cells.growth("  taught", functools.partial(found, case.image), functools.partial(found, copies))
         segmenter = CellSegmenter(as_scan(image))
         result = segmenter.solve(as_seeds(case.clicks[10:], None, image.shape[:2]), kc.Settings())
         start = time.process_time()

@@ -11,6 +11,7 @@ from napari_kconvex.imageops.boxes import Box
 from napari_kconvex.imageops.distance import nearest_point
 from napari_kconvex.imageops.grids import Grid
 from napari_kconvex.imageops.quantiles import quantile
+from napari_kconvex.imageops.threads import in_runs
 from napari_kconvex.models.cells.calibration.subsample import thinned
 
 COPY = 0.9995
@@ -65,8 +66,13 @@ class View:
         """Return the one to three mixtures of `channels`, (c, z, y, x), each with a spread of about 1."""
         mixed = np.zeros((len(self.mixing), *channels.shape[1:]), np.float32)
         wide = np.float64 if channels.dtype.itemsize > 4 else np.float32
-        for out, row, offset in zip(mixed, self.mixing, self.offsets, strict=True):
-            out += sum(channel * wide(weight) for channel, weight in zip(channels, row, strict=True) if weight) - offset
+
+        def mix(rows: slice) -> None:
+            for out, weights, offset in zip(mixed[:, :, rows], self.mixing, self.offsets, strict=True):
+                out += sum(own * wide(w) for own, w in zip(channels[:, :, rows], weights, strict=True) if w) - offset
+
+        # A few rows at a time stay in the cache.
+        in_runs(mix, mixed.shape[2], 1 + 400_000 // mixed[0, :, 0].size)
         return mixed
 
     def grid(self, box: Box, pixel: tuple[float, ...]) -> Grid:
