@@ -2,6 +2,7 @@
 
 import gc
 import time
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -10,6 +11,8 @@ from qtpy.QtCore import QCoreApplication, QEvent, QPointF, Qt
 from qtpy.QtGui import QKeySequence, QMouseEvent
 from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QApplication, QOpenGLWidget
+
+from napari_kconvex.widgets.controls import garbage
 
 
 @pytest.fixture(scope="session")
@@ -28,8 +31,9 @@ def shared_viewer(qapp):
 
 
 @pytest.fixture
-def viewer(shared_viewer, qtbot):
+def viewer(shared_viewer, qtbot, monkeypatch):
     """The viewer, empty. An exception in a Qt slot fails the test."""
+    monkeypatch.setattr(garbage, "gc", Mock())  # or the widgets would undo the freeze above
     orientation = shared_viewer.scene.camera.orientation
     yield shared_viewer
     shared_viewer.layers.clear()

@@ -217,9 +217,9 @@ def _filter_rows(rows: np.ndarray, starts: np.ndarray, taps: np.ndarray, filtere
     for a in range(0, len(rows), 4):
         b, c, d = min(a + 1, len(rows) - 1), min(a + 2, len(rows) - 1), min(a + 3, len(rows) - 1)
         for n in range(count - (high - low)):
-            i = np.uint64(n if n < low else n + high - low)
+            at = np.uint64(n if n < low else n + high - low)
             p = q = r = s = np.float32(0)
             for t in range(len(taps)):
-                w, x = taps[t, i], np.uint64(starts[i] + t)
+                w, x = taps[t, at], np.uint64(starts[at] + t)
                 p, q, r, s = p + w * rows[a, x], q + w * rows[b, x], r + w * rows[c, x], s + w * rows[d, x]
-            filtered[a, i], filtered[b, i], filtered[c, i], filtered[d, i] = p, q, r, s
+            filtered[a, at], filtered[b, at], filtered[c, at], filtered[d, at] = p, q, r, s

@@ -16,7 +16,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 _PACKAGE = Path(__file__).parents[1]
 _IMPORT = re.compile(rb"^from napari_kconvex\.([\w.]+) import ", re.MULTILINE)
-_COMPILED = re.compile(rb"^@kernel|^@intrinsic|NamedTuple\)", re.MULTILINE)
+_COMPILED = re.compile(rb"^@kernel|^@_intrinsic|NamedTuple\)", re.MULTILINE)
 
 
 def kernel(function: Function) -> Function:

@@ -1,6 +1,7 @@
 """Short float32 vectors for kernels, where the compiler would not find them by itself. They work on any processor."""
 
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numba
@@ -9,6 +10,8 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+_intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic(prefer_literal=True)
 
 
 class Lanes(types.Type):
@@ -37,7 +40,7 @@ def _pointer(context: Any, builder: Any, signature: Any, arguments: Any, lanes: 
     return builder.bitcast(builder.gep(array.data, [start]), context.get_value_type(lanes).as_pointer())
 
 
-@intrinsic(prefer_literal=True)
+@_intrinsic
 def load(typing: Any, array: Any, start: Any, count: Any) -> Any:
     """Inside a kernel, return a constant `count` of the values of a flat float32 array."""
 
@@ -49,7 +52,7 @@ def load(typing: Any, array: Any, start: Any, count: Any) -> Any:
     return None
 
 
-@intrinsic
+@_intrinsic
 def store(typing: Any, array: Any, start: Any, lanes: Any) -> Any:
     """Inside a kernel, write `lanes` into a flat float32 array."""
 
@@ -60,7 +63,7 @@ def store(typing: Any, array: Any, start: Any, lanes: Any) -> Any:
     return (types.none(array, start, lanes), generate) if _is_flat(array) and isinstance(lanes, Lanes) else None
 
 
-@intrinsic(prefer_literal=True)
+@_intrinsic
 def shifted(typing: Any, lanes: Any, distance: Any) -> Any:
     """Inside a kernel, return `lanes` moved up by a constant `distance`, or down if negative. Zeros move in."""
 
@@ -74,7 +77,7 @@ def shifted(typing: Any, lanes: Any, distance: Any) -> Any:
     return None
 
 
-@intrinsic
+@_intrinsic
 def summed(typing: Any, lanes: Any) -> Any:
     """Inside a kernel, return the sum of the lanes."""
 

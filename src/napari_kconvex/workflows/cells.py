@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -136,6 +137,7 @@ def calibrate(
     )
 
 
+@cache
 def warm_up() -> None:
     """Compile the kernels, or load them from the cache, on a tiny problem."""
     y, x = np.mgrid[:32, :32]

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -75,6 +76,7 @@ def segment(
     return replace(result, records=(Object(name, chosen, prompts),))
 
 
+@cache
 def warm_up() -> None:
     """Compile the kernels, or load them from the cache, on a tiny problem."""
     for ndim in (2, 3):

@@ -59,7 +59,7 @@ def test_smoothing_depends_on_the_ratio_of_the_spacing_alone():
 def test_tiles_leave_no_seams_on_any_number_of_threads(fitted, monkeypatch, threads):
     image, _, mixture = fitted
     whole = mixture.predict(image)
-    monkeypatch.setitem(predict._TILE, 2, 50)
+    monkeypatch.setitem(predict._TILE, 2, (50, 50))
     serial = mixture.predict(image)
     monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", threads)
     assert np.array_equal(mixture.predict(image), serial)

@@ -63,9 +63,10 @@ def share_on(patch: Patch, grid: Grid, shape: tuple[int, ...]) -> np.ndarray:
 def cues(sampler: Sampler, grid: Grid, marks: Marks, earlier: np.ndarray | None = None) -> np.ndarray:
     """Return the cues of `NAMES`, (cues, *grid.shape). `earlier` runs from -1, outside an earlier outline, to 1."""
     out = np.zeros((len(NAMES), *grid.shape), np.float32)
-    means, (to_inside, to_outside) = side_by_side(
+    means, distances = side_by_side(
         lambda: sampler.relative_means(grid), lambda: [_distance(own, grid) for own in (marks.inside, marks.outside)]
     )
+    to_inside, to_outside = distances
     depth, aside = _loops(marks, grid)
     in_slice = aside <= max(0.5, aside.min())
     inside, outside = to_inside < 0.5, (to_outside < 0.5) | (in_slice & (depth < -1))

@@ -1,6 +1,5 @@
 """What the object widget and the cells widget have in common: tools, shortcuts and the layout."""
 
-import gc
 from collections.abc import Callable, Collection
 from typing import Any
 
@@ -131,13 +130,12 @@ class EditingWidget(Container):
         live = self.live
         QuitGuard(self, self.viewer, lambda: [work.source.name for work in live.works + live.closed if work.unsaved])
         self.choice.start()
-        spare_old_objects(self.viewer, connections)
         self._warming.run(lambda progress: warm_up(), self._on_warm)
         self._warming.say(_PREPARING)
 
     def _on_warm(self, _: None) -> None:
         self._warming.hide()
-        gc.freeze()
+        spare_old_objects(self.viewer, self.live.connections)
 
     def require_unlocked(self) -> None:
         ids = set(self.session.state.current.result.ids)

@@ -137,12 +137,12 @@ def _summarise(
             weight[k] += here
     all_mass, all_weight = 1e-3 * new.level[i], 1e-3
     for k in range(count):
-        j = np.uint64(0)
+        j = 0
         for n in range(3):
             wanted = 0.25 * (n + 1) * total[k]
             while belief[j, k] <= wanted and j < bins - 1:
-                j += np.uint64(1)
-            below = belief[j - np.uint64(1), k] if j else 0.0
+                j += 1
+            below = belief[j - 1, k] if j else 0.0
             quartiles[n] = BINS[j] * (1 + (RATIO - 1) * ((wanted - below) / (belief[j, k] - below) - 0.5))
         new.lengths[i, k], new.iqr[i, k] = quartiles[1], quartiles[2] - quartiles[0]
         new.edge_support[i, k] = support[k] / total[k]
