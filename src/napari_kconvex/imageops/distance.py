@@ -49,11 +49,30 @@ def nearest_partition(patches: Sequence[Patch], distances: Iterable[np.ndarray])
     least = np.full(boxes.extent(frame), np.inf, np.float32)
     owner = np.zeros(least.shape, np.min_scalar_type(len(patches)))
     places = [boxes.inside(box, frame) for box, _ in patches]
+    solid = (1,) * (3 - least.ndim) + least.shape
     for number, ((_, mask), place, distance) in enumerate(zip(patches, places, distances, strict=True), 1):
-        wins = mask & (distance < least[place])
-        np.copyto(least[place], distance, where=wins)
-        np.copyto(owner[place], number, where=wins)
+        shape, start = (1, 1, *mask.shape)[-3:], np.r_[0, 0, boxes.corner(place)][-3:]
+        mask, distance = (
+            np.ascontiguousarray(mask).reshape(shape),
+            np.ascontiguousarray(distance, np.float32).reshape(shape),
+        )
+        _claim(mask, distance, start, number, least.reshape(solid), owner.reshape(solid))
     return [owner[place] == number for number, place in enumerate(places, 1)]
+
+
+@kernel
+def _claim(
+    mask: np.ndarray, distance: np.ndarray, start: np.ndarray, number: int, least: np.ndarray, owner: np.ndarray
+) -> None:
+    """Give `number` the pixels of a mask, whose corner is at `start`, where its distance is the `least` so far."""
+    first = np.uint64(start[2])
+    for a in range(mask.shape[0]):
+        for b in range(mask.shape[1]):
+            z, y = np.uint64(start[0] + a), np.uint64(start[1] + b)
+            for c in range(np.uint64(mask.shape[2])):
+                wins = mask[a, b, c] & (distance[a, b, c] < least[z, y, first + c])
+                least[z, y, first + c] = distance[a, b, c] if wins else least[z, y, first + c]
+                owner[z, y, first + c] = number if wins else owner[z, y, first + c]
 
 
 @kernel

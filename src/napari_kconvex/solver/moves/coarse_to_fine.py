@@ -49,19 +49,15 @@ class Band(NamedTuple):
 
     @classmethod
     def of(cls, grids: Sequence[Grid], level: int) -> "Band":
-        """Return a band of one coarse voxel or, in a volume with several levels, of half of one.
+        """Return a band of one coarse voxel or, for the later levels of a volume, of half of one.
 
         Those levels are most of the work, and the more came before one, the less its outline moves.
         """
         reach = np.maximum(np.round(grids[level - 1].stride / grids[level].stride), 1).astype(int)
-        if grids[level].ndim < 3 or len(grids) < 3:
+        if grids[level].ndim < 3 or level < 2:
             return cls(reach, [reach], 0.01)
         refined, far = reach > 1, np.maximum(reach // 2, 1)
         return cls(reach, [far * arm for arm in (refined, ~refined) if arm.any()], 0.1 * level)
-
-    @property
-    def thin(self) -> bool:
-        return self.slack > 0.01
 
     def around(self, mask: np.ndarray) -> np.ndarray:
         """Return `mask` and the band outside it."""
@@ -135,9 +131,6 @@ def solve_in_band(task: Task, coarse: Solution, grid: Grid, cut: Cutter, band_sh
         frames = [boxes.enclosing(frames)] * len(frames)
     layout, energy = _prepare(task, grid, frames)
     parts, outline = _parts(task, layout, energy, cut), coarse.union()
-    # A thin band adds too little overlap to be worth sharing out at the last level.
-    if not (compact := not (last and band_shape.thin)):
-        layout.distances.clear()
 
     def spread(mask: np.ndarray, state: PartState) -> np.ndarray:
         return regridded(mask, coarse.grid, grid, state.box)
@@ -172,7 +165,7 @@ def solve_in_band(task: Task, coarse: Solution, grid: Grid, cut: Cutter, band_sh
         for part, band in enumerate(bands):
             parts.move(part, band)
     descend_in_bands(parts, bands, reach, slack=int(band_shape.slack * size / len(bands)))
-    return _solution(layout, parts, last, compact)
+    return _solution(layout, parts, last)
 
 
 def connected(task: Task, solution: Solution) -> Solution:
@@ -222,12 +215,12 @@ def _frame(source: Grid, box: Box, target: Grid, margin: np.ndarray) -> Box:
     return boxes.grown(voxels, margin, target.shape)
 
 
-def _solution(layout: Layout, parts: Overlapping, last: bool, compact: bool = True) -> Solution:
+def _solution(layout: Layout, parts: Overlapping, last: bool) -> Solution:
     """Only the `last` solution has its energy added up."""
     cover = parts.cover > 0
 
     def patches() -> list[Patch]:
-        if compact and not isinstance(parts, Regions | Disjoint):
+        if not isinstance(parts, Regions | Disjoint):
             layout.partition(parts, cover)
         masks = parts.part_masks() if isinstance(parts, Regions) else [state.mask for state in layout.states]
         return [boxes.cropped(state.box, mask) for state, mask in zip(layout.states, masks, strict=True)]
