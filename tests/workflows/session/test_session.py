@@ -375,3 +375,12 @@ def test_random_edits_keep_every_correction_true(cells):
         assert union[tuple(marks.corrected(include=True).T)].all()
         assert not union[tuple(marks.corrected(include=False).T)].any()
         assert not session.stale
+
+
+def test_a_step_that_fails_leaves_the_appearance_as_it_was(session):
+    before = session.result
+    with pytest.raises(kc.InputError, match="outside the image"), session.one_step():
+        session.use(probability=1.0 * (LEFT & (X < 40)))
+        session.add([[500, 500]])
+    assert session.appearance == {} and not session.can_undo
+    assert same(session.update(settings={"engine": "pymaxflow"}), before)

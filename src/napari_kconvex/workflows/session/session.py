@@ -157,11 +157,10 @@ class Session:
 
     def use(self, **appearance: Any) -> Segmentation:
         """Change keywords of `appearance`, None taking one away, and solve the current object again."""
-        twin = copy(self)
-        twin.appearance = {**self.appearance, **appearance}
-        twin._use(self.scan)
-        twin._commit(self.state.with_object(replace(self.state.current, solved_settings=None, memo={})))
-        vars(self).update(vars(twin))
+        with self.one_step():
+            self.appearance = {**self.appearance, **appearance}
+            self._use(self.scan)
+            self._commit(self.state.with_object(replace(self.state.current, solved_settings=None, memo={})))
         return self.result
 
     def take(self, labels: Any) -> Segmentation:
@@ -319,10 +318,8 @@ class Session:
         `region` may be None. The classifier is then `appearance["classifier"]`.
         """
         self._require_cells("taught")
-        twin = self.copy()
-        with twin.one_step():
-            teaching.teach(twin, region, list(examples), channels, nuclei)
-        vars(self).update(vars(twin))
+        with self.one_step():
+            teaching.teach(self, region, list(examples), channels, nuclei)
         return self.result
 
     @property
@@ -445,14 +442,14 @@ class Session:
     @contextmanager
     def one_step(self, *, joining: bool = False) -> Iterator[None]:
         """Make the enclosed edits one step to undo, or with `joining` part of the last. If one fails, none is made."""
-        before, edits = self._history, self._edits
+        history, count_before, before = self._history, self._edits, vars(self).copy()
         try:
             yield
         except BaseException:
-            self._history = before
+            vars(self).update(before)
             raise
-        if self._edits != edits:
-            self._history = (before.moved(-1) if joining else before).pushed(self.state)
+        if self._edits != count_before:
+            self._history = (history.moved(-1) if joining else history).pushed(self.state)
 
     def clear_history(self) -> None:
         self._history = History((self.state,))

@@ -17,7 +17,7 @@ _LEARNING = 0.7
 
 
 def teach(session: "Session", region: Any, examples: list[tuple[Any, Any, Any]], channels: Any, nuclei: Any) -> None:
-    """Make the edits of `Session.teach`."""
+    """Make the edits of `Session.teach`, within a step that puts the session back if one fails."""
     live, progress, shape = session.live, session.progress, session.scan.shape
     result, patch = session.solve(), None if region is None else as_patch(region, shape, "The region")
     if patch is not None:
