@@ -37,6 +37,11 @@ def as_settings(settings: Settings | Mapping[str, Any] | None) -> Settings:
     return Settings(**(settings or {}))
 
 
+def changed_settings(before: Settings, settings: Settings | Mapping[str, Any]) -> Settings:
+    """Return `settings`. A mapping changes only those of `before` that it names."""
+    return before.replace(**settings) if isinstance(settings, Mapping) else as_settings(settings)
+
+
 def as_scan(
     image: Any,
     spacing: Sequence[float] | float | None = None,
@@ -180,6 +185,14 @@ def as_points(points: Any, shape: tuple[int, ...], what: str) -> np.ndarray:
             f"points are in pixels, in the order ({', '.join('zyx'[-len(shape) :])})."
         )
     return pixels.astype(np.int64)
+
+
+def as_stroke(points: Any, shape: tuple[int, ...]) -> np.ndarray:
+    """Return the pixels of at least one point."""
+    pixels = as_points(points, shape, "A point")
+    if not len(pixels):
+        raise InputError("There are no points; pass an array of shape (n, ndim) with at least one row.")
+    return pixels
 
 
 def as_field(field: Any, shape: tuple[int, ...], part_id: int) -> np.ndarray | None:

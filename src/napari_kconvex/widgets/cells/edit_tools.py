@@ -7,9 +7,11 @@ import numpy as np
 
 from napari_kconvex.errors import InputError
 from napari_kconvex.imageops import boxes, patches, rasterise
-from napari_kconvex.results.segmentation import Part, covering
+from napari_kconvex.results.segmentation import covering
+from napari_kconvex.results.tracks import centre_of
 from napari_kconvex.widgets.cells.sketches import Sketches
 from napari_kconvex.widgets.editing.base import EditingWidget
+from napari_kconvex.workflows.session.cell_edits import plane_of
 from napari_kconvex.workflows.session.session import Session
 
 _SAME_CELL = 0.5
@@ -57,7 +59,7 @@ class EditTools:
         """Where cells overlap, a pixel of the line means the one whose middle is nearest."""
         pixels, result = rasterise.line(line), session.result
         met = covering(result.parts, pixels)
-        distances = [np.linalg.norm((pixels - _middle(result.part(i))) * result.spacing, axis=1) for i in met]
+        distances = [np.linalg.norm((pixels - centre_of(result.part(i).pixels)) * result.spacing, axis=1) for i in met]
         nearest = np.where([*met.values()], distances, np.inf)
         chosen = nearest.argmin(axis=0)[np.isfinite(nearest).any(axis=0)] if met else []
         session.merge({[*met][at] for at in chosen})
@@ -65,10 +67,7 @@ class EditTools:
     def _delete(self, session: Session, loop: np.ndarray) -> None:
         """A cell goes if most of it, in the slice on show, lies in the loop."""
         box, inside = patches.of_points(rasterise.area([loop], session.scan.shape))
-        plane = tuple(
-            side if len(box) == 3 and axis == np.ptp(loop, axis=0).argmin() else slice(0, length)
-            for axis, (side, length) in enumerate(zip(box, session.scan.shape, strict=True))
-        )
+        plane = plane_of(box, loop, session.scan.shape)
         ids = [
             part.id
             for part in session.result.parts
@@ -79,7 +78,3 @@ class EditTools:
         if not ids:
             raise InputError("No cell that is free to change lies in the loop; draw right round those to delete.")
         session.remove(ids)
-
-
-def _middle(cell: Part) -> np.ndarray:
-    return patches.pixels(cell.pixels).mean(axis=0)

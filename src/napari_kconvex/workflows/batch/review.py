@@ -69,11 +69,8 @@ class Review:
             if not case.seeds:
                 state = state.with_object(replace(state.current, found=state.current.prompts.strokes))
         probability = read_probability(case.probability, scan, case.time) if case.probability else None
-        session = Session(scan, cells=True, live=False, **appearance_of(self.recipe, probability))
-        session.restore(replace(state, filters=state.filters or self.recipe.filters))
-        session.clear_history()
-        session.live = True
-        return session
+        state = replace(state, filters=state.filters or self.recipe.filters)
+        return Session.from_state(state, scan, **appearance_of(self.recipe, probability))
 
     def store(self, case: Case, session: Session) -> None:
         """Write the work on a case, which is quick. The next `keep`, review or run brings it into the table."""

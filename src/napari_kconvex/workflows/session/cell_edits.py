@@ -7,7 +7,7 @@ from scipy import ndimage
 
 from napari_kconvex.errors import InputError
 from napari_kconvex.imageops import boxes, patches, rasterise
-from napari_kconvex.imageops.boxes import Patch
+from napari_kconvex.imageops.boxes import Box, Patch
 from napari_kconvex.imageops.morphology import dilated, eroded
 from napari_kconvex.imageops.points import joined, same
 from napari_kconvex.prompts import Prompts
@@ -85,6 +85,22 @@ def without_found(target: ObjectState, spared: set[int]) -> ObjectState:
     found = {i for i, seed in target.found.items() if i in prompts.strokes and same(seed, prompts.strokes[i])}
     fresh = _replaced(target, found - touched, {})
     return replace(fresh, prompts=replace(fresh.prompts, deleted=prompts.deleted))
+
+
+def outlined(target: ObjectState, part_id: int, area: Patch, vertices: np.ndarray) -> ObjectState:
+    """Return the cells with the area of a polygon as the outline of one. In a volume, its other slices stay."""
+    shape = target.result.shape
+    if len(shape) == 3 and part_id in target.result.ids:
+        plane = plane_of(area[0], vertices, shape)
+        rest = patches.difference(target.result.part(part_id).pixels, [(plane, np.ones(boxes.extent(plane), bool))])
+        area = patches.union([area, rest]) if rest[1].size else area
+    return redrawn(target, {part_id: area})
+
+
+def plane_of(box: Box, vertices: np.ndarray, shape: tuple[int, ...]) -> Box:
+    """Return the whole slice in which a polygon with this box was drawn; in 2D, the image."""
+    across = np.ptp(vertices, axis=0).argmin() if len(shape) == 3 else None
+    return tuple(box[axis] if axis == across else slice(0, n) for axis, n in enumerate(shape))
 
 
 def redrawn(target: ObjectState, new: dict[int, Patch]) -> ObjectState:

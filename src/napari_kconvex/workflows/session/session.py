@@ -11,14 +11,14 @@ from typing import Any, cast
 import numpy as np
 
 from napari_kconvex.errors import InputError
-from napari_kconvex.imageops import boxes, patches, rasterise
+from napari_kconvex.imageops import patches, rasterise
 from napari_kconvex.progress import Progress, silent
 from napari_kconvex.prompts import ANY_PART, Correction, Prompts
 from napari_kconvex.results.colours import as_colour
 from napari_kconvex.results.filters import Filters, as_filters, passing
 from napari_kconvex.results.patching import nearest_part
 from napari_kconvex.results.resection import cut_for
-from napari_kconvex.results.segmentation import Segmentation, under
+from napari_kconvex.results.segmentation import Segmentation
 from napari_kconvex.scan import Scan
 from napari_kconvex.settings import Settings
 from napari_kconvex.workflows.cell_segmenter import CellSegmenter
@@ -32,12 +32,14 @@ from napari_kconvex.workflows.inputs import (
     as_scan,
     as_seeds,
     as_settings,
+    as_stroke,
+    changed_settings,
     require_parts,
     seeds_of,
 )
 from napari_kconvex.workflows.object_segmenter import ObjectSegmenter
 from napari_kconvex.workflows.segmenter import Segmenter
-from napari_kconvex.workflows.session import cell_edits, hand_edits, nesting, teaching
+from napari_kconvex.workflows.session import cell_edits, edits, hand_edits, nesting, teaching
 from napari_kconvex.workflows.session.filtering import Sieve
 from napari_kconvex.workflows.session.history import History
 from napari_kconvex.workflows.session.importing import importing
@@ -91,9 +93,8 @@ class Session:
         self.cells, self.progress, self.live, self.appearance = cells, progress or silent, live, appearance
         like = next((given for given in (seeds, around, background) if given is not None), None)
         self._use(as_scan(image, spacing, channel_axis, units, like=like))
-        self._history = History(
-            (State((self._blank(0, "cells" if cells else _checked(name), Settings()),)).coloured(),)
-        )
+        blank = self._blank(0, "cells" if cells else _checked(name), Settings())
+        self._history = History((State((blank,)).coloured(),))
         self._keys, self._edits, self._sieve = count(1), 0, Sieve()
         self._combined: tuple[State, Segmentation] | None = None
         self.update(seeds, background, as_settings(settings), around=around, within=within)
@@ -243,29 +244,14 @@ class Session:
 
         Locked parts keep their pixels, unless they are named.
         """
-        state, patch = self.state, as_patch(pixels, self.scan.shape, "What is erased")
-        owner = state.current if part is None else state.owner(part := as_id(part))
-        guarded = [*nesting.descendants(owner, state.objects), *([] if part else [owner])]
-        locked = (own.pixels for each in guarded for own in each.result.parts if own.id in self.locked)
-        patch = patches.difference(patch, locked)
-        state = state.with_object(owner := hand_edits.erased(owner, patch, part or ANY_PART))
-        gone = patches.difference(patch, (each.pixels for each in owner.result.parts))
-        for child in nesting.descendants(owner, state.objects) if gone[1].size else ():
-            state = state.with_object(hand_edits.erased(child, gone))  # or the parent would get the pixels back
-        return self._commit(state.tidied())
+        patch = as_patch(pixels, self.scan.shape, "What is erased")
+        return self._commit(edits.erased(self.state, patch, ANY_PART if part is None else as_id(part)))
 
     # Parts
 
     def remove(self, part_id: int | Iterable[int]) -> Segmentation:
         """Delete a part, or several, with their seeds and their corrections."""
-        state, ids = self.state, self._editable(part_id)
-        for owner in state.objects:
-            # The solver would add an automatic part again, so that is erased, unless the whole object goes.
-            automatic = set() if ids >= owner.ids else ids & set(owner.automatic)
-            for part in [owner.result.part(i) for i in automatic]:
-                owner = hand_edits.erased(owner, part.pixels, part.id)
-            state = state.with_object(owner.without_parts((ids & owner.ids) - automatic))
-        return self._commit(state.tidied())
+        return self._commit(edits.without_parts(self.state, self._editable(part_id)))
 
     def rename(self, part_id: int, name: str) -> Segmentation:
         self.state.owner(part_id := as_id(part_id))
@@ -301,13 +287,8 @@ class Session:
         patch = patches.of_points(rasterise.area([vertices], self.scan.shape, edges=True))
         if part is None:
             return self.paint(patch)
-        target, (part,) = self.state.current, self._editable(part)
-        if len(self.scan.shape) == 3 and part in target.result.ids:  # its other slices stay
-            across = int(np.ptp(vertices, axis=0).argmin())
-            plane = tuple(patch[0][axis] if axis == across else slice(0, n) for axis, n in enumerate(self.scan.shape))
-            rest = patches.difference(target.result.part(part).pixels, [(plane, np.ones(boxes.extent(plane), bool))])
-            patch = patches.union([patch, rest]) if rest[1].size else patch
-        return self._commit(self.state.with_object(cell_edits.redrawn(target, {part: patch})))
+        (part,) = self._editable(part)
+        return self._commit(self.state.with_object(cell_edits.outlined(self.state.current, part, patch, vertices)))
 
     def teach(
         self, region: Any, examples: Iterable[tuple[Any, Any, Any]] = (), *, channels: Any = None, nuclei: Any = None
@@ -412,13 +393,10 @@ class Session:
         gone = state.named(name)
         for part_id in gone.ids:
             self._unlocked(part_id)
-        rest = tuple(
-            replace(each, parent=gone.parent) if each.parent == gone.key else each
-            for each in state.objects
-            if each is not gone
-        ) or (self._blank(next(self._keys), name, gone.settings.replace(parts={})),)
-        index = next((at for at, each in enumerate(rest) if each.key == state.current.key), len(rest) - 1)
-        return self._commit(replace(state, objects=rest, index=index).coloured().tidied())
+        if len(state.objects) == 1:
+            blank = self._blank(next(self._keys), name, gone.settings)
+            return self._commit(replace(state, objects=(blank,)).coloured().tidied())
+        return self._commit(edits.without_object(state, gone))
 
     # History and files
 
@@ -442,13 +420,13 @@ class Session:
     @contextmanager
     def one_step(self, *, joining: bool = False) -> Iterator[None]:
         """Make the enclosed edits one step to undo, or with `joining` part of the last. If one fails, none is made."""
-        history, count_before, before = self._history, self._edits, vars(self).copy()
+        history, edits_before, before = self._history, self._edits, vars(self).copy()
         try:
             yield
         except BaseException:
             vars(self).update(before)
             raise
-        if self._edits != count_before:
+        if self._edits != edits_before:
             self._history = (history.moved(-1) if joining else history).pushed(self.state)
 
     def clear_history(self) -> None:
@@ -466,7 +444,7 @@ class Session:
         """Return a session on another image, with the names, colours and settings of these objects and no prompts."""
         twin = Session(scan, cells=self.cells, live=False)
         objects = (
-            replace(twin._blank(key, each.name, each.settings.replace(parts={})), colour=each.colour)
+            replace(twin._blank(key, each.name, each.settings), colour=each.colour)
             for key, each in enumerate(self.state.objects)
         )
         twin.restore(State(tuple(objects)))
@@ -500,7 +478,7 @@ class Session:
         if len(chosen) != 1:
             times = ", ".join(" ".join(map(str, at)) for at in frames)
             raise InputError(f"{path} holds the time points {times}; pass one of them as `time`, with its frame.")
-        return cls._at(chosen[0].state, chosen[0].scan_of(image, channel_axis))
+        return cls.from_state(chosen[0].state, chosen[0].scan_of(image, channel_axis))
 
     @classmethod
     def resume(cls, result: Segmentation, image: Any = None, *, channel_axis: int | None = None) -> "Session":
@@ -511,13 +489,14 @@ class Session:
             raise InputError("The result does not hold its image; pass that too.")
         like = np.broadcast_to(False, result.shape)
         scan = as_scan(result.scan if image is None else image, channel_axis=channel_axis, like=like)
-        return cls._at(State.of(result), replace(_fitting(scan, result.shape), geometry=result.geometry))
+        return cls.from_state(State.of(result), replace(_fitting(scan, result.shape), geometry=result.geometry))
 
     @classmethod
-    def _at(cls, state: State, scan: Scan) -> "Session":
-        session = cls(scan, np.empty((0, len(scan.shape))), cells=state.current.result.kind == "cells", live=False)
+    def from_state(cls, state: State, scan: Scan, **appearance: Any) -> "Session":
+        """Start from the state of another session on this image, with nothing to undo."""
+        session = cls(scan, cells=state.current.result.kind == "cells", live=False, **appearance)
         session._history, session.live = History((state.on(scan, solved=True),)), True
-        session._keys = count(len(state.objects))
+        session._keys = count(1 + max(each.key for each in state.objects))
         return session
 
     def _use(self, scan: Scan) -> None:
@@ -526,38 +505,35 @@ class Session:
         self._segmenter: Segmenter = (CellSegmenter if self.cells else ObjectSegmenter)(scan, **given)
 
     def _blank(self, key: int, name: str, settings: Settings) -> ObjectState:
-        scan, prompts = self.scan, Prompts.none(len(self.scan.shape))
+        scan, prompts, settings = self.scan, Prompts.none(len(self.scan.shape)), settings.replace(parts={})
         empty = Segmentation((), scan.shape, scan.geometry, "cells" if self.cells else "object", settings, scan=scan)
         return ObjectState(key, name, prompts, settings, empty, prompts)
 
     def _another(self, state: State, name: str) -> State:
         """Return the state with one more object, which is empty and current."""
-        new = self._blank(next(self._keys), name, state.current.settings.replace(parts={}))
+        new = self._blank(next(self._keys), name, state.current.settings)
         return replace(state, objects=(*state.objects, new), index=len(state.objects)).coloured()
 
     def _updated(
         self, state: State, seeds: Any, background: Any, settings: AnySettings, around: Any, within: Any
     ) -> State:
+        shape, prompts = self.scan.shape, state.current.prompts
         if around is not None:
             if self.cells:
                 raise InputError("A box or loop is for one object; click each cell, or draw it with `paint`.")
-            state = state.with_prompts(
-                replace(state.current.prompts, around=as_pixels(around, self.scan.shape, "A loop"))
-            )
+            prompts = replace(prompts, around=as_pixels(around, shape, "A loop"))
         if within is not None:
-            region = as_patch(within, self.scan.shape, "`within`") if np.size(within) else None
-            state = state.with_prompts(replace(state.current.prompts, within=region))
+            prompts = replace(prompts, within=as_patch(within, shape, "`within`") if np.size(within) else None)
+        if prompts is not state.current.prompts:
+            state = state.with_prompts(prompts)
         if seeds is not None:
-            given = seeds if isinstance(seeds, Prompts) else as_seeds(seeds, None, self.scan.shape, cells=self.cells)
+            given = seeds if isinstance(seeds, Prompts) else as_seeds(seeds, None, shape, cells=self.cells)
             state = state.with_strokes(given.strokes)
         if background is not None:
-            state = state.with_prompts(
-                state.current.prompts.with_background(as_seeds(None, background, self.scan.shape).background)
-            )
+            outside = as_pixels(background, shape, "A background seed")
+            state = state.with_prompts(state.current.prompts.with_background(outside))
         if settings is not None:
-            chosen = (
-                state.current.settings.replace(**settings) if isinstance(settings, Mapping) else as_settings(settings)
-            )
+            chosen = changed_settings(state.current.settings, settings)
             require_parts(chosen, state.current.ids | state.current.settings.parts.keys())
             state = state.with_object(replace(state.current, settings=chosen))
         return state
@@ -566,11 +542,7 @@ class Session:
         state = self.state
         owner = state.current if part is None else state.owner(self._unlocked(part := as_id(part)))
         correction = Correction(pixels, include, part if part and (include or self.cells) else ANY_PART)
-        for other in nesting.neighbours(owner, state.objects) if include and owner.result.parts else ():
-            if not other.ids & self.locked and (taken := under(other.result.parts, pixels)).any():
-                released = other.prompts.with_correction(Correction(pixels[taken], False))
-                state = state.with_object(replace(other, prompts=released))
-        return self._commit(state.with_object(replace(owner, prompts=owner.prompts.with_correction(correction))))
+        return self._commit(edits.corrected(state, owner, correction))
 
     def _commit(self, state: State) -> Segmentation:
         self._history = self._history.pushed(state.solved(self._segmenter, self.progress) if self.live else state)
@@ -578,10 +550,7 @@ class Session:
         return self.result
 
     def _pixels(self, points: Any) -> np.ndarray:
-        pixels = as_points(points, self.scan.shape, "A point")
-        if not len(pixels):
-            raise InputError("There are no points; pass an array of shape (n, ndim) with at least one row.")
-        return np.unique(pixels, axis=0)
+        return np.unique(as_stroke(points, self.scan.shape), axis=0)
 
     def _editable(self, ids: int | Iterable[int]) -> set[int]:
         chosen = {

@@ -12,7 +12,7 @@ from napari_kconvex.progress import Progress, silent
 from napari_kconvex.results.segmentation import Part, Segmentation, cell_name
 from napari_kconvex.results.tracks import DELETED, Tracks, centre_of
 from napari_kconvex.settings import Settings
-from napari_kconvex.workflows.inputs import as_id, as_patch, as_points, as_settings
+from napari_kconvex.workflows.inputs import as_id, as_patch, as_stroke, changed_settings
 from napari_kconvex.workflows.tracking import MAX_GAP
 from napari_kconvex.workflows.tracking.carry import Correction
 from napari_kconvex.workflows.tracking.draft import Draft
@@ -63,9 +63,7 @@ class TrackSession:
 
     def add(self, time: int, points: Any) -> Tracks:
         """Outline a cell from a click or a stroke, and follow it. Inside another cell, that is split in two."""
-        cells, pixels = self.tracks.outlines(time), as_points(points, self.tracks.shape, "A point")
-        if not len(pixels):
-            raise InputError("There are no points; pass an array of shape (n, ndim) with at least one row.")
+        cells, pixels = self.tracks.outlines(time), as_stroke(points, self.tracks.shape)
         found = self._frames().outline(
             time % len(self.tracks), {max(self.tracks.ids, default=0) + 1: pixels}, cells.parts
         )
@@ -145,8 +143,8 @@ class TrackSession:
     def solve(self, settings: Settings | Mapping[str, Any] | None = None, **options: Any) -> Tracks:
         """Track again, with other settings or keywords of `track`. Edited families and deleted cells stay."""
         tracks = self.tracks
-        chosen = tracks.settings.replace(**settings) if isinstance(settings, Mapping) else settings or tracks.settings
-        tracks = replace(tracks, settings=as_settings(chosen), options=checked_options({**tracks.options, **options}))
+        chosen = changed_settings(tracks.settings, settings or tracks.settings)
+        tracks = replace(tracks, settings=chosen, options=checked_options({**tracks.options, **options}))
         return self._commit(solved(tracks, solver_of(tracks), self.progress))
 
     def take(self, tracks: Tracks) -> Tracks:
