@@ -1,46 +1,34 @@
 """Solving the cells of one scan, and correcting them one neighbourhood at a time."""
 
-from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from napari_kconvex.errors import InputError
-from napari_kconvex.imageops import boxes, patches
-from napari_kconvex.imageops.boxes import Box
-from napari_kconvex.imageops.contacts import bounds_of
-from napari_kconvex.imageops.grids import Grid
+from napari_kconvex.imageops import boxes
 from napari_kconvex.imageops.points import as_3d, joined, same, without
 from napari_kconvex.models.cells.calibration.calibrate import Calibration, estimate
 from napari_kconvex.models.cells.image import CellImage
 from napari_kconvex.models.cells.model import CellModel
 from napari_kconvex.models.cells.network.classifier import Classifier
-from napari_kconvex.models.cells.sketches import CellTask
-from napari_kconvex.models.cells.weights import PRESETS
 from napari_kconvex.progress import Progress, silent, within
 from napari_kconvex.prompts import ANY_PART, Correction, Prompts
 from napari_kconvex.results.patching import mended
-from napari_kconvex.results.segmentation import Part, Segmentation, cell_name, covering, solid_patch, under
+from napari_kconvex.results.segmentation import Segmentation, covering, under
 from napari_kconvex.scan import Scan
-from napari_kconvex.settings import PartSettings, Settings
-from napari_kconvex.solver.priors import prior_class
-from napari_kconvex.solver.priors.prior import ShapePrior
+from napari_kconvex.settings import Settings
 from napari_kconvex.workflows.cell_inputs import cell_image, require_one_appearance
-from napari_kconvex.workflows.inputs import as_field, seeds_of, with_seeds
+from napari_kconvex.workflows.cell_outlines import Outliner, meeting, noted
+from napari_kconvex.workflows.inputs import seeds_of, with_seeds
 from napari_kconvex.workflows.segmenter import Memo
-
-POOR_FIT = 0.65
-"""Below this mean confidence the image as a whole is not one that the model knows."""
 
 
 @dataclass(frozen=True, eq=False)
-class _Reading:
-    """A scan's model, with the settings and the number of clicks that it was calibrated from."""
+class _Reading(Outliner):
+    """With the settings and the number of clicks that the model was calibrated from."""
 
-    model: CellModel
     asked: tuple[object, ...]
     clicks: int
 
@@ -71,7 +59,6 @@ class CellSegmenter:
         require_one_appearance(channels, classifier, probability)
         self._appearance = channels, classifier, probability
         self.scan, self._given = scan, calibration
-        self.grid = Grid.native(boxes.whole(scan.solid_shape), scan.solid_spacing)
         self._reading: _Reading | None = None
 
     @property
@@ -100,7 +87,7 @@ class CellSegmenter:
 
     def _read(self, seeds: Prompts, settings: Settings) -> _Reading:
         model = CellModel(self._image, self.calibrate(seeds, settings))
-        self._reading = _Reading(model, _asked(settings), len(seeds.strokes))
+        self._reading = _Reading(self.scan, model, _asked(settings), len(seeds.strokes))
         return self._reading
 
     def _recall(self, seeds: Prompts, settings: Settings) -> _Reading:
@@ -139,15 +126,15 @@ class CellSegmenter:
             fresh = [point for point in found.values() if not covering(locks.values(), point)]
             seeds = replace(seeds, strokes=dict(enumerate(fresh, max(locks, default=0) + 1)))
             # Measured again as from clicks, so that the found seeds give the same cells when they are passed back.
-            return self._solve(seeds, settings, self._read(seeds, settings), locks, {}, within(progress, 0.5, 1))
+            return self._read(seeds, settings).solve(seeds, settings, locks, {}, within(progress, 0.5, 1))
         if previous is None:
-            return self._solve(seeds, settings, self._read(seeds, settings), {}, {}, within(progress, 0.1, 1))
+            return self._read(seeds, settings).solve(seeds, settings, {}, {}, within(progress, 0.1, 1))
         last, reading = self._reading, self._recall(seeds, settings)
         kept = locks
         if reading is last and previous.settings.replace(parts={}) == settings.replace(parts={}):
             stirred = self._stirred(previous, seeds, settings, reading)
             kept = {i: part for i, part in old.items() if i in seeds.strokes and i not in stirred} | locks
-        return self._solve(seeds, settings, reading, kept, old, within(progress, 0.1, 1))
+        return reading.solve(seeds, settings, kept, old, within(progress, 0.1, 1))
 
     def basis(
         self, prompts: Prompts, before: Prompts, result: Segmentation, locked: frozenset[int], next_id: int
@@ -228,9 +215,9 @@ class CellSegmenter:
         parts = {**seeds.strokes, part: joined(own, points)}
         seeds = Prompts(dict(sorted(parts.items())), without(seeds.background, points))
         reading = self._recall(seeds, result.settings)
-        stirred = {part} if part in old else set(_meeting(old.values(), [self._around(points, reading)])) - locked
+        stirred = {part} if part in old else set(meeting(old.values(), [reading.around(points)])) - locked
         kept = {i: cell for i, cell in old.items() if i not in stirred}
-        return self._solve(seeds, result.settings, reading, kept, old, progress)
+        return reading.solve(seeds, result.settings, kept, old, progress)
 
     def exclude(
         self,
@@ -252,8 +239,8 @@ class CellSegmenter:
         lost = [i for i, own in parts.items() if not len(own)]
         seeds = Prompts({i: own for i, own in parts.items() if len(own)}, np.concatenate([seeds.background, points]))
         kept = {i: cell for i, cell in old.items() if i not in hit}
-        edited = self._solve(seeds, result.settings, self._recall(seeds, result.settings), kept, old, progress)
-        notes = (*edited.notes, *_noted(lost, "lost its seed to the background, and is removed"))
+        edited = self._recall(seeds, result.settings).solve(seeds, result.settings, kept, old, progress)
+        notes = (*edited.notes, *noted(lost, "lost its seed to the background, and is removed"))
         return replace(edited, notes=notes, background=edited.background if part is None else result.background)
 
     def _stirred(self, previous: Segmentation, seeds: Prompts, settings: Settings, reading: _Reading) -> set[int]:
@@ -263,11 +250,11 @@ class CellSegmenter:
         changed = {i for i in ids if not np.array_equal(before.strokes.get(i, ()), seeds.strokes.get(i, ()))}
         changed.update(_reset(previous.settings, settings))
         places = [part.box for part in previous.parts if part.id in changed]
-        places += [self._around(seeds.strokes[i], reading) for i in changed if i in seeds.strokes]
+        places += [reading.around(seeds.strokes[i]) for i in changed if i in seeds.strokes]
         for a, b in ((before.background, seeds.background), (seeds.background, before.background)):
             if len(moved := without(a, b)):
                 places.append(boxes.grown(boxes.around_points(moved), 1, self.scan.shape))
-        return {*changed, *_meeting(previous.parts, places)}
+        return {*changed, *meeting(previous.parts, places)}
 
     def _seeds(self, result: Segmentation) -> Prompts:
         """Return the result's seeds. A cell from a file that keeps none gets its most central pixel."""
@@ -277,110 +264,10 @@ class CellSegmenter:
                 seeds.strokes[part.id] = _middle(pixels)[None]
         return seeds
 
-    def _around(self, points: np.ndarray, reading: _Reading, radii: float = 1) -> Box:
-        reach = np.ceil(radii * reading.model.calibration.length / 2 / np.array(self.scan.spacing))
-        return boxes.grown(boxes.around_points(points), reach, self.scan.shape)
-
-    def _priors(self, seeds: Mapping[int, np.ndarray], background: np.ndarray, settings: Settings) -> list[ShapePrior]:
-        common, priors, shape = settings.of_part(0), [], self.scan.shape
-        pixels, start = as_3d(np.concatenate(list(seeds.values()))), 0
-        for i, points in seeds.items():
-            own = settings.of_part(i) if i in settings.parts else common
-            assert own.prior is not None
-            theta = PRESETS[settings.energy].theta if own.theta is None else own.theta
-            field, stop = as_field(own.field, shape, i), start + len(points)
-            priors.append(prior_class(own.prior)(pixels[start:stop], theta, field))
-            priors[-1].require_clear_of(background, f"Cell {i}", len(shape))
-            start = stop
-        return priors
-
-    def _solve(
-        self,
-        seeds: Prompts,
-        settings: Settings,
-        reading: _Reading,
-        kept: Mapping[int, Part],
-        old: Mapping[int, Part],
-        progress: Progress,
-    ) -> Segmentation:
-        """Return the cells `kept` as they are, and all other seeded ones solved, with their names from `old`."""
-        scan, ndim = self.scan, len(self.scan.shape)
-        moving = {i: points for i, points in seeds.strokes.items() if i not in kept}
-        if free := [i for i in moving if seeds.within and not patches.covers(seeds.within, moving[i]).all()]:
-            # A cell that is seeded beyond the region is not bound by it.
-            bound = replace(seeds, strokes={i: points for i, points in moving.items() if i not in free})
-            kept = {part.id: part for part in self._solve(bound, settings, reading, kept, old, silent).parts}
-            return self._solve(replace(seeds, within=None), settings, reading, kept, old, progress)
-        # Equal seeds are one cell under several ids: as rivals they would push each other off it.
-        first: dict[bytes, int] = {}
-        twins = {i: first.setdefault(points.tobytes(), i) for i, points in moving.items()}
-        distinct = replace(seeds, strokes={i: moving[i] for i in first.values()})
-        outlines, energy = (
-            reading.model.outline(self._task(distinct, settings, reading, kept), progress) if moving else ([], 0.0)
-        )
-        cells, parts = dict(zip(distinct.strokes, outlines, strict=True)), dict(kept)
-        for i, points in moving.items():
-            box, patch, prior, confidence, _ = cells[twins[i]]
-            parts[i] = Part(
-                i,
-                box[-ndim:],
-                patch if ndim == 3 else patch[0],
-                points,
-                cell_name(i),
-                prior=prior,
-                confidence=confidence,
-            )
-            if i in old:
-                parts[i] = replace(parts[i], object=old[i].object, name=old[i].name, colour=old[i].colour)
-        faint = [i for i in moving if cells[twins[i]].empty]
-        notes = _noted([i for i in moving if twins[i] != i], "has the same seed as an earlier cell, and so its outline")
-        notes += _noted(faint, "seems to lie on empty background")
-        if fits_poorly(parts.values()):
-            cure = "correct the cells in a small region and use Teach (`train_classifier`)"
-            notes += (f"The model fits this image poorly; {cure}.",)
-        if not parts:
-            notes = ("No cells were found; if there are some, click one or two, or outline a few and use Teach.",)
-        progress(1, "Done")
-        ordered, total = tuple(parts[i] for i in sorted(parts)), None if kept else energy
-        return Segmentation(ordered, scan.shape, scan.geometry, "cells", settings, total, seeds.background, notes, scan)
-
-    def _task(self, seeds: Prompts, settings: Settings, reading: _Reading, kept: Mapping[int, Part]) -> CellTask:
-        """Return the job of outlining the seeded cells among those of `kept` that are near them."""
-        background = as_3d(seeds.background)
-        forbidden = boxes.marked(background, self.grid.box) if len(background) else None
-        if seeds.within is not None:
-            outside = seeds.forbidden(boxes.whole(self.scan.shape)).reshape(self.grid.shape)
-            forbidden = outside if forbidden is None else outside | forbidden
-        places = (self._around(points, reading, 3) for points in seeds.strokes.values())
-        near = [kept[i] for i in _meeting(kept.values(), places) if kept[i].patch.any()]
-        return CellTask(
-            self.grid,
-            self._priors(seeds.strokes, background, settings),
-            [solid_patch(part) for part in near],
-            [as_3d(part.seeds) for part in near if len(part.seeds)],
-            all(_is_open(settings.of_part(i)) for i in {0, *settings.parts}) and settings.energy != "paper",
-            forbidden,
-            1.0 if settings.smoothness is None else settings.smoothness,
-            PRESETS[settings.energy],
-            settings.exact,
-            settings.engine,
-        )
-
 
 def _asked(settings: Settings) -> tuple[object, ...]:
     """Return the settings that a calibration depends on."""
     return settings.polarity, settings.appearance, settings.diameter, settings.energy
-
-
-def _is_open(own: PartSettings) -> bool:
-    """Whether a cell's prior is the default, which may give way to one that fits the cell."""
-    return own.prior == "hedgehog" and own.theta is None and own.field is None
-
-
-def fits_poorly(cells: Iterable[Part]) -> bool:
-    """Return whether the confidences of cells say that the image is not one that the model knows."""
-    confidences = [cell.confidence for cell in cells if cell.confidence is not None]
-    return len(confidences) >= 3 and float(np.mean(confidences)) < POOR_FIT
 
 
 def _reset(a: Settings, b: Settings) -> list[int]:
@@ -391,22 +278,3 @@ def _reset(a: Settings, b: Settings) -> list[int]:
 
 def _middle(points: np.ndarray) -> np.ndarray:
     return points[np.argmin(np.square(points - points.mean(axis=0)).sum(axis=1)) if len(points) > 1 else 0]
-
-
-def _meeting(parts: Collection[Part], places: Iterable[Box]) -> list[int]:
-    """Return the ids of the parts whose boxes meet any of `places`."""
-    if not parts:
-        return []
-    low, high = bounds_of([part.box for part in parts]).swapaxes(0, 1)
-    met = np.zeros(len(parts), bool)
-    for box in places:
-        start = boxes.corner(box)
-        met |= ((low < start + boxes.extent(box)) & (high > start)).all(axis=1)
-    return [part.id for part in compress(parts, met.tolist())]
-
-
-def _noted(ids: list[int], fault: str) -> tuple[str, ...]:
-    if len(ids) < 2:
-        return tuple(f"Cell {i} {fault}." for i in ids)
-    listed = ", ".join(map(str, ids[:10])) + (f" and {len(ids) - 10} more" if len(ids) > 10 else "")
-    return (f"Each of cells {listed} {fault}.",)

@@ -18,7 +18,7 @@ from napari_kconvex.widgets.controls.jobs import JobBar
 from napari_kconvex.widgets.editing.base import EditingWidget
 from napari_kconvex.widgets.editing.controller import Work
 from napari_kconvex.widgets.layers.shapes import drawn_mask
-from napari_kconvex.workflows.cell_segmenter import fits_poorly
+from napari_kconvex.workflows.cell_outlines import fits_poorly
 from napari_kconvex.workflows.session.session import Session
 
 _STEPS = "Mark a region with about ten cells. Draw, delete or correct until all in it are right. Then press Teach."

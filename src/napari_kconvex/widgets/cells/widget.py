@@ -18,7 +18,7 @@ from napari_kconvex.widgets.controls.forms import Fold, button, column, layer_ch
 from napari_kconvex.widgets.editing.base import EditingWidget
 from napari_kconvex.widgets.layers.shapes import drawn_labels
 from napari_kconvex.widgets.layers.transforms import about
-from napari_kconvex.workflows.cell_segmenter import fits_poorly
+from napari_kconvex.workflows.cell_outlines import fits_poorly
 from napari_kconvex.workflows.cells import warm_up
 from napari_kconvex.workflows.session.session import Session
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from napari_kconvex.workflows.cell_segmenter import POOR_FIT
+from napari_kconvex.workflows.cell_outlines import POOR_FIT
 
 LEAST_CASES = 4
 """Among fewer cases, none is an outlier."""
