@@ -82,3 +82,12 @@ def test_cells_are_scored_one_by_one():
 def test_bad_input_is_refused(change, message):
     with pytest.raises(kc.InputError, match=message):
         kc.sweep(**{"image": IMAGE, "seeds": SEED, "truth": TRUTH, **change})
+
+
+def test_each_piece_of_a_mask_seeds_a_cell_as_in_segment_cells():
+    phantom = cell_phantom(n_cells=4, shape=(200, 200))
+    clicks = np.zeros(phantom.scan.shape, bool)
+    clicks[*phantom.clicks.astype(int).T] = True
+    swept = kc.sweep(phantom.scan, clicks, phantom.truth, cells=True, theta=45, smoothness=1)
+    assert swept.result.ids == [1, 2, 3, 4]
+    assert np.array_equal(swept.result.labels, kc.segment_cells(phantom.scan, clicks, settings=swept.best).labels)

@@ -109,7 +109,7 @@ def sweep(
         Sweep `segment_cells` instead. Dice is then the mean over the true cells.
     """
     scan, settings = as_scan(image, spacing, channel_axis, units, like=seeds), as_settings(settings)
-    marks = as_seeds(seeds, background, scan.shape)
+    marks = as_seeds(seeds, background, scan.shape, cells=cells)
     truth = _as_truth(truth, scan.shape, cells)
     owners = [settings.parts.get(part_id) for part_id in marks.strokes] or [None]
     varied = any(
