@@ -58,3 +58,8 @@ def test_a_flat_image_will_do():
 def test_bad_labels_get_their_cause(labels, cause):
     with pytest.raises(kc.InputError, match=cause):
         kc.refine(IMAGE, labels)
+
+
+def test_an_object_keeps_its_colour():
+    session = kc.Session.resume(kc.from_labels(LARGE[18], IMAGE[18]))
+    assert kc.refine(IMAGE[18], session.recolour("red")).objects[0].colour == (1, 0, 0)

@@ -47,8 +47,8 @@ def refine(
 ) -> Segmentation:
     """Return a mask, or each object of a label image, moved to the image's edges.
 
-    An object keeps its label as the id of its one part, and its name. Objects that did not overlap still do not. What
-    is too thin or too small to judge is kept as it is, and so is a mask that the image does not bear out.
+    An object keeps its name, its colour, and its label as the id of its one part. Objects that did not overlap still do
+    not. What is too thin or too small to judge is kept as it is, and so is a mask that the image does not bear out.
 
     Parameters
     ----------
@@ -84,7 +84,7 @@ def refine(
         room[name] = outline_3d([part])
         parts.append(part)
     notes = (f"Kept as given, being too thin or too unlike anything in the image: {', '.join(kept)}.",) * bool(kept)
-    records = tuple(Object(own.name, chosen, parent=own.parent) for own in given.objects)
+    records = tuple(Object(own.name, chosen, parent=own.parent, colour=own.colour) for own in given.objects)
     ordered = tuple(sorted(parts, key=lambda part: part.id))
     return Segmentation(ordered, scan.shape, scan.geometry, "object", chosen, notes=notes, scan=scan, records=records)
 
