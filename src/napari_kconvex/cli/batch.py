@@ -31,7 +31,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--cells", action="store_true", help="outline cells, not an object; assumed if no case has seeds"
     )
     inputs.add_file(parser, "--recipe", "what the Cells widget saved under Study; other options override it")
-    inputs.add_seeds(parser, required=False, scope=", for cases without their own")
+    inputs.add_seeds(parser, scope=", for cases without their own")
     parser.add_argument("--name", help="what the object is called in the outputs, such as liver")
     cells.add_cell_options(parser)
     parser.add_argument(

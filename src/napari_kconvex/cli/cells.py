@@ -16,7 +16,7 @@ from napari_kconvex.errors import InputError
 
 def add_arguments(parser: ArgumentParser) -> None:
     inputs.add_image(parser)
-    inputs.add_seeds(parser, required=False)
+    inputs.add_seeds(parser)
     inputs.add_file(parser, "--labels", "another tool's label image, whose cells are extended under their neighbours")
     add_cell_options(parser)
     inputs.add_file(parser, "--probability", "another tool's map of the cells, from 0 to 1, to outline them by")
@@ -66,9 +66,13 @@ def add_cluster(parser: ArgumentParser, jobs: str) -> None:
     group.add_argument("--scheduler", metavar="ADDRESS", help="a running dask scheduler whose workers see the files")
 
 
-def run(args: Namespace) -> None:
+def require_one_source(args: Namespace) -> None:
     if sum(source is not None for source in (args.seeds, args.labels, args.nuclei)) > 1:
         raise InputError("--seeds, --labels and --nuclei each say where the cells are; give only one of them.")
+
+
+def run(args: Namespace) -> None:
+    require_one_source(args)
     chosen, limits = settings.read_settings(args), filters.read_filters(args)
     scan = inputs.read_image(args)
     results.check(args, scan)

@@ -15,18 +15,14 @@ if TYPE_CHECKING:
 
 def add_file(parser: ArgumentParser, name: str, about: str, **options: Any) -> None:
     """Add a positional or an option that names an input. No output may replace it."""
-    if name.startswith("-"):
-        options.setdefault("metavar", "FILE")
-    else:
-        options.setdefault("metavar", name.upper())
-    action = parser.add_argument(name, type=Path, help=about, **options)
+    metavar = "FILE" if name.startswith("-") else name.upper()
+    action = parser.add_argument(name, type=Path, help=about, metavar=metavar, **options)
     parser.set_defaults(input_names=(*(parser.get_default("input_names") or ()), action.dest))
 
 
 def files(args: Namespace) -> list[Path]:
     """Return the inputs that the command line names."""
-    named = (getattr(args, name) for name in getattr(args, "input_names", ()))
-    return [path for given in named if given for path in (given if isinstance(given, list) else [given])]
+    return [path for name in getattr(args, "input_names", ()) if (path := getattr(args, name))]
 
 
 def add_image(
@@ -54,9 +50,8 @@ def add_reading(parser: ArgumentParser, *, time: bool = True) -> None:
 def reading_options(args: Namespace) -> dict[str, Any]:
     """Return the keywords of `kc.read`."""
     spacing = args.spacing[0] if args.spacing and len(args.spacing) == 1 else args.spacing
-    options = {"series": args.series, "spacing": spacing, "units": args.units, "channel_axis": args.channel_axis}
-    # Left out unless given: a batch runs its cases again if these keywords differ from those that it recorded.
-    return options if args.time_axis is None else options | {"time_axis": args.time_axis}
+    plain = {name: getattr(args, name) for name in ("series", "units", "channel_axis", "time_axis")}
+    return {"spacing": spacing, **plain}
 
 
 def read_image(args: Namespace, path: Path | None = None) -> "Scan":
@@ -71,11 +66,11 @@ def read_image(args: Namespace, path: Path | None = None) -> "Scan":
         raise InputError(f"{path} has {count} time points; pick one with --time, or run all with `kconvex batch`.")
     if not 0 <= (args.time or 0) < count:
         raise InputError(f"--time is {args.time}, but the time points of {path} run from 0 to {count - 1}.")
-    return as_scan(scan if scan.time_axis is None else time_point(scan, args.time or 0))
+    return as_scan(time_point(scan, args.time or 0))
 
 
-def add_seeds(parser: ArgumentParser, *, required: bool, scope: str = "") -> None:
-    add_file(parser, "--seeds", f"a label image, points table, ImageJ ROIs or Slicer markups{scope}", required=required)
+def add_seeds(parser: ArgumentParser, *, scope: str = "") -> None:
+    add_file(parser, "--seeds", f"a label image, points table, ImageJ ROIs or Slicer markups{scope}")
     add_file(parser, "--background", f"marks on what is outside, in any of the same formats{scope}")
     parser.add_argument(
         "--seed-units", choices=("pixel", "physical"), help="what a table of points is in, if it does not say"

@@ -1,4 +1,4 @@
-"""The outputs that `segment` and `cells` share: the result, its table and its preview."""
+"""The outputs of a segmentation, which subcommands share: the result, its table, preview, report and meshes."""
 
 import sys
 from argparse import ArgumentParser, Namespace
@@ -57,10 +57,8 @@ def write(args: Namespace, result: "Segmentation") -> None:
     from napari_kconvex.results.summary import summary
 
     options = {"overwrite": args.overwrite, "inputs": inputs.files(args)}
-    if args.out:
-        result.save(args.out, content=args.content, **options)
-    if args.table:
-        result.save(args.table, content=args.content, **options)
+    for path in filter(None, (args.out, args.table)):
+        result.save(path, content=args.content, **options)
     if args.preview:
         from napari_kconvex.io.previews import write_preview
         from napari_kconvex.results.preview import preview

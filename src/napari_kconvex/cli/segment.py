@@ -12,7 +12,7 @@ from napari_kconvex.errors import InputError
 
 def add_arguments(parser: ArgumentParser) -> None:
     inputs.add_image(parser)
-    inputs.add_seeds(parser, required=False)
+    inputs.add_seeds(parser)
     inputs.add_file(parser, "--around", "boxes or loops round the object, in any of the same formats")
     inputs.add_file(parser, "--within", "a mask that the object may not leave")
     inputs.add_file(parser, "--probability", "another tool's map, from 0 to 1, in place of the image's look")

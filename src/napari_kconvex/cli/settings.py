@@ -7,6 +7,7 @@ kconvex settings --settings liver.seg.nrrd     the settings that made a result
 import json
 from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction, Namespace
 from collections.abc import Collection
+from pathlib import Path
 from typing import Any
 
 from napari_kconvex.cli import inputs, outputs
@@ -21,14 +22,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from napari_kconvex.io.outputs import atomic
-
-    text = as_toml(read_settings(args))
     if args.out:
-        with atomic(args.out, overwrite=args.overwrite) as draft:
-            draft.write_text(text, encoding="utf-8")
+        write_settings(read_settings(args), args.out, overwrite=args.overwrite)
     else:
-        print(text, end="")
+        print(as_toml(read_settings(args)), end="")
 
 
 def add_settings(parser: ArgumentParser, workflow: str = "", skip: Collection[str] = ()) -> None:
@@ -77,6 +74,13 @@ def read_settings(args: Namespace, base: Settings | None = None) -> Settings:
         own = values.setdefault("parts", {}).setdefault(int(part), {})
         own |= {name.replace("-", "_"): value for name, value in pairs}
     return settings_of(values)
+
+
+def write_settings(settings: Settings, path: Path, *, overwrite: bool) -> None:
+    from napari_kconvex.io.outputs import atomic
+
+    with atomic(path, overwrite=overwrite) as draft:
+        draft.write_text(as_toml(settings), encoding="utf-8")
 
 
 def as_toml(settings: Settings) -> str:

@@ -12,7 +12,7 @@ from napari_kconvex.errors import InputError
 
 def add_arguments(parser: ArgumentParser) -> None:
     inputs.add_image(parser)
-    inputs.add_seeds(parser, required=False)
+    inputs.add_seeds(parser)
     inputs.add_file(parser, "--truth", "the right outline: a mask, a label image or a result", required=True)
     parser.add_argument("--label", type=int, metavar="N", help="the object's label, in a truth that has several")
     parser.add_argument("--cells", action="store_true", help="sweep `kconvex cells` instead of `kconvex segment`")
@@ -31,7 +31,6 @@ def run(args: Namespace) -> None:
     scan = inputs.read_image(args)
     seeds, background = inputs.read_seeds(args, scan)
 
-    from napari_kconvex.io.outputs import atomic
     from napari_kconvex.io.tables import write_table
     from napari_kconvex.workflows.evaluate import read_object, read_truth
     from napari_kconvex.workflows.sweep import sweep
@@ -47,5 +46,4 @@ def run(args: Namespace) -> None:
     if args.plot:
         swept.plot(args.plot, overwrite=args.overwrite)
     if args.best:
-        with atomic(args.best, overwrite=args.overwrite) as draft:
-            draft.write_text(settings.as_toml(swept.best), encoding="utf-8")
+        settings.write_settings(swept.best, args.best, overwrite=args.overwrite)

@@ -10,7 +10,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from napari_kconvex.cli import inputs, outputs, settings
-from napari_kconvex.cli.cells import add_appearance
+from napari_kconvex.cli.cells import add_appearance, require_one_source
 from napari_kconvex.cli.progress import progress_bar
 from napari_kconvex.errors import InputError
 from napari_kconvex.workflows.tracking import MAX_GAP
@@ -19,7 +19,7 @@ from napari_kconvex.workflows.tracking import MAX_GAP
 def add_arguments(parser: ArgumentParser) -> None:
     inputs.add_file(parser, "movie", "an image with a time axis, or a folder with a file a frame")
     inputs.add_reading(parser, time=False)
-    inputs.add_seeds(parser, required=False, scope=", for the first frame")
+    inputs.add_seeds(parser, scope=", for the first frame")
     parser.set_defaults(time=0)
     inputs.add_file(parser, "--labels", "another tool's cells in each frame, as a movie or a folder; they are linked")
     add_appearance(parser)
@@ -56,8 +56,7 @@ def run(args: Namespace) -> None:
     from napari_kconvex.workflows.tracking.frames import as_movie
     from napari_kconvex.workflows.tracking.track import track
 
-    if sum(source is not None for source in (args.seeds, args.labels, args.nuclei)) > 1:
-        raise InputError("--seeds, --labels and --nuclei each say where the cells are; give only one of them.")
+    require_one_source(args)
     if len({path.resolve() for path in args.out}) < len(args.out):
         raise InputError("--out names the same path twice; give each a name of its own.")
     chosen = settings.read_settings(args)

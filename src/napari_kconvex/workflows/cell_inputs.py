@@ -36,6 +36,11 @@ def channel_indices(scan: Scan, channels: Any) -> list[int]:
     return list(dict.fromkeys(indices))
 
 
+def require_one_source(seeds: Any, nuclei: Any, labels: Any) -> None:
+    if sum(source is not None for source in (seeds, nuclei, labels)) > 1:
+        raise InputError("More than one of seeds, nuclei and labels is given; each seeds the cells, so pass one.")
+
+
 def require_one_appearance(channels: Any, classifier: Any, probability: Any) -> None:
     if classifier is not None and not isinstance(classifier, Classifier):
         raise InputError(

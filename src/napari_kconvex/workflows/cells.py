@@ -18,7 +18,7 @@ from napari_kconvex.results.nuclei import Nuclei
 from napari_kconvex.results.segmentation import Object, Segmentation
 from napari_kconvex.scan import Scan
 from napari_kconvex.settings import Settings
-from napari_kconvex.workflows.cell_inputs import channel_indices
+from napari_kconvex.workflows.cell_inputs import channel_indices, require_one_source
 from napari_kconvex.workflows.cell_segmenter import CellSegmenter
 from napari_kconvex.workflows.inputs import as_cell_labels, as_scan, as_seeds, as_settings, require_parts
 
@@ -74,16 +74,9 @@ def segment_cells(
     >>> int(segment_cells(image, [(30, 30), (30, 50)]).overlap.max())
     2
     """
-    if sum(source is not None for source in (seeds, nuclei, labels)) > 1:
-        raise InputError("More than one of seeds, nuclei and labels is given; each seeds the cells, so pass one.")
-    like = next(
-        (
-            hint
-            for hint in (seeds, labels, nuclei, probability)
-            if isinstance(hint, Mapping | Sequence) or np.ndim(hint)
-        ),
-        None,
-    )
+    require_one_source(seeds, nuclei, labels)
+    hints = seeds, labels, nuclei, probability
+    like = next((hint for hint in hints if isinstance(hint, Mapping | Sequence) or np.ndim(hint)), None)
     scan = as_scan(image, spacing, channel_axis, units, like=like)
     chosen, progress = as_settings(settings), progress or silent
     appearance = {"channels": channels, "classifier": classifier, "probability": probability}

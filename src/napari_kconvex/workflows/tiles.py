@@ -1,7 +1,7 @@
 """Cells in an image too large to hold, in overlapping tiles.
 
 The cores of the tiles partition the image. A tile is solved with a halo round its core, so each cell near a seam is
-seen whole, with its neighbours, from both sides; `seams.stitch` keeps it once.
+seen whole, with its neighbours, from both sides; `stitching.stitch` keeps it once.
 """
 
 import math
@@ -28,13 +28,7 @@ from napari_kconvex.settings import Settings
 from napari_kconvex.workflows.cell_inputs import channel_indices, require_one_appearance
 from napari_kconvex.workflows.cells import Calibration, calibrate, segment_cells, warm_up
 from napari_kconvex.workflows.cluster import Cluster
-from napari_kconvex.workflows.inputs import (
-    as_cell_labels,
-    as_scan,
-    as_seeds,
-    as_settings,
-    require_finite,
-)
+from napari_kconvex.workflows.inputs import as_cell_labels, as_scan, as_seeds, as_settings, require_finite
 from napari_kconvex.workflows.stitching import Sighting, stitch
 
 LARGE_PIXELS = 2**25

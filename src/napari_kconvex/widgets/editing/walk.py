@@ -121,8 +121,7 @@ class Walk(Container):
     def _opened(self, case: Case, reading: Mapping[str, Any]) -> tuple[Scan, State]:
         if case.fault:
             raise InputError(case.fault)
-        scan = read(case.image, **{**reading, **({"series": case.series} if case.series else {})})
-        scan = scan if scan.time_axis is None else time_point(scan, case.time or 0)
+        scan = time_point(read(case.image, **case.reading(reading)), case.time or 0)
         return scan, self._resume(case, scan)
 
     def _may_drop(self) -> bool:

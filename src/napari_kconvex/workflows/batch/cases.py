@@ -6,7 +6,7 @@ import re
 import unicodedata
 import warnings
 from collections import Counter, defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -71,6 +71,10 @@ class Case:
     def files(self) -> dict[str, Path]:
         return {role: path for role in FILE_COLUMNS if (path := getattr(self, role))}
 
+    def reading(self, common: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the keywords of `read` for its image, given those of the whole study."""
+        return {**common, "series": self.series} if self.series else dict(common)
+
 
 def find_cases(source: Path, skip: Collection[Path] = ()) -> list[Case]:
     """Return the cases of a manifest, a folder of images, or one image. A folder's entries in `skip` are no cases."""
@@ -109,20 +113,10 @@ def _of_manifest(path: Path) -> list[Case]:
         files = {role: _beside(path, cells[role]) for role in FILE_COLUMNS if cells.get(role)}
         if _is_summary(table.rows[row], files.get("image")):
             continue
-        case = Case(
-            _safe(cells.get("case", "")),
-            files.get("image", path.parent / f"line {line}"),
-            files.get("seeds"),
-            files.get("background"),
-            files.get("settings"),
-            cells.get("series") or None,
-            extras={name: cells[name] for name in others},
-            around=files.get("around"),
-            within=files.get("within"),
-            probability=files.get("probability"),
-            fault="" if "image" in files else f"Line {line} of {path.name} names no image; fill it in or delete it.",
-        )
-        cases.append(case)
+        fault = "" if "image" in files else f"Line {line} of {path.name} names no image; fill it in or delete it."
+        given: dict[str, Any] = {"image": path.parent / f"line {line}", "series": cells.get("series") or None, **files}
+        extras = {name: cells[name] for name in others}
+        cases.append(Case(_safe(cells.get("case", "")), extras=extras, fault=fault, **given))
     if not cases:
         raise InputError(f"{path} lists no cases; add a row for each image under the header.")
     counts = Counter(case.name.casefold() for case in cases if case.name)

@@ -153,7 +153,7 @@ def _staged(job: Job, stage: Path, record: Record, result: Segmentation, scan: S
 
 def _read(job: Job, *, keep: bool = False) -> Scan:
     """Open the image. One that many jobs share, a time series or a tiled image, is opened once a worker."""
-    options = {**job.recipe.reading, **({"series": job.case.series} if job.case.series else {})}
+    options = job.case.reading(job.recipe.reading)
     if not keep and job.case.time is None:
         return read(job.case.image, **options)
     frozen = tuple((name, tuple(value) if isinstance(value, list) else value) for name, value in options.items())
@@ -171,7 +171,7 @@ def forget_images() -> None:
 
 
 def _at_time(scan: Scan, case: Case) -> Scan:
-    return as_scan(scan if scan.time_axis is None else time_point(scan, case.time or 0))
+    return as_scan(time_point(scan, case.time or 0))
 
 
 def _reopen(job: Job) -> Scan:

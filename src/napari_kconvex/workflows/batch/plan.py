@@ -1,14 +1,12 @@
 """The cases and the recipe of the last run into a folder, by which its results are reviewed."""
 
 import os
-from dataclasses import replace
 from pathlib import Path
 
 from pydantic import BaseModel
 
 from napari_kconvex.errors import InputError
 from napari_kconvex.io.json_files import Header, read_json, write_json
-from napari_kconvex.io.outputs import atomic
 from napari_kconvex.workflows.batch.cases import Case
 from napari_kconvex.workflows.batch.checkpoint import FOLDER, Checkpoint, Location
 from napari_kconvex.workflows.batch.recipe import Recipe, RecipeFile
@@ -36,11 +34,7 @@ class _Plan(Header):
 
 def write_plan(checkpoint: Checkpoint, recipe: Recipe, cases: list[Case] | None) -> None:
     """The classifier is copied, since its file may be moved, or taught again, before the review."""
-    copy = checkpoint.out / FOLDER / "classifier.npz"
-    if recipe.classifier is not None and Path(recipe.classifier).resolve() != copy.resolve():
-        with atomic(copy, overwrite=True) as draft:
-            draft.write_bytes(Path(recipe.classifier).read_bytes())
-        recipe = replace(recipe, classifier=copy)
+    recipe = recipe.with_classifier_at(checkpoint.out / FOLDER / "classifier.npz", overwrite=True)
     planned = [
         _Planned(
             files={role: checkpoint.locate(path) for role, path in case.files.items()},
@@ -66,10 +60,7 @@ def read_plan(out: Path) -> tuple[Recipe, list[Case]]:
         return near if near.exists() else Path(location.absolute)
 
     cases = [
-        replace(
-            Case(image=found(each.files["image"]), **each.model_dump(exclude={"files"})),
-            **{role: found(location) for role, location in each.files.items()},  # type: ignore[arg-type]
-        )
+        Case(**each.model_dump(exclude={"files"}) | {role: found(location) for role, location in each.files.items()})
         for each in plan.cases
     ]
     return plan.recipe.recipe(out), cases

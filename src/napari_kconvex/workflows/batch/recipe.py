@@ -103,14 +103,19 @@ class Recipe:
             )
         return settings.replace(diameter=typical.diameter * factor(typical.units, scan.units))
 
+    def with_classifier_at(self, path: Path, *, overwrite: bool, inputs: Iterable[PathLike | None] = ()) -> "Recipe":
+        """Copy the classifier, if there is one, to `path`, and return the recipe that uses the copy."""
+        if self.classifier is None:
+            return self
+        if Path(self.classifier).resolve() != path.resolve():
+            with atomic(path, overwrite=overwrite, inputs=inputs) as draft:
+                draft.write_bytes(Path(self.classifier).read_bytes())
+        return replace(self, classifier=path)
+
     def save(self, path: PathLike, *, overwrite: bool = False, inputs: Iterable[PathLike | None] = ()) -> None:
         """Write it as JSON. A classifier is copied beside it, as NAME.classifier.npz."""
-        path, recipe = check_output(path, overwrite=overwrite, inputs=inputs, suffixes=(".json",)).absolute(), self
-        if self.classifier is not None:
-            recipe = replace(self, classifier=path.with_suffix(".classifier.npz"))
-            if Path(self.classifier).resolve() != path.with_suffix(".classifier.npz").resolve():
-                with atomic(path.with_suffix(".classifier.npz"), overwrite=overwrite, inputs=inputs) as draft:
-                    draft.write_bytes(Path(self.classifier).read_bytes())
+        path = check_output(path, overwrite=overwrite, inputs=inputs, suffixes=(".json",)).absolute()
+        recipe = self.with_classifier_at(path.with_suffix(".classifier.npz"), overwrite=overwrite, inputs=inputs)
         text = RecipeFile.of(recipe, path.parent).model_dump_json(indent=2, exclude_none=True)
         write_json(text, path, overwrite=overwrite, inputs=inputs)
 

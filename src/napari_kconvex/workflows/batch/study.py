@@ -287,10 +287,8 @@ class _Study:
             self.waiting += [replace(case, time=time) for time in range(record.times)]
             self.total += record.times - 1
         else:
-            files, table = (
-                tuple(sorted(record.current, key=_report_last)),
-                record.table.model_dump() if record.table else None,
-            )
+            files = tuple(sorted(record.current, key=_report_last))
+            table = record.table.model_dump() if record.table else None
             self._end(Outcome(case, status, record.summary, tuple(record.notes), files, table, bool(record.correction)))
 
     def _fail(self, case: Case, error: Exception) -> None:

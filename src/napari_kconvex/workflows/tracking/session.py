@@ -54,11 +54,11 @@ class TrackSession:
 
         A `Session` makes such a copy. A cell that it lacks is deleted from there on, and one with a new id is followed.
         """
-        self.tracks.outlines(time)
+        time = self._frame(time)
         if not isinstance(cells, Segmentation) or cells.shape != self.tracks.shape:
             raise InputError(f"The cells must be a Segmentation of shape {self.tracks.shape}, such as tracks[{time}].")
         draft, max_gap = Draft(self.tracks), self.tracks.options.get("max_gap", MAX_GAP)
-        Correction(draft, self._frames(), time % len(self.tracks), max_gap).apply(cells, self.progress)
+        Correction(draft, self._frames(), time, max_gap).apply(cells, self.progress)
         return self._commit(draft.finished())
 
     def add(self, time: int, points: Any) -> Tracks:

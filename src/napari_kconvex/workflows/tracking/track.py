@@ -14,6 +14,7 @@ from napari_kconvex.progress import Progress, silent, within
 from napari_kconvex.prompts import Prompts
 from napari_kconvex.results.tracks import DELETED, Tracks
 from napari_kconvex.settings import Settings
+from napari_kconvex.workflows.cell_inputs import require_one_source
 from napari_kconvex.workflows.inputs import as_seeds, as_settings
 from napari_kconvex.workflows.tracking import LONGEST_GAP, MAX_GAP
 from napari_kconvex.workflows.tracking.carry import Correction, iou
@@ -73,8 +74,7 @@ def track(
     >>> track(movie).lineage.values.tolist()
     [[1, 0, 3, 0]]
     """
-    if sum(source is not None for source in (seeds, nuclei, labels)) > 1:
-        raise InputError("More than one of seeds, nuclei and labels is given; each seeds the cells, so pass one.")
+    require_one_source(seeds, nuclei, labels)
     frames, progress = as_movie(movie, spacing, channel_axis, units, like=seeds), progress or silent
     given = (background, nuclei, labels, channels, classifier, probability, calibration, max_gap, divisions)
     options = checked_options(dict(zip(OPTIONS, given, strict=True)))
