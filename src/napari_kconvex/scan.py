@@ -45,6 +45,11 @@ class Geometry:
     frame_of_reference: str | None = field(default=None, compare=False, repr=False, kw_only=True)
 
     @property
+    def length_unit(self) -> str:
+        """The unit as the columns of tables spell it."""
+        return "px" if self.units == "pixel" else self.units
+
+    @property
     def solid_spacing(self) -> tuple[float, ...]:
         """The spacing as the solver sees it, in (z, y, x)."""
         return (min(self.spacing),) * (3 - len(self.spacing)) + self.spacing

@@ -50,8 +50,7 @@ def read_cells(path: PathLike, scan: Scan, *, time: int | None = None) -> Segmen
     else:
         labels = read_labels(path, scan, time=time)
         cells = masks_of(masks.numbered(labels) if masks.is_binary(labels) else labels)
-    no_seeds = np.empty((0, len(scan.shape)), np.int64)
-    parts = tuple(Part(i, *cells[i], no_seeds, cell_name(i), names.get(i, "")) for i in sorted(cells))
+    parts = tuple(Part.of_pixels(i, cells[i], cell_name(i), names.get(i, "")) for i in sorted(cells))
     nuclear = Nuclei(tuple(nuclei)) if nuclei else None
     return Segmentation(parts, scan.shape, scan.geometry, "cells", scan=scan, nuclear=nuclear)
 

@@ -45,6 +45,5 @@ def _of_folder(folder: Path, like: Scan | None) -> Segmentation:
         if (mask := read_labels(file, like)).any():
             if not is_binary(mask):
                 raise InputError(f"{file} holds several labels, but in a folder each file is one mask; name that file.")
-            no_seeds = np.empty((0, mask.ndim), np.int64)
-            parts.append(Part(len(parts) + 1, *patches.of_mask(mask != 0), no_seeds, stem(file)))
+            parts.append(Part.of_pixels(len(parts) + 1, patches.of_mask(mask != 0), stem(file)))
     return Segmentation(tuple(parts), like.shape, like.geometry)

@@ -3,11 +3,11 @@
 import json
 from collections.abc import Mapping
 from dataclasses import asdict, replace
-from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from napari_kconvex import __version__
 from napari_kconvex.errors import InputError
 from napari_kconvex.io.geometry import affine_of, corrected, factor
 from napari_kconvex.scan import Geometry
@@ -19,21 +19,16 @@ if TYPE_CHECKING:
 
 SOFTWARE = "napari-kconvex"
 FORMAT = 2
+KEY = "kconvex"
+"""The name of the field that holds the record, in formats whose fields have names."""
 
 Record = dict[str, Any]
-
-
-@cache
-def software_version() -> str:
-    from importlib.metadata import version
-
-    return version(SOFTWARE)
 
 
 def stamped(geometry: Geometry, content: Mapping[str, Any] | None = None) -> Record:
     """Return `content` with the format's version, the program's, and the geometry at full precision."""
     stored = asdict(geometry, dict_factory=lambda items: {k: v for k, v in items if k != "frame_of_reference"})
-    stamp = {"software": SOFTWARE, "format": FORMAT, "version": software_version(), "geometry": stored}
+    stamp = {"software": SOFTWARE, "format": FORMAT, "version": __version__, "geometry": stored}
     return {**stamp, **(content or {}), **stamp}
 
 

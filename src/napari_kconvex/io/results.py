@@ -18,7 +18,7 @@ from napari_kconvex.io.names import MESH_FORMATS, ending
 from napari_kconvex.io.outputs import atomic, check_output
 from napari_kconvex.io.read_errors import PathLike, as_path, reading
 from napari_kconvex.io.tables import write_table
-from napari_kconvex.results.blocks import label_blocks, label_type
+from napari_kconvex.results.blocks import label_blocks
 from napari_kconvex.results.layers import masks_of
 from napari_kconvex.results.nesting import merged_objects, with_children
 from napari_kconvex.results.segmentation import Segmentation
@@ -156,7 +156,7 @@ def _write_tiles(path: Path, result: Segmentation, content: Content) -> None:
     from napari_kconvex.io.formats import tiff
 
     tiles = ((tile > 0).view(np.uint8) if content == "union" else tile for _, tile in label_blocks(result, tiff.TILE))
-    dtype, axes = np.dtype(np.uint8) if content == "union" else label_type(result), "ZYX"[-len(result.shape) :]
+    dtype, axes = np.dtype(np.uint8) if content == "union" else result.label_type, "ZYX"[-len(result.shape) :]
     record = records.stamped(result.geometry, {**_record(result, content), "axes": axes, "sizes": result.shape})
     planes = (tile.reshape(tile.shape[-2:]) for tile in tiles)
     tiff.write_ome(path, planes, result.shape, dtype, axes, result.geometry, record)

@@ -6,9 +6,6 @@ In DICOM SEG a lesion names its parent as its site. An unknown name is Lesion fo
 import re
 from typing import NamedTuple
 
-from scipy import ndimage
-
-from napari_kconvex.imageops.boxes import Patch
 from napari_kconvex.results.segmentation import Segmentation
 
 # The keyword of a SNOMED CT concept in pydicom's dictionary, and the words for it. The first that matches counts.
@@ -75,11 +72,6 @@ def lesions_of(result: Segmentation, name: str) -> list[str]:
     """Return the names of the lesions in an object, also those in its lobes or segments."""
     children = [each.name for each in result.objects if each.parent == name]
     return [found for child in children for found in ([child] if is_lesion(child) else lesions_of(result, child))]
-
-
-def count_pieces(patch: Patch) -> int:
-    """Return the number of pieces that do not touch, not even at a corner."""
-    return ndimage.label(patch[1], ndimage.generate_binary_structure(patch[1].ndim, 3))[1] if patch[1].size else 0
 
 
 def _says(name: str, words: str) -> bool:

@@ -12,10 +12,6 @@ from napari_kconvex.imageops.boxes import Box
 from napari_kconvex.results.segmentation import Part, Segmentation
 
 
-def label_type(result: Segmentation) -> np.dtype:
-    return np.min_scalar_type(max(result.ids, default=0))
-
-
 def label_blocks(result: Segmentation, side: int = 1024) -> Iterator[tuple[Box, np.ndarray]]:
     """Yield `result.labels` as square blocks with their boxes, plane by plane and in raster order."""
     steps = (1,) * (len(result.shape) - 2) + (side, side)
@@ -24,7 +20,7 @@ def label_blocks(result: Segmentation, side: int = 1024) -> Iterator[tuple[Box, 
         spans = (range(s.start // step, -(-s.stop // step)) for s, step in zip(part.box, steps, strict=True))
         for index in product(*spans):
             meeting[index].append(part)
-    dtype = label_type(result)
+    dtype = result.label_type
     for index in np.ndindex(*(-(-n // step) for n, step in zip(result.shape, steps, strict=True))):
         start = np.multiply(index, steps)
         box = boxes.between(start, np.minimum(start + steps, result.shape))

@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from napari_kconvex.imageops import boxes
-from napari_kconvex.imageops.boxes import Box
+from napari_kconvex.imageops import boxes, patches
 from napari_kconvex.imageops.morphology import connected_components
 from napari_kconvex.imageops.points import describe_location
 from napari_kconvex.results.segmentation import Part, Segmentation, union_over
@@ -71,10 +70,6 @@ def check(result: Segmentation) -> Check:
     return Check(tuple(fault for fault in faults if len(fault.pixels)), checked, unchecked)
 
 
-def _pixels(mask: np.ndarray, box: Box) -> np.ndarray:
-    return np.argwhere(mask) + boxes.corner(box)
-
-
 def _seed_faults(result: Segmentation, part: Part) -> Iterator[Fault]:
     if len(part.seeds):
         yield Fault(part.id, "lacks seeds of its own", part.seeds[~part.covers(part.seeds)])
@@ -94,9 +89,8 @@ def _shape_faults(result: Segmentation, part: Part, siblings: Sequence[Part]) ->
     pixel = result.geometry.solid_spacing
     broken = part.prior.violations(mask[(None,) * missing], (slice(0, 1),) * missing + box, pixel).reshape(mask.shape)
 
-    yield Fault(
-        part.id, f"is not {part.prior.title}", _pixels(broken & union_over([part], box) if shared else broken, box)
-    )
+    broken = broken & union_over([part], box) if shared else broken
+    yield Fault(part.id, f"is not {part.prior.title}", patches.pixels((box, broken)))
 
 
 def _model_faults(result: Segmentation, parts: Sequence[Part]) -> Iterator[Fault]:
@@ -104,11 +98,11 @@ def _model_faults(result: Segmentation, parts: Sequence[Part]) -> Iterator[Fault
         for number, part in enumerate(parts):
             for other in parts[:number]:
                 both = part.patch & union_over([other], part.box)
-                yield Fault(part.id, f"overlaps part {other.id}", _pixels(both, part.box))
+                yield Fault(part.id, f"overlaps part {other.id}", patches.pixels((part.box, both)))
     if result.settings.connected:
         box = boxes.enclosing(part.box for part in parts)
         labels = connected_components(union_over(parts, box))[0]
         largest = 1 + np.argmax(np.bincount(labels.ravel(), minlength=2)[1:])
         for part in parts:
             apart = part.patch & (labels[boxes.inside(part.box, box)] != largest)
-            yield Fault(part.id, "is apart from the rest of the object", _pixels(apart, part.box))
+            yield Fault(part.id, "is apart from the rest of the object", patches.pixels((part.box, apart)))

@@ -49,8 +49,13 @@ def free_colours(taken: Iterable[Colour | None]) -> Iterator[Colour]:
 
 
 def colour_of(part: Part) -> Colour:
-    """Return the chosen colour, or else a hue that steps by the golden angle, so that neighbouring ids differ."""
-    return part.colour or colorsys.hsv_to_rgb(part.id * _GOLDEN_ANGLE % 1, 0.7, 0.95)
+    """Return the chosen colour, or else that of its id."""
+    return part.colour or colour_of_id(part.id)
+
+
+def colour_of_id(number: int) -> Colour:
+    """Return a hue that steps by the golden angle, so that neighbouring ids differ."""
+    return colorsys.hsv_to_rgb(number * _GOLDEN_ANGLE % 1, 0.7, 0.95)
 
 
 def as_colour(value: Any) -> Colour:

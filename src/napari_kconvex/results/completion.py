@@ -122,9 +122,8 @@ class Completion:
         model = self.whole.model
         if self.status == "whole":
             number = int(np.searchsorted(self.stage.ids, self.id))
-            model = complete_objects(self.stage.scene, [(number, padded(self.whole.box, -MARGIN))], mirrors=True)[
-                0
-            ].model
+            (again,) = complete_objects(self.stage.scene, [(number, padded(self.whole.box, -MARGIN))], mirrors=True)
+            model = again.model
         return list(model.mirrors) or (axes_of(self.ellipse) if model.trusted else [])
 
     @property
@@ -149,7 +148,7 @@ class Completion:
     @property
     def rebuilt(self) -> np.ndarray:
         """The pixels of `mask` that were not seen."""
-        return self._full_size(self.whole.mask & ~self.whole.seen)
+        return self._full_size(self.whole.rebuilt)
 
     @cached_property
     def image(self) -> np.ndarray | None:
@@ -163,7 +162,7 @@ class Completion:
             return channels
         view = Window(np.empty(whole.mask.shape, np.int32), whole.box, self.stage.scene.spacing)
         mirrors = self.axes or axes_of(self.ellipse)
-        return rebuilt_pixels(channels, whole.seen, whole.mask & ~whole.seen, view, mirrors, whole.model.ellipse)
+        return rebuilt_pixels(channels, whole.seen, whole.rebuilt, view, mirrors, whole.model.ellipse)
 
     def part(self) -> Part:
         """Return what lies in the image of it, as a part of a segmentation."""
@@ -173,7 +172,7 @@ class Completion:
             box, patch = self.stage.placed(boxes.shifted(tight, box), mask[tight])
         else:
             box, patch = self.stage.placed(padded(box, -MARGIN), mask[(slice(MARGIN, -MARGIN),) * mask.ndim])
-        return Part(self.id, box, patch, np.empty((0, patch.ndim), np.int64), f"object {self.id}")
+        return Part.of_pixels(self.id, (box, patch), f"object {self.id}")
 
     def _full_size(self, patch: np.ndarray) -> np.ndarray:
         box, patch = self.stage.placed(self.whole.box, patch)
@@ -213,9 +212,9 @@ class Completions(Segmentation):
     @property
     def rebuilt(self) -> np.ndarray:
         """A label image of the rebuilt regions alone. Where two overlap, it has the higher id."""
-        labels = np.zeros(self.shape, np.min_scalar_type(max(self.ids, default=0)))
+        labels = np.zeros(self.shape, self.label_type)
         for one in self:
-            box, patch = self.stage.placed(one.whole.box, one.whole.mask & ~one.whole.seen)
+            box, patch = self.stage.placed(one.whole.box, one.whole.rebuilt)
             labels[box][patch] = one.id
         return labels
 
@@ -271,7 +270,7 @@ def _painted(stage: Stage, objects: list[Completion]) -> np.ndarray | None:
     planes = image[None] if axis is None else np.moveaxis(image, axis, 0)
     for one in objects:
         if one.status == "completed" and (picture := one.picture()) is not None:
-            box, rebuilt = stage.placed(one.whole.box, one.whole.mask & ~one.whole.seen)
+            box, rebuilt = stage.placed(one.whole.box, one.whole.rebuilt)
             for plane, values in zip(planes, picture, strict=True):
                 np.copyto(plane[box], stage.placed(one.whole.box, values)[1], where=rebuilt)
     return image

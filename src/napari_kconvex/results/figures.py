@@ -13,7 +13,6 @@ from skimage.measure import find_contours
 from napari_kconvex.imageops import boxes
 from napari_kconvex.imageops.boxes import Box, Patch
 from napari_kconvex.results.colours import RESECTED, as_hex, object_colours
-from napari_kconvex.results.object_table import length_unit
 from napari_kconvex.results.orientation import patient_axes
 from napari_kconvex.results.segmentation import Segmentation
 from napari_kconvex.results.slices import Plane, coloured, display_limits, plane_pixels, planes_through
@@ -137,7 +136,7 @@ class Figures:
                 n * 10 ** np.floor(np.log10(most)) for n in (1, 2, 5) if n <= most / 10 ** np.floor(np.log10(most))
             )
             drawn.append(f'<path class="bar" d="M8,{height - 8:.1f}h{bar * zoom:.1f}"/>')
-            drawn.append(f'<text x="8" y="{height - 13:.1f}">{bar:g} {escape(length_unit(result))}</text>')
+            drawn.append(f'<text x="8" y="{height - 13:.1f}">{bar:g} {escape(result.geometry.length_unit)}</text>')
             if letters:
                 drawn.append(f'<text x="{width / 2 - 4:.1f}" y="16">{letters[0]}</text>')
                 drawn.append(f'<text x="6" y="{height / 2 + 4:.1f}">{letters[1]}</text>')

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from napari_kconvex.imageops import boxes
-from napari_kconvex.imageops.boxes import Box
+from napari_kconvex.imageops.boxes import Patch
 from napari_kconvex.results.segmentation import Part
 
-Masks = dict[int, tuple[Box, np.ndarray]]
+Masks = dict[int, Patch]
 """For each label, a box and the boolean mask over it."""
 
 

@@ -74,14 +74,13 @@ def channel_suffixes(scan: Scan | None) -> list[str]:
     return [f"_{name}" for name in (plain if clash else chosen)]
 
 
-def _unit(result: Segmentation) -> str:
-    return "px" if result.units == "pixel" else result.units
+def size_word(result: Segmentation) -> str:
+    return "area" if len(result.shape) == 2 else "volume"
 
 
 def size_column(result: Segmentation, region: str = "") -> str:
     """Return the name of the column of sizes, such as "area_um2"."""
-    ndim = len(result.shape)
-    return f"{'area' if ndim == 2 else 'volume'}{region}_{_unit(result)}{ndim}"
+    return f"{size_word(result)}{region}_{result.geometry.length_unit}{len(result.shape)}"
 
 
 def _counts(masks: Sequence[np.ndarray | None]) -> np.ndarray:
@@ -113,7 +112,7 @@ def _basics(
     overlaps: sparse.csr_array,
     alone: Sequence[np.ndarray],
 ) -> Columns:
-    ndim, unit, pixel = len(result.shape), _unit(result), math.prod(result.spacing)
+    ndim, unit, pixel = len(result.shape), result.geometry.length_unit, math.prod(result.spacing)
     counts = _counts([mask for _, mask in patches])
     columns: Columns = {
         "id": np.array([part.id for part in parts], np.int64),
@@ -133,14 +132,14 @@ def _basics(
     columns["overlaps"] = [
         " ".join(map(str, sorted(parts[j].id for j in met[i].tolist() if j != i))) for i in range(len(parts))
     ]
-    columns["touches_border"] = np.array([_touches_border(patch, result.shape) for patch in patches], bool)
+    columns["touches_border"] = np.array([touches_border(patch, result.shape) for patch in patches], bool)
     centroids, lengths = _centroids_and_axes(patches, result.spacing)
     columns |= {f"centroid_{axis}_{unit}": values for axis, values in zip("zyx"[-ndim:], centroids.T, strict=True)}
     axes = ("major", "minor") if ndim == 2 else ("major", "middle", "minor")
     return columns | {f"axis_{axis}_{unit}": values for axis, values in zip(axes, lengths.T, strict=True)}
 
 
-def _touches_border(patch: Patch, shape: tuple[int, ...]) -> bool:
+def touches_border(patch: Patch, shape: tuple[int, ...]) -> bool:
     """An axis one pixel long has no border: every part would touch it."""
     box, mask = patch
     return bool(mask.size) and any(
@@ -169,7 +168,7 @@ def _centroids_and_axes(patches: Sequence[Patch], spacing: tuple[float, ...]) ->
 
 
 def _shapes(result: Segmentation, parts: Sequence[Part], counts: np.ndarray) -> Columns:
-    spacing, unit = result.spacing, _unit(result)
+    spacing, unit = result.spacing, result.geometry.length_unit
     found = np.empty((len(parts), 2))
     for row, part in zip(found, parts, strict=True):
         known = _outlines.get(part)

@@ -8,9 +8,10 @@ import pandas as pd
 
 from napari_kconvex.imageops import boxes, patches
 from napari_kconvex.imageops.boxes import Patch
-from napari_kconvex.results.anatomy import count_pieces, lesions_of
+from napari_kconvex.imageops.morphology import connected_components
+from napari_kconvex.results.anatomy import lesions_of
 from napari_kconvex.results.diameters import diameters
-from napari_kconvex.results.measurements import channel_suffixes, measured_scan
+from napari_kconvex.results.measurements import channel_suffixes, measured_scan, size_column, size_word, touches_border
 from napari_kconvex.results.nesting import object_ids
 from napari_kconvex.results.resection import resection
 from napari_kconvex.results.segmentation import Segmentation
@@ -28,13 +29,9 @@ _STATISTICS: dict[str, Any] = {
 }
 
 
-def length_unit(result: Segmentation) -> str:
-    return "px" if result.units == "pixel" else result.units
-
-
 def size_unit(result: Segmentation) -> tuple[str, float]:
     """Return the unit in which areas or volumes are quoted, and the size of one square or cubic length unit in it."""
-    unit = f"{length_unit(result)}{len(result.shape)}"
+    unit = f"{result.geometry.length_unit}{len(result.shape)}"
     return ("ml", 1e-3) if unit == "mm3" else (unit, 1.0)
 
 
@@ -44,7 +41,7 @@ def measure_objects(result: Segmentation, image: Scan | np.ndarray | None = None
     outlines = {each.name: result.outline(each.name) for each in result.objects}
     counts = {name: int(np.count_nonzero(mask)) for name, (_, mask) in outlines.items()}
     parents, ids = {each.parent for each in result.objects}, object_ids(result)
-    size, length, (unit, scale) = _size_word(result), length_unit(result), size_unit(result)
+    size, length, (unit, scale) = size_word(result), result.geometry.length_unit, size_unit(result)
     pixel = math.prod(result.spacing)
     rows: dict[str, Row] = {}
     for each in result.objects:
@@ -54,12 +51,12 @@ def measure_objects(result: Segmentation, image: Scan | np.ndarray | None = None
             "id": ids[each.name],
             "object": each.name,
             "parent": each.parent if each.parent in outlines else "",
-            f"{size}_{length}{len(result.shape)}": pixels * pixel,
+            size_column(result): pixels * pixel,
             f"{size}_{unit}": pixels * pixel * scale,
             "pixels": pixels,
             "percent_of_parent": _percent(pixels, counts.get(each.parent or "", 0)),
             "confidence": min(known, default=math.nan),
-            "touches_border": _touches_border(outline, result.shape),
+            "touches_border": touches_border(outline, result.shape),
         }
         if found := diameters(outline, result.geometry):
             row[f"longest_diameter_{length}"], row[f"perpendicular_diameter_{length}"] = found[:2]
@@ -68,7 +65,7 @@ def measure_objects(result: Segmentation, image: Scan | np.ndarray | None = None
         if each.name in parents:
             lesions = [outlines[name] for name in lesions_of(result, each.name)]
             diseased = int(np.count_nonzero(patches.union(lesions)[1])) if lesions else 0
-            row["lesions"] = sum(map(count_pieces, lesions))
+            row["lesions"] = sum(connected_components(mask)[1] for _, mask in lesions if mask.size)
             row[f"lesion_{size}_{unit}"] = diseased * pixel * scale
             row["tumour_burden_percent"] = _percent(diseased, pixels)
         if scan is not None and pixels:
@@ -85,16 +82,12 @@ def measure_objects(result: Segmentation, image: Scan | np.ndarray | None = None
     return pd.DataFrame(list(rows.values()), columns=_columns(result, scan))
 
 
-def _size_word(result: Segmentation) -> str:
-    return "area" if len(result.shape) == 2 else "volume"
-
-
 def _columns(result: Segmentation, scan: Scan | None) -> list[str]:
-    size, length, unit = _size_word(result), length_unit(result), size_unit(result)[0]
+    size, length, unit = size_word(result), result.geometry.length_unit, size_unit(result)[0]
     of_cuts = [f"remnant_{unit}", f"resected_{unit}", "remnant_percent", "cut_side", f"cut_distance_{length}"]
     return [
         *("id", "object", "parent"),
-        *dict.fromkeys([f"{size}_{unit}", f"{size}_{length}{len(result.shape)}"]),
+        *dict.fromkeys([f"{size}_{unit}", size_column(result)]),
         *("pixels", "percent_of_parent", f"longest_diameter_{length}", f"perpendicular_diameter_{length}"),
         *["diameter_slice"] * (len(result.shape) == 3),
         *("lesions", f"lesion_{size}_{unit}", "tumour_burden_percent", "confidence", "touches_border"),
@@ -105,7 +98,7 @@ def _columns(result: Segmentation, scan: Scan | None) -> list[str]:
 
 
 def _centroid_columns(result: Segmentation) -> list[str]:
-    return [f"centroid_{axis}_{length_unit(result)}" for axis in "zyx"[-len(result.shape) :]]
+    return [f"centroid_{axis}_{result.geometry.length_unit}" for axis in "zyx"[-len(result.shape) :]]
 
 
 def _centroid(outline: Patch) -> np.ndarray:
@@ -117,9 +110,3 @@ def _centroid(outline: Patch) -> np.ndarray:
 
 def _percent(part: int, whole: int) -> float:
     return 100 * part / whole if whole else math.nan
-
-
-def _touches_border(outline: Patch, shape: tuple[int, ...]) -> bool:
-    """An axis one pixel long has no border: every object would touch it."""
-    box = boxes.shifted(boxes.around_mask(outline[1]), outline[0])
-    return any(n > 1 and s.stop > s.start and (s.start == 0 or s.stop == n) for s, n in zip(box, shape, strict=True))

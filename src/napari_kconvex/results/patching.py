@@ -10,7 +10,7 @@ from napari_kconvex.imageops.boxes import Patch
 from napari_kconvex.imageops.morphology import connected_components, dilated
 from napari_kconvex.imageops.points import among, as_3d, joined
 from napari_kconvex.prompts import Prompts
-from napari_kconvex.results.segmentation import Part, Segmentation, solid_patch, union_over
+from napari_kconvex.results.segmentation import Part, Segmentation, outline_3d, solid_patch, union_over
 from napari_kconvex.settings import Settings
 from napari_kconvex.solver.priors.relaxed import PartPrior, RelaxedPrior
 
@@ -122,12 +122,7 @@ def with_pieces_noted(result: Segmentation) -> Segmentation:
     """Return `result`, saying whether it has come apart although it should be connected."""
     if not result.settings.connected or not result.parts:
         return result
-    apart = (
-        connected_components(union_over(result.parts, boxes.enclosing(solid_patch(part)[0] for part in result.parts)))[
-            1
-        ]
-        > 1
-    )
+    apart = connected_components(outline_3d(result.parts)[1])[1] > 1
     return replace(result, notes=(*(note for note in result.notes if note != IN_PIECES), *[IN_PIECES] * apart))
 
 

@@ -160,7 +160,7 @@ def split(result: Segmentation) -> Segmentation:
             if mask.any():
                 name = next(n for k in count(1) if (n := f"{each.name} {word}" + f" {k}" * (k > 1)) not in taken)
                 sides[each.name][name] = patch = boxes.cropped(done.box, mask)
-                parts.append(Part(next(ids), *patch, own[0].seeds[:0], name))
+                parts.append(Part.of_pixels(next(ids), patch, name))
                 records.append(Object(name, each.settings.replace(parts={}), None, each.parent, colour or next(free)))
     divided = replace(result, parts=tuple(parts), energy=None, settings=result.settings_for({p.id for p in parts}))
 

@@ -11,7 +11,7 @@ from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 from scipy.spatial import KDTree
 
 from napari_kconvex.errors import InputError
-from napari_kconvex.imageops import boxes
+from napari_kconvex.imageops import boxes, patches
 from napari_kconvex.results.segmentation import Segmentation
 
 Instances = Segmentation | np.ndarray
@@ -192,7 +192,7 @@ def _members(instances: Instances, ndim: int) -> tuple[np.ndarray, sparse.csr_ar
         raise InputError(f"Instances of shape {instances.shape} cannot be compared with an image of shape {shape}.")
     if isinstance(instances, Segmentation):
         parts = sorted(instances.parts, key=lambda part: part.id)
-        groups = [np.ravel_multi_index(tuple((np.argwhere(p.patch) + boxes.corner(p.box)).T), shape) for p in parts]
+        groups = [np.ravel_multi_index(tuple(patches.pixels(p.pixels).T), shape) for p in parts]
         ids, pixels = np.array([part.id for part in parts], int), np.concatenate([np.empty(0, int), *groups])
         rows = np.repeat(np.arange(len(parts)), [len(group) for group in groups])
     elif instances.ndim > ndim:

@@ -62,6 +62,11 @@ class Part:
     prior: "PartPrior | None" = None
     confidence: float | None = None
 
+    @classmethod
+    def of_pixels(cls, part_id: int, pixels: Patch, owner: str, name: str = "") -> "Part":
+        """Return a part of the object `owner` that has no seeds."""
+        return cls(part_id, *pixels, np.empty((0, pixels[1].ndim), np.int64), owner, name)
+
     @property
     def pixels(self) -> Patch:
         return self.box, self.patch
@@ -268,9 +273,14 @@ class Segmentation:
         return total
 
     @property
+    def label_type(self) -> np.dtype:
+        """The smallest type that holds the ids."""
+        return np.min_scalar_type(max(self.ids, default=0))
+
+    @property
     def labels(self) -> np.ndarray:
         """A partition of the union by part id. Where objects overlap, the child or the smaller one shows."""
-        labels = np.zeros(self.shape, np.min_scalar_type(max(self.ids, default=0)))
+        labels = np.zeros(self.shape, self.label_type)
         for part in self.stacked:
             np.copyto(labels[part.box], part.id, where=self.shares[part.id])
         return labels

@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from napari_kconvex.errors import InputError
-from napari_kconvex.results.colours import colour_of
-from napari_kconvex.results.segmentation import Part
+from napari_kconvex.results.colours import colour_of_id
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -37,9 +36,7 @@ def track_plot(table: "pd.DataFrame", measure: str | None = None, selected: int 
     ids, starts = np.unique(table["id"].to_numpy(), return_index=True)
     curves = dict(zip(ids.tolist(), np.split(table[["frame", measure]].to_numpy(float), starts[1:]), strict=True))
     parents = dict(zip(curves, table["parent"].to_numpy()[starts].tolist(), strict=True))
-    colours = {
-        i: (*colour_of(Part(i, (), np.empty(0), np.empty(0), "")), 1 if selected in (None, i) else 0.3) for i in curves
-    }
+    colours = {i: (*colour_of_id(i), 1 if selected in (None, i) else 0.3) for i in curves}
     widths = [2.5 if i == selected else 1.2 for i in curves]
     axes.add_collection(LineCollection(list(curves.values()), colors=list(colours.values()), linewidths=widths))
     born = [i for i in curves if parents[i] in curves]

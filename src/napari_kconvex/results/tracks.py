@@ -205,7 +205,7 @@ class Tracks:
         table.insert(2, "parent", np.array([self.parents.get(i, 0) for i in table["id"]], np.int64))
         steps = np.diff(self.points, axis=0, prepend=np.nan)
         steps[steps[:, 0] != 0] = np.nan
-        unit = "px" if self.geometry.units == "pixel" else self.geometry.units
+        unit = self.geometry.length_unit
         table[f"speed_{unit}_per_frame"] = np.linalg.norm(steps[:, 2:] * self.geometry.spacing, axis=1) / steps[:, 1]
         return table
 

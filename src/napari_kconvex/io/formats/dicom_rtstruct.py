@@ -76,16 +76,14 @@ def _lie_in_slices(contours: list[np.ndarray], shape: tuple[int, ...], geometry:
     )
 
 
-def _filled(
-    contours: list[pydicom.Dataset], shape: tuple[int, ...], geometry: Geometry
-) -> list[tuple[boxes.Box, np.ndarray]]:
+def _filled(contours: list[pydicom.Dataset], shape: tuple[int, ...], geometry: Geometry) -> list[boxes.Patch]:
     """Return the pieces of a structure. A contour within another in the same slice is a hole."""
     volume, rings, pieces = (1, *shape)[-3:], defaultdict(list), []
 
     def add(pixels: np.ndarray) -> None:
         pixels = pixels[((pixels >= 0) & (pixels < volume)).all(axis=1), -len(shape) :]
         if len(pixels):
-            pieces.append((box := boxes.around_points(pixels), boxes.marked(pixels, box)))
+            pieces.append(patches.of_points(pixels))
 
     for contour in contours:
         # Rounding puts points that were meant to lie on a pixel's centre on it.

@@ -19,6 +19,7 @@ import pydicom
 from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 
+from napari_kconvex import __version__
 from napari_kconvex.errors import InputError, require_memory
 from napari_kconvex.imageops import patches
 from napari_kconvex.io import records
@@ -100,7 +101,7 @@ def write(path: Path, result: Segmentation) -> None:
                 instance_number=1,
                 manufacturer=records.SOFTWARE,
                 manufacturer_model_name=records.SOFTWARE,
-                software_versions=records.software_version(),
+                software_versions=__version__,
                 device_serial_number="0",
                 series_description="k-convexity segmentation",
             )
@@ -198,7 +199,7 @@ def _segment(number: int, part: Part, parent: str | None) -> hd.seg.SegmentDescr
         anatomic_regions=regions or None,
         algorithm_type=hd.seg.SegmentAlgorithmTypeValues.SEMIAUTOMATIC,
         algorithm_identification=hd.AlgorithmIdentificationSequence(
-            name=records.SOFTWARE, family=_ALGORITHM_FAMILY, version=records.software_version()
+            name=records.SOFTWARE, family=_ALGORITHM_FAMILY, version=__version__
         ),
         display_color=hd.color.CIELabColor.from_rgb(*colour_bytes(part)),
     )

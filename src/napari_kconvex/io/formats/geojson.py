@@ -44,7 +44,7 @@ def write(path: Path, result: Segmentation) -> None:
             }
             for z, polygons in outlines(part)
         ]
-    collection = {"type": "FeatureCollection", "features": features, "kconvex": records.provenance(result)}
+    collection = {"type": "FeatureCollection", "features": features, records.KEY: records.provenance(result)}
     path.write_text(records.to_text(collection), "ascii")
 
 
@@ -64,7 +64,7 @@ def read(target: Target) -> tuple[dict[int, Patch], dict[int, str], list[Patch]]
     features = [{**each, "properties": each.get("properties") or {}} for each in features if each["geometry"]]
     features = [each for each in features if each["properties"].get("objectType") in ("cell", "detection")] or features
     now = target.is_now(np.array([each["geometry"].get("plane", {}).get("t", 0) for each in features]))
-    is_ours = isinstance(content, dict) and "kconvex" in content
+    is_ours = isinstance(content, dict) and records.KEY in content
     slices: dict[int, list[Patch]] = {}
     names, nuclei = {}, []
     for number, feature in enumerate(features, 1):

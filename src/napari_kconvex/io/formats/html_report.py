@@ -7,12 +7,13 @@ from typing import Any
 
 import pandas as pd
 
+from napari_kconvex import __version__
 from napari_kconvex.io import records
 from napari_kconvex.results.anatomy import lesions_of
 from napari_kconvex.results.colours import as_hex, object_colours
 from napari_kconvex.results.figures import Figure, Figures, jpeg_address
-from napari_kconvex.results.measurements import channel_suffixes
-from napari_kconvex.results.object_table import length_unit, size_unit
+from napari_kconvex.results.measurements import channel_suffixes, size_word
+from napari_kconvex.results.object_table import size_unit
 from napari_kconvex.results.preview import preview
 from napari_kconvex.results.segmentation import Segmentation
 from napari_kconvex.results.summary import SIDE_WORDS, quantity, summary
@@ -44,6 +45,7 @@ text { fill: #fff; stroke: #000; stroke-width: 2.5; paint-order: stroke; font-si
 
 def write(path: Path, result: Segmentation) -> None:
     shape, spacing = (" &times; ".join(f"{n:.5g}" for n in each) for each in (result.shape, result.spacing))
+    unit = escape(result.geometry.length_unit)
     body = "\n".join(_cells(result) if result.kind == "cells" else _objects(result))
     page = f"""<!doctype html>
 <html lang="en">
@@ -52,8 +54,8 @@ def write(path: Path, result: Segmentation) -> None:
 <title>Case report</title>
 <style>{_STYLE}</style>
 <h1>Case report</h1>
-<p class="aside">{shape} {"voxels" if len(result.shape) == 3 else "pixels"} of {spacing} {escape(length_unit(result))}.
-Made with {records.SOFTWARE} {escape(records.software_version())}, for research.</p>
+<p class="aside">{shape} {"voxels" if len(result.shape) == 3 else "pixels"} of {spacing} {unit}.
+Made with {records.SOFTWARE} {escape(__version__)}, for research.</p>
 {body}
 </html>
 """
@@ -99,7 +101,7 @@ def _objects(result: Segmentation) -> Iterator[str]:
 
 def _measures(result: Segmentation, table: pd.DataFrame) -> dict[str, list[str]]:
     """Return the columns that have a value for some object."""
-    size, unit, length = "volume" if len(result.shape) == 3 else "area", size_unit(result)[0], length_unit(result)
+    size, unit, length = size_word(result), size_unit(result)[0], result.geometry.length_unit
 
     def cells(pattern: str, *names: str) -> list[str]:
         rows = table[list(names)].to_numpy().tolist()
@@ -124,7 +126,7 @@ def _measures(result: Segmentation, table: pd.DataFrame) -> dict[str, list[str]]
 
 
 def _cut(result: Segmentation, table: pd.DataFrame, name: str, titles: dict[str, str]) -> Iterator[str]:
-    unit, length, row = size_unit(result)[0], length_unit(result), table.loc[name]
+    unit, length, row = size_unit(result)[0], result.geometry.length_unit, table.loc[name]
     yield f"<h2>Cut through {escape(name)}</h2>"
     yield _table(
         {

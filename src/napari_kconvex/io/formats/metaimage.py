@@ -11,7 +11,7 @@ from typing import BinaryIO
 import numpy as np
 
 from napari_kconvex.io import records
-from napari_kconvex.io.formats.nrrd import RECORD_KEY, data_files
+from napari_kconvex.io.formats.nrrd import data_files
 from napari_kconvex.io.formats.raw_image import RawImage, Series, require_room
 from napari_kconvex.io.geometry import affine_of, geometry_from, is_length, unit_name
 from napari_kconvex.scan import Geometry
@@ -53,7 +53,7 @@ def _read(path: Path) -> RawImage:
             for piece, name in zip(data.reshape(len(files), -1), files, strict=True):
                 with name.open("rb") as detached:
                     piece[:] = _read_pixels(detached, header, dtype, piece.size)
-    axes, record = "TZYX"[-len(sizes) :] + "S" * (channels > 1), records.from_text(header.get(RECORD_KEY))
+    axes, record = "TZYX"[-len(sizes) :] + "S" * (channels > 1), records.from_text(header.get(records.KEY))
     return RawImage(data, axes, _geometry(header, len(sizes)), (path, *files), record)
 
 
@@ -122,7 +122,7 @@ def write(path: Path, pixels: np.ndarray, axes: str, geometry: Geometry, record:
         "TransformMatrix": (affine[:ndim, :ndim] / steps).T,
         "Offset": affine[:ndim, 3],
         "ElementSpacing": steps,
-        RECORD_KEY: brief if len(brief) < _LONGEST_FIELD else records.to_text(records.stamped(geometry)),
+        records.KEY: brief if len(brief) < _LONGEST_FIELD else records.to_text(records.stamped(geometry)),
         "DimSize": pixels.shape[-2::-1],
         "ElementNumberOfChannels": pixels.shape[-1],
         "ElementType": next(name for name, code in _TYPES.items() if code == pixels.dtype.str[1:]),

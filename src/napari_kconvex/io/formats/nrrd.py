@@ -22,7 +22,6 @@ from napari_kconvex.io.geometry import affine_of, factor, geometry_from, is_leng
 from napari_kconvex.io.names import ending
 from napari_kconvex.scan import Geometry
 
-RECORD_KEY = "kconvex"
 _COMPRESSION = 3
 _TO_LPS = {
     **dict.fromkeys(["right-anterior-superior", "ras", "rast"], (-1, -1, 1)),
@@ -52,7 +51,7 @@ def _read(path: Path) -> RawImage:
     # Channels go last, where other formats have their colours.
     order = sorted(range(len(axes)), key=lambda at: "TZYXS".index(axes[::-1][at]))
     data = np.ascontiguousarray(data.transpose(order), dtype.newbyteorder("="))
-    record = records.from_text(unescaped(header.get(RECORD_KEY, "")))
+    record = records.from_text(unescaped(header.get(records.KEY, "")))
     return RawImage(data, "".join(axes[::-1][at] for at in order), geometry_of(header), (path, *files), record)
 
 
@@ -155,7 +154,7 @@ def write(path: Path, pixels: np.ndarray, axes: str, geometry: Geometry, record:
         pixels = np.moveaxis(pixels, 0, -1)
     shape = pixels.shape if axes.strip("ZYX") else (*pixels.shape, 1)
     header = _header(shape, geometry)
-    header[RECORD_KEY] = _escaped(records.to_text(record))
+    header[records.KEY] = _escaped(records.to_text(record))
     with path.open("wb") as file:
         nrrd.write(file, pixels.reshape(header["sizes"][::-1]), header, compression_level=_COMPRESSION, index_order="C")
 

@@ -12,7 +12,6 @@ from napari_kconvex.io.formats.raw_image import RawImage, Series, require_room
 from napari_kconvex.io.strokes import smoothed_strokes
 from napari_kconvex.scan import Geometry
 
-_RECORD_KEY = "kconvex"
 _BLACK_INK = 80
 """The grey that stands for black in a smoothed stroke."""
 
@@ -30,7 +29,7 @@ def _read(path: Path, as_labels: bool) -> RawImage:
     # Opening by class skips Pillow's fixed limit on pixels; free memory is the limit here.
     with (PngImagePlugin.PngImageFile if is_png else JpegImagePlugin.JpegImageFile)(path) as picture:
         require_room(path, picture.size[::-1], 4 * len(picture.getbands()))
-        record = records.from_text(picture.info.get(_RECORD_KEY))
+        record = records.from_text(picture.info.get(records.KEY))
         if is_png and picture.tile[0][3] in ("RGB;16B", "RGBA;16B", "LA;16B"):
             import imagecodecs  # Pillow would keep only the upper 8 bits
 
@@ -73,6 +72,6 @@ def write(path: Path, pixels: np.ndarray, axes: str, geometry: Geometry, record:
         raise InputError("PNG holds whole numbers up to 65535, or up to 255 in colour; write .tif.")
     notes = PngImagePlugin.PngInfo()
     # Pillow refuses to open a picture with more than 1 MB of compressed text, so it is stored plain.
-    notes.add_text(_RECORD_KEY, records.to_text(record))
+    notes.add_text(records.KEY, records.to_text(record))
     dtype = np.uint8 if is_colour or pixels.dtype.itemsize == 1 else np.uint16
     Image.fromarray(pixels.astype(dtype)).save(path, "PNG", pnginfo=notes, compress_level=3)

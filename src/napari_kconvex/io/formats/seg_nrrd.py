@@ -14,7 +14,7 @@ import numpy as np
 
 from napari_kconvex.imageops import boxes, patches
 from napari_kconvex.io import records
-from napari_kconvex.io.formats.nrrd import RECORD_KEY, geometry_of, read_header, stored_type, unescaped, write_slabs
+from napari_kconvex.io.formats.nrrd import geometry_of, read_header, stored_type, unescaped, write_slabs
 from napari_kconvex.io.formats.raw_image import require_room
 from napari_kconvex.io.prompts import describe_patch, restore_patch
 from napari_kconvex.results.colours import colour_of
@@ -52,8 +52,8 @@ def write(path: Path, result: Segmentation, *, by_object: bool = True) -> None:
     fields["Segmentation_MasterRepresentation"] = "Binary labelmap"
     fields["Segmentation_ContainedRepresentationNames"] = "Binary labelmap|"
     fields["Segmentation_ReferenceImageExtentOffset"] = "0 0 0"
-    fields[RECORD_KEY] = records.to_text(record)
-    shape, dtype = (*result.shape, len(layers)), np.min_scalar_type(max(result.ids, default=0))
+    fields[records.KEY] = records.to_text(record)
+    shape, dtype = (*result.shape, len(layers)), result.label_type
     write_slabs(path, _painted(result.parts, layer_of, shape, dtype), shape, dtype, result.geometry, fields)
 
 
@@ -85,7 +85,7 @@ def read(path: Path) -> Segmentation:
         if len(sizes) not in (3, 4) or min(sizes) < 1 or header["encoding"] not in ("raw", "gzip", "gz"):
             raise ValueError("it holds no raw or gzip label volume")
         shape = (*sizes[::-1], 1)[:4]
-        record, geometry = records.from_text(own.get(RECORD_KEY)), geometry_of(header)
+        record, geometry = records.from_text(own.get(records.KEY)), geometry_of(header)
         if record is not None and [1, *record["shape"]][-3:] == list(shape[:3]):
             shape, exact = (*record["shape"], shape[-1]), records.exact_geometry(geometry, record)
             geometry = replace(exact, spacing=exact.spacing[1 - len(shape) :])

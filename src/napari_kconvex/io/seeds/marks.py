@@ -30,7 +30,7 @@ class Target:
 
     @property
     def volume(self) -> tuple[int, ...]:
-        return (1, *self.scan.shape)[-3:]
+        return self.scan.solid_shape
 
     def holds(self, positions: np.ndarray) -> np.ndarray:
         return ((positions >= -0.5) & (positions < np.array(self.volume) - 0.5)).all(axis=1)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from napari_kconvex.errors import InputError
-from napari_kconvex.imageops import boxes
+from napari_kconvex.imageops import boxes, patches
 from napari_kconvex.io import images
 from napari_kconvex.io.geometry import transformed
 from napari_kconvex.io.labels import Grid, grid_mapping, label_scan, resampled
@@ -19,7 +19,7 @@ def read(target: Target) -> Marks:
 
         grid = result = load(target.path, target.scan)
         kind = dict
-        marks = {part.id: np.argwhere(part.patch) + boxes.corner(part.box) for part in result.parts if part.patch.any()}
+        marks = {part.id: patches.pixels(part.pixels) for part in result.parts if part.patch.any()}
     else:
         stored = images.open_stored(target.path, as_labels=True)
         grid = labels = label_scan(stored, target.scan, target.time)
@@ -51,8 +51,6 @@ def _placed(target: Target, label: int, pixels: np.ndarray, mapping: np.ndarray)
         raise InputError(
             f"By its header, label {label} of {target.path} lies outside the image; check that they belong together."
         )
-    box = boxes.around_points(pixels)
-    place, patch = resampled(box, boxes.marked(pixels, box).view(np.uint8), mapping, target.scan.shape)
-    covered = np.argwhere(patch) + boxes.corner(place)
+    covered = patches.pixels(resampled(*patches.of_points(pixels), mapping, target.scan.shape))
     touched = np.unique(target.pixels(positions[held], ""), axis=0)
     return covered if 2 * len(covered) > len(touched) else touched

@@ -73,6 +73,11 @@ class Whole:
     after: dict[str, float]
 
     @property
+    def rebuilt(self) -> np.ndarray:
+        """The pixels of `mask` that were not seen."""
+        return self.mask > self.seen
+
+    @property
     def ellipse(self) -> Ellipse:
         """The ellipse of the rim if there is one, and else that of the whole outline."""
         return self.model.rim.ellipse if self.model.rim else self.model.ellipse

@@ -7,7 +7,6 @@ from napari.layers import Shapes
 from napari_kconvex.errors import InputError
 from napari_kconvex.progress import Progress
 from napari_kconvex.results import diameters
-from napari_kconvex.results.object_table import length_unit
 from napari_kconvex.results.summary import quantity
 from napari_kconvex.widgets.controls.jobs import JobBar
 from napari_kconvex.widgets.editing.controller import Controller
@@ -87,7 +86,7 @@ class Diameters:
         ):
             self.lines.show([], work.source)
             return
-        layer, unit = self._layer(), length_unit(work.result)
+        layer, unit = self._layer(), work.result.geometry.length_unit
         if self.lines.show(list(found.ends), work.source):
             # napari puts a text on the middle of its line, where it would hide a lesion, so it is moved aside.
             rows, shift = int(found.axis == 0), np.zeros(layer.ndim)
