@@ -86,3 +86,10 @@ def test_a_bad_part_option_is_refused(capsys, part):
 def test_the_reference_page_is_current():
     script = runpy.run_path(str(Path(__file__).parents[2] / "docs/figures/settings_page.py"))
     assert script["PAGE"].read_text(encoding="utf-8") == script["page"](), "run python docs/figures/settings_page.py"
+
+
+def test_a_settings_file_is_found_in_the_home_folder(tmp_path, monkeypatch):
+    for variable in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(variable, str(tmp_path))
+    (tmp_path / "mine.toml").write_text("theta = 30")
+    assert read_settings("~/mine.toml") == kc.Settings(theta=30)

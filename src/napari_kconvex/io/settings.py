@@ -3,21 +3,20 @@
 import json
 import tomllib
 from collections.abc import Collection
-from os import PathLike
-from pathlib import Path
 from typing import Any
 
 from napari_kconvex.errors import InputError
-from napari_kconvex.io.read_errors import reading
+from napari_kconvex.io.names import ending
+from napari_kconvex.io.read_errors import PathLike, as_path, reading
 from napari_kconvex.settings import PartSettings, Settings
 
 VERSION = 1
 
 
-def read_settings(path: str | PathLike[str]) -> Settings:
+def read_settings(path: PathLike) -> Settings:
     """Return the settings of a TOML or JSON file, or those that made a saved result."""
-    path = Path(path)
-    if path.name.lower().endswith(".seg.nrrd"):
+    path = as_path(path)
+    if ending(path, [".seg.nrrd"]):
         from napari_kconvex.io.results import load
 
         return load(path).settings
