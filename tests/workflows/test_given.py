@@ -1,5 +1,7 @@
 """Another tool's masks, taken as they are and then corrected."""
 
+from dataclasses import replace
+
 import nibabel as nib
 import numpy as np
 import pytest
@@ -81,3 +83,19 @@ def test_taken_cells_keep_their_ids_where_those_are_free():
     assert result.ids == [1, 7, 8]
     assert np.array_equal(result.mask(8), SPLEEN[10])
     assert session.detect().ids == [1, 7, 8]
+
+
+def test_a_cropped_segmentation_keeps_its_overlaps_and_no_misplaced_cut(tmp_path):
+    scan = kc.read(write(tmp_path / "ct.nii.gz", IMAGE))
+    shifted = np.array([[1.0, 0, 0, 4], [0, 1, 0, 0], [0, 0, 2, 0], [0, 0, 0, 1]])
+    crop = kc.read(write(tmp_path / "crop.nii.gz", IMAGE[..., 4:], shifted))
+    tumour = LIVER & (Y < 15)
+    liver, inner = (
+        kc.from_labels(i * mask[..., 4:], crop, names={i: name})
+        for i, mask, name in ((1, LIVER, "liver"), (2, tumour, "tumour"))
+    )
+    both = replace(liver, parts=liver.parts + inner.parts).cut("liver", point=(10, 25, 20), normal=(0, 0, 1))
+    both.save(tmp_path / "a.seg.nrrd")
+    result = kc.from_labels(tmp_path / "a.seg.nrrd", scan)
+    assert masks(result) == {"liver": LIVER.tolist(), "tumour": tumour.tolist()}
+    assert not any(each.cut for each in result.objects)

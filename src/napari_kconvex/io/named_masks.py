@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from napari_kconvex.errors import InputError
-from napari_kconvex.imageops import patches
+from napari_kconvex.imageops import boxes, patches
 from napari_kconvex.io import images
+from napari_kconvex.io.cells import placed
 from napari_kconvex.io.labels import grid_mapping, read_labels
 from napari_kconvex.io.masks import is_binary
 from napari_kconvex.io.names import stem
@@ -26,12 +27,15 @@ def read_masks(path: PathLike, like: Scan | None = None) -> Segmentation:
     result = load(path, like)
     if like is None or (result.shape == like.shape and grid_mapping(path, result, like) is None):
         return result
+    # Segments may overlap, so each is placed alone. `read_labels` also refuses what lies wholly outside the image.
+    segments = placed(result, path, like).parts if images.is_segmentation(path) else ()
+    masks = {part.id: boxes.cropped(*part.pixels) for part in segments if part.patch.any()}
     no_seeds = np.empty((0, len(like.shape)), np.int64)
     parts = (
         replace(result.part(i), box=box, patch=patch, seeds=no_seeds, prior=None)
-        for i, (box, patch) in masks_of(read_labels(path, like)).items()
+        for i, (box, patch) in sorted((masks or masks_of(read_labels(path, like))).items())
     )
-    records = tuple(replace(each, prompts=None) for each in result.records)
+    records = tuple(replace(each, prompts=None, cut=None) for each in result.records)
     return Segmentation(tuple(parts), like.shape, like.geometry, result.kind, records=records)
 
 
