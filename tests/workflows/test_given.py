@@ -99,3 +99,9 @@ def test_a_cropped_segmentation_keeps_its_overlaps_and_no_misplaced_cut(tmp_path
     result = kc.from_labels(tmp_path / "a.seg.nrrd", scan)
     assert masks(result) == {"liver": LIVER.tolist(), "tumour": tumour.tolist()}
     assert not any(each.cut for each in result.objects)
+
+
+def test_hidden_files_in_a_folder_of_masks_are_passed_over(tmp_path):
+    write(tmp_path / "liver.nii.gz", LIVER.astype(np.uint8))
+    (tmp_path / "._liver.nii.gz").write_bytes(b"\0\5\26\7Mac OS X")
+    assert masks(kc.from_labels(tmp_path)) == {"liver": LIVER.tolist()}

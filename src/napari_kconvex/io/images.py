@@ -125,6 +125,11 @@ def is_image(path: PathLike) -> bool:
     return format_of(as_path(path)) is not None
 
 
+def images_in(folder: Path) -> list[Path]:
+    """Return the images in a folder, by name. Hidden files, such as those that macOS adds, are left out."""
+    return [path for path in sorted(folder.iterdir()) if not path.name.startswith(".") and is_image(path)]
+
+
 def format_of(path: Path) -> str | None:
     """Return the name of the module in `formats` that reads `path`."""
     if not path.is_dir():

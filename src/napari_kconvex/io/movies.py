@@ -86,14 +86,13 @@ def read_probability_movie(path: PathLike) -> Movie:
 
 def frame_files(folder: Path) -> list[Path]:
     """Return the images in a folder, whose names must differ in one number only, in its order."""
-    files = [file for file in folder.iterdir() if not file.name.startswith(".") and images.is_image(file)]
+    files = images.images_in(folder)
     if not files:
         raise InputError(f"The folder {folder} holds no image; give a movie, or a folder with a file a frame.")
     pieces = {file: re.split(r"(\d+)", images.stem(file).lower()) for file in files}
     varying = [at for at, column in enumerate(zip(*pieces.values(), strict=False)) if len(set(column)) > 1]
     is_numbered = len(varying) == 1 and varying[0] % 2 and len({len(each) for each in pieces.values()}) == 1
     if len(files) > 1 and not (is_numbered and len({int(each[varying[0]]) for each in pieces.values()}) == len(files)):
-        files.sort()
         raise InputError(
             f"The images in {folder}, from {files[0].name} to {files[-1].name}, do not differ in just one number, so "
             "their order is not known; keep only the frames of one movie and one channel there."

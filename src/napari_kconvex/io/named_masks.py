@@ -41,7 +41,7 @@ def read_masks(path: PathLike, like: Scan | None = None) -> Segmentation:
 
 def _of_folder(folder: Path, like: Scan | None) -> Segmentation:
     """Each file is one object, under the file's name. Empty masks, of structures that the scan lacks, are left out."""
-    files = [path for path in sorted(folder.iterdir()) if path.is_file() and images.is_image(path)]
+    files = [path for path in images.images_in(folder) if path.is_file()]
     if not files:
         raise InputError(f"{folder} holds no masks; name a label image, or a folder with a mask for each structure.")
     like, parts = like or images.read(files[0]), list[Part]()
