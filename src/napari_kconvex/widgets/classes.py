@@ -7,6 +7,7 @@ from typing import Any
 import napari
 import numpy as np
 from magicgui.widgets import CheckBox, Container, FloatSpinBox, LineEdit
+from matplotlib.figure import Figure
 from napari.layers import Labels, Shapes
 
 from napari_kconvex.errors import InputError
@@ -15,8 +16,8 @@ from napari_kconvex.models.mixture.laplace import MAX_R
 from napari_kconvex.models.mixture.model import MAX_CLASSES, MAX_SMOOTHNESS
 from napari_kconvex.progress import Progress, within
 from napari_kconvex.results.class_plot import class_colours
-from napari_kconvex.widgets.class_plot import PlotView
 from napari_kconvex.widgets.controls import dialogs
+from napari_kconvex.widgets.controls.figure_view import FigureView
 from napari_kconvex.widgets.controls.forms import Fold, Text, add_scrolling, button, choice, column, layer_choice, row
 from napari_kconvex.widgets.controls.jobs import JobBar
 from napari_kconvex.widgets.controls.proxies import unwrapped
@@ -53,7 +54,7 @@ class ClassesWidget(Container):
         self.result: Classes | None = None
         self.outputs = OutputLayers(viewer)
         self.bar = JobBar(viewer)
-        self.plot = PlotView(viewer)
+        self.plot = FigureView(viewer)
         self.table = Table()
         self._running: tuple[Source, np.ndarray | None, Callable[[Progress], ImageMixture]] | None = None
         self._found = column(self.plot, self.table, *self._output_controls())
@@ -233,7 +234,7 @@ class ClassesWidget(Container):
         notes = self.outputs.show(layers)
         self._found.visible = True
         if figure is not None:
-            self.plot.draw(figure)
+            self.plot.show_figure(_numbered(figure), 70 + 55 * len(figure.axes))
         self.table.frame = table
         with self.chosen.changed.blocked():
             self.chosen.reset_choices()
@@ -291,6 +292,17 @@ class ClassesWidget(Container):
             layer.selected_label = self.chosen.value
         if self.probability.value:
             self._refresh()
+
+
+def _numbered(figure: Figure) -> Figure:
+    """Put a number on each curve in place of the legend, which has no room."""
+    figure.legends.clear()
+    first = figure.axes[0]
+    for number, line in enumerate(first.lines[:-1], 1):
+        x, y = np.asarray(line.get_data())
+        top = x[y.argmax()], min(y.max(), 0.7 * first.get_ylim()[1])
+        first.annotate(str(number), top, (0, 3), textcoords="offset points", color=line.get_color(), fontsize=8)
+    return figure
 
 
 def _first_channel(layer: Labels, source: Source) -> tuple[slice, ...]:

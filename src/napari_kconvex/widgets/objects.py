@@ -51,7 +51,7 @@ class ObjectWidget(EditingWidget):
             self.cut.bar,
             self.diameters.bar,
         ]
-        self._doubting.errored.connect(lambda text: self.bar.say(text, failed=True))
+        self.bar.show_errors_of(self._doubting)
         self.keys["Shift-O"] = self.objects.begin
         self.box_button = self.tool("Box", "Shift-X", "Drag a box round the object in its widest slice.", self.box)
         self.lasso_button = self.tool("Lasso", "Shift-L", "Draw round the object in its widest slice.", self.lasso)

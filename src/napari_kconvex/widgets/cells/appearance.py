@@ -11,7 +11,7 @@ from napari_kconvex.models.cells.network.classifier import Classifier
 from napari_kconvex.scan import Scan
 from napari_kconvex.widgets.controls.forms import Choices, layer_choice
 from napari_kconvex.widgets.editing.controller import Controller, Work
-from napari_kconvex.widgets.layers.image_source import source_of
+from napari_kconvex.widgets.layers.image_source import channel_titles, source_of
 from napari_kconvex.widgets.layers.transforms import about
 from napari_kconvex.workflows.cell_inputs import channel_indices
 from napari_kconvex.workflows.session.session import Session
@@ -124,8 +124,7 @@ class Appearance:
         work = self._live.work
         if work is None:
             return
-        scan = work.source.scan
-        names = [(scan.channel_names and scan.channel_names[at]) or f"c{at}" for at in channel_indices(scan, None)]
+        names = channel_titles(work.source.scan)
         altered, is_first = names != self._names, not self._names
         if altered:
             ticked = self.channels.value

@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 from magicgui.widgets import CheckBox, PushButton
-from qtpy.QtCore import QTimer, QUrl
+from qtpy.QtCore import QUrl
 from qtpy.QtGui import QDesktopServices
 
 from napari_kconvex.errors import InputError
@@ -19,7 +19,7 @@ from napari_kconvex.progress import Progress
 from napari_kconvex.scan import Scan
 from napari_kconvex.widgets.cells.appearance import Appearance
 from napari_kconvex.widgets.controls import dialogs
-from napari_kconvex.widgets.controls.forms import Fold, Text, button, row
+from napari_kconvex.widgets.controls.forms import Fold, Text, button, delayed, row
 from napari_kconvex.widgets.controls.jobs import JobBar
 from napari_kconvex.widgets.controls.table import Table
 from napari_kconvex.widgets.editing.controller import Controller
@@ -67,10 +67,8 @@ class StudyPanel:
         controls += [row(self.review_button, self.sheet_button), self.bar, self.table]
         self.fold = Fold("Study", controls, labels=False)
         self.walk.visible = self.flags.visible = self.table.visible = self.sheet_button.enabled = False
-        self._due = QTimer(self.bar.native)
-        self._due.setSingleShot(True)
-        self._due.timeout.connect(self._store)
-        self._storing.errored.connect(lambda text: self.bar.say(text, failed=True))
+        self._due = delayed(self.bar.native, self._store)
+        self.bar.show_errors_of(self._storing)
         self.walk.arrived.connect(self._on_arrived)
         self.walk.leaving.connect(self._stop_storing)
         self.walk.kept.connect(self._show_table)
@@ -184,25 +182,19 @@ class StudyPanel:
         self._out = None
         if out is None:
             return
-        work, case, last = self._live.work, self.walk.case, self._review
-        unsaved = work.session.copy() if work and case and work.unsaved else None
         self._stop_storing()
 
         def job(progress: Progress) -> Review:
             with self._writing:
-                if last and case and unsaved:
-                    last.keep(case, unsaved)
                 return Review(out)
 
         def done(review: Review) -> None:
-            if work and unsaved:
-                work.saved = unsaved.state
             self._review, self._combined, self.walk.visible = review, review.table, True
             self._show_table()
             self.bar.say("")
             self.walk.start(review.cases, reading=review.recipe.reading)
 
-        self.bar.run(job, done)
+        self.walk.after_keeping(self.bar, job, done)
 
     def _resume(self, case: Case, scan: Scan) -> State:
         assert self._review is not None

@@ -3,7 +3,7 @@
 import numpy as np
 from magicgui.widgets import CheckBox
 from napari.layers import Labels, Points
-from qtpy.QtCore import Qt, QTimer
+from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QApplication
 
 from napari_kconvex.imageops import boxes
@@ -12,7 +12,7 @@ from napari_kconvex.io.geometry import transformed
 from napari_kconvex.progress import Progress
 from napari_kconvex.results.colours import colour_of
 from napari_kconvex.results.segmentation import Part, Segmentation
-from napari_kconvex.widgets.controls.forms import row
+from napari_kconvex.widgets.controls.forms import delayed, row
 from napari_kconvex.widgets.controls.jobs import JobBar
 from napari_kconvex.widgets.editing.controller import Controller, Work
 from napari_kconvex.widgets.editing.prompt_layers import PromptLayers
@@ -36,12 +36,10 @@ class Tags:
         self.ids = CheckBox(text="Ids", value=True, tooltip=f"Write each cell's id in it, for up to {MOST_IDS} cells.")
         self.nuclei = CheckBox(text="Nuclei", value=True, tooltip="Outline each cell's nucleus, if it has one.")
         self.row = row(self.ids, self.nuclei)
-        self._resting = QTimer(live.bar.native)
-        self._resting.setSingleShot(True)
-        self._resting.timeout.connect(self._draw)
+        self._resting = delayed(live.bar.native, self._draw)
         for signal in (live.shown, self.ids.changed, self.nuclei.changed):
             signal.connect(self._schedule)
-        self._bar.errored.connect(lambda text: live.bar.say(text, failed=True))
+        live.bar.show_errors_of(self._bar)
         live.connections.callback(self._bar.cancel)
         live.undocked.connect(self._leave)
 

@@ -11,12 +11,13 @@ from napari_kconvex.errors import InputError
 from napari_kconvex.io.classifiers import load_classifier
 from napari_kconvex.models.cells.network.classifier import Classifier
 from napari_kconvex.widgets.cells.appearance import Appearance
-from napari_kconvex.widgets.cells.sketches import shapes_layer
 from napari_kconvex.widgets.controls import dialogs
 from napari_kconvex.widgets.controls.forms import Fold, Text, button, row
 from napari_kconvex.widgets.controls.jobs import JobBar
 from napari_kconvex.widgets.editing.base import EditingWidget
 from napari_kconvex.widgets.editing.controller import Work
+from napari_kconvex.widgets.editing.tool_layer import shapes_layer
+from napari_kconvex.widgets.layers.outputs import remove_quietly
 from napari_kconvex.widgets.layers.shapes import drawn_mask
 from napari_kconvex.workflows.cell_outlines import fits_poorly
 from napari_kconvex.workflows.session.session import Session
@@ -101,8 +102,7 @@ class TeachPanel:
 
     def _drop_layer(self) -> None:
         layer, self._layer, self._on = self._layer, None, None
-        if layer is not None and layer in self._live.viewer.layers:
-            self._live.viewer.layers.remove(layer)
+        remove_quietly(self._live.viewer, layer)
 
     def _on_changed(self) -> None:
         """Take up a new classifier once its result has arrived: a Teach that was cancelled changes nothing."""

@@ -11,8 +11,8 @@ from napari.layers import Layer
 class Connections(ExitStack):
     """`close` undoes every connection, so that a closed widget neither acts nor stays in memory."""
 
-    def connect(self, emitter: Any, callback: Callable[..., Any], **options: Any) -> None:
-        emitter.connect(callback, **options)
+    def connect(self, emitter: Any, callback: Callable[..., Any]) -> None:
+        emitter.connect(callback)
         self.callback(emitter.disconnect, callback)
 
     def append(self, callbacks: list[Any], callback: Callable[..., Any]) -> None:

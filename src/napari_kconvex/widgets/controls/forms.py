@@ -7,7 +7,7 @@ from typing import Any
 from magicgui.widgets import ComboBox, Container, Label, PushButton, Select, Widget
 from napari.components import ViewerModel
 from napari.layers import Layer
-from qtpy.QtCore import Qt
+from qtpy.QtCore import QObject, Qt, QTimer
 from qtpy.QtWidgets import QComboBox, QFrame, QLabel, QScrollArea
 
 _LABEL_WIDTH = 92
@@ -35,10 +35,10 @@ class Text(Label):
 class Fold(Container):
     """A section that opens when its title is pressed."""
 
-    def __init__(self, title: str, widgets: Sequence[Widget], *, labels: bool = True, tooltip: str = "") -> None:
+    def __init__(self, title: str, widgets: Sequence[Widget], *, labels: bool = True) -> None:
         self.body = column(*widgets, labels=labels)
         self._title = title
-        self._handle = button(title, tooltip or f"Show or hide: {title}", lambda: self.unfold(not self.unfolded))
+        self._handle = button(title, f"Show or hide: {title}", lambda: self.unfold(not self.unfolded))
         self._handle.native.setStyleSheet("text-align: left; background: transparent; font-weight: bold;")
         super().__init__(widgets=[self._handle, self.body], labels=False)
         self.margins = (0, 0, 0, 0)
@@ -119,6 +119,14 @@ def layer_choice(
         event.connect(box.reset_choices)
         box.native.destroyed.connect(lambda _=None, event=event: event.disconnect(box.reset_choices))
     return box
+
+
+def delayed(owner: QObject, action: Callable[[], Any]) -> QTimer:
+    """Return a timer that calls `action` once after each `start`, and that ends with `owner`."""
+    timer = QTimer(owner)
+    timer.setSingleShot(True)
+    timer.timeout.connect(action)
+    return timer
 
 
 def tooltip(text: str) -> str:

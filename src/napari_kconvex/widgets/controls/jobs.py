@@ -100,6 +100,11 @@ class JobBar(Container):
         if failed:
             self.errored.emit(text)
 
+    def show_errors_of(self, *others: "JobBar") -> None:
+        """Show the errors of bars that are not on screen."""
+        for other in others:
+            other.errored.connect(lambda text: self.say(text, failed=True))
+
     def run(self, job: Callable[[Progress], Any], done: Callable[[Any], Any], *, layers: Sequence[Layer] = ()) -> None:
         """Call `job` off the GUI thread, in place of any running job, and then `done` with its value on it.
 

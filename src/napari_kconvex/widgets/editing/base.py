@@ -121,8 +121,7 @@ class EditingWidget(Container):
         body.native.layout().addStretch(1)
         add_scrolling(self, body)
 
-        for bar in (self.live.adding, self.parts.bar, self.parts.prior.bar, self.display.bar):
-            bar.errored.connect(lambda text: self.bar.say(text, failed=True))
+        self.bar.show_errors_of(self.live.adding, self.parts.bar, self.parts.prior.bar, self.display.bar)
         connections = self.live.connections
         connections.bind(self.viewer, self.keys)
         self.native.destroyed.connect(lambda: connections.close())

@@ -72,4 +72,4 @@ def _file(case: Case) -> Path:
 def _keep(case: Case, session: Session) -> None:
     session.solve()
     _file(case).parent.mkdir(exist_ok=True)
-    write_session({(): (session.state, session.scan)}, _file(case), overwrite=True, view={}, image=case.image)
+    write_session({(): (session.state, session.scan)}, _file(case), overwrite=True, image=case.image)

@@ -24,7 +24,7 @@ from napari_kconvex.widgets.controls.jobs import JobBar
 from napari_kconvex.widgets.editing.controller import Controller
 from napari_kconvex.widgets.editing.cut_drag import CutDrag
 from napari_kconvex.widgets.layers.line_layer import LineLayer, same_lines
-from napari_kconvex.widgets.layers.outputs import add_quietly
+from napari_kconvex.widgets.layers.outputs import add_quietly, remove_quietly
 from napari_kconvex.widgets.layers.styles import direct_colours
 from napari_kconvex.widgets.layers.transforms import move, noted
 from napari_kconvex.workflows.session import nesting
@@ -49,8 +49,8 @@ class CutPanel:
         What is on screen. During a drag it is ahead of the session, which takes the cut when the drag ends.
     """
 
-    def __init__(self, live: Controller, keys: Mapping[str, Callable[[], Any]] | None = None) -> None:
-        self._live, self._viewer, self._keys = live, live.viewer, keys or {}
+    def __init__(self, live: Controller, keys: Mapping[str, Callable[[], Any]]) -> None:
+        self._live, self._viewer, self._keys = live, live.viewer, keys
         self.resection: Resection | None = None
         self.lines = LineLayer(live.viewer, "cut", "white")
         self.sides: Labels | None = None
@@ -241,8 +241,7 @@ class CutPanel:
         """The layers lie on the last image."""
         self._watch.close()
         self.lines.remove()
-        if self.sides is not None and self.sides in self._viewer.layers:
-            self._viewer.layers.remove(self.sides)
+        remove_quietly(self._viewer, self.sides)
         self.sides = self.resection = self._resector = None
         self._dragging = False
         self._describe()

@@ -6,11 +6,11 @@ from collections.abc import Hashable
 import numpy as np
 from magicgui.widgets import CheckBox, Label
 from napari.layers import Labels, Layer, Points, Shapes, Surface
-from qtpy.QtCore import QTimer
 
 from napari_kconvex.progress import Progress
 from napari_kconvex.results.colours import colour_of, object_colours
 from napari_kconvex.results.meshes import merged, surfaces
+from napari_kconvex.widgets.controls.forms import delayed
 from napari_kconvex.widgets.controls.jobs import JobBar
 from napari_kconvex.widgets.editing.controller import Controller
 from napari_kconvex.widgets.layers.lighting import light, surface_layer
@@ -45,9 +45,7 @@ class Display:
         live.added.connect(self._outline)
         for signal in (self.overlap.changed, self.surface.changed, live.shown):
             signal.connect(self._draw)
-        self._resting = QTimer(self.bar.native)
-        self._resting.setSingleShot(True)
-        self._resting.timeout.connect(self.relight)
+        self._resting = delayed(self.bar.native, self.relight)
         live.connections.connect(live.viewer.scene.camera.events.angles, lambda _: self._resting.start(_RELIGHT_MS))
         live.connections.connect(live.viewer.dims.events.order, lambda _: self._resting.start(_RELIGHT_MS))
         live.connections.connect(live.viewer.dims.events.ndisplay, self._draw)

@@ -4,14 +4,11 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-from napari.layers import Shapes
 
 from napari_kconvex.imageops.points import among, joined, same, without
 from napari_kconvex.widgets.editing.controller import Controller
-from napari_kconvex.widgets.layers.edit_watch import EditWatch
-from napari_kconvex.widgets.layers.outputs import add_quietly
+from napari_kconvex.widgets.editing.tool_layer import ToolLayer
 from napari_kconvex.widgets.layers.shapes import drawn
-from napari_kconvex.widgets.layers.transforms import noted
 
 _MOST_REMEMBERED = 100
 
@@ -22,37 +19,22 @@ class _Loop(NamedTuple):
     kind: str
 
 
-class LoopLayer:
+class LoopLayer(ToolLayer):
     """One Shapes layer for all objects. It shows those of the shapes drawn on it that the current object has."""
 
     def __init__(self, live: Controller, keys: Mapping[str, Callable[[], Any]]) -> None:
-        self._live, self._keys = live, keys
-        self._layer: Shapes | None = None
+        super().__init__(live, "boxes and loops", keys)
         self._known: list[_Loop] = []
         self._shown: list[_Loop] = []
-        self._watch = live.connections.enter_context(EditWatch())
         live.changed.connect(self._redraw)
-        live.switched.connect(self._forget)
-
-    def layer(self) -> Shapes:
-        """Return the layer, which is made if there is none."""
-        viewer = self._live.viewer
-        if self._layer is None or self._layer not in viewer.layers:
-            source = self._live.require().source
-            shape, place = source.canvas()
-            width = max(0.5, min(source.scan.shape[-2:]) / 250)
-            look = {"face_color": "transparent", "edge_color": "#ffe27a", "edge_width": width, "opacity": 1}
-            meta = noted({"name": "boxes and loops", "ndim": len(shape), **place, **look}, role="view", own=True)
-            self._layer, self._shown = add_quietly(viewer, ([], meta, "shapes")), []
-            self._watch.close()
-            self._watch.watch(self._layer, viewer, self._on_drawn)
-            self._watch.bind(self._layer, self._keys)
-            self._redraw()
-        return self._layer
 
     def add(self, pixels: np.ndarray) -> None:
         """Add a filled loop that was drawn elsewhere."""
         self._live.edit(lambda session: session.update(around=joined(session.state.current.prompts.around, pixels)))
+
+    def _on_made(self) -> None:
+        self._shown = []
+        self._redraw()
 
     def _on_drawn(self, dragging: bool) -> None:
         live, layer = self._live, self.layer()
@@ -86,8 +68,5 @@ class LoopLayer:
                 self._layer.selected_data = set()
 
     def _forget(self) -> None:
-        """The layer lies on the last image."""
-        layer, self._layer, self._known, self._shown = self._layer, None, [], []
-        self._watch.close()
-        if layer is not None and layer in self._live.viewer.layers:
-            self._live.viewer.layers.remove(layer)
+        self._known, self._shown = [], []
+        super()._forget()

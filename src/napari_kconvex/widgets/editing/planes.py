@@ -4,13 +4,14 @@ from typing import Any
 
 import numpy as np
 from napari.layers import Labels, Layer, Points, Shapes
-from qtpy.QtCore import QLineF, QPointF, Qt, QTimer
+from qtpy.QtCore import QLineF, QPointF, Qt
 from qtpy.QtGui import QPainter, QPaintEvent
 from qtpy.QtWidgets import QHBoxLayout, QOpenGLWidget, QWidget
 
 from napari_kconvex.imageops import boxes, rasterise
 from napari_kconvex.io.geometry import transformed
 from napari_kconvex.widgets.controls.clicks import on_click
+from napari_kconvex.widgets.controls.forms import delayed
 from napari_kconvex.widgets.controls.slice_view import Picture, SliceView, draw_crosshair
 from napari_kconvex.widgets.editing.controller import Controller
 from napari_kconvex.widgets.editing.cut_panel import CutPanel
@@ -47,9 +48,7 @@ class Planes:
             pane.dragged.connect(lambda path, at=at: self._on_dragged(at, path))
             pane.scrolled.connect(lambda steps, at=at: self._on_scrolled(at, steps))
             pane.doubled.connect(lambda at=at: self._to_canvas(at))
-        self._timer = QTimer(self.native)
-        self._timer.setSingleShot(True)
-        self._timer.timeout.connect(self._draw)
+        self._timer = delayed(self.native, self._draw)
         viewer, connections = live.viewer, live.connections
         live.switched.connect(self._on_switched)
         for signal in (live.changed, live.shown):

@@ -75,24 +75,39 @@ class Walk(Container):
         """Keep the present case and go to another. Past the last one, only keep it."""
         self._go(self.cases, max(self.position + by, 0), self._reading)
 
+    def after_keeping(self, bar: JobBar, job: Callable[[Progress], Any], done: Callable[[Any], None]) -> None:
+        """Run a job on `bar` once the present case is stored, if that has unsaved work."""
+        work, case = self._live.work, self.case
+        if work is None or case is None or not work.unsaved:
+            bar.run(job, done)
+            return
+        session, state = work.session.copy(), work.session.state
+
+        def keep_first(progress: Progress) -> Any:
+            progress(0, "Saving")
+            self._keep(case, session)
+            return job(progress)
+
+        def note_first(value: Any) -> None:
+            work.saved = state
+            self.kept.emit()
+            done(value)
+
+        bar.run(keep_first, note_first)
+
     def _go(self, cases: Sequence[Case], position: int, reading: Mapping[str, Any]) -> None:
         live = self._live
         with self.bar.reporting():
             if self.bar.busy:
                 raise InputError("A case is still being saved or opened; try again in a moment.")
             live.flush(thorough=True)
-            work, leaving = live.work, self.case
-            if leaving is None and any(each.unsaved for each in live.works_on_image()) and not self._may_drop():
+            if self.case is None and any(each.unsaved for each in live.works_on_image()) and not self._may_drop():
                 return
             self.leaving.emit()
-            session = work.session.copy() if work and leaving and work.unsaved else None
+            work, case = live.work, cases[position] if position < len(cases) else None
             state = work.session.state if work else None
-            case = cases[position] if position < len(cases) else None
 
             def job(progress: Progress) -> tuple[Scan, State] | InputError | None:
-                if session is not None and leaving is not None:
-                    progress(0, "Saving")
-                    self._keep(leaving, session)
                 progress(0.3, "Opening")
                 try:
                     return None if case is None else self._opened(case, reading)
@@ -100,9 +115,6 @@ class Walk(Container):
                     return error
 
             def done(opened: tuple[Scan, State] | InputError | None) -> None:
-                if work is not None and session is not None:
-                    work.saved = state
-                    self.kept.emit()
                 live.flush(thorough=True)
                 if work is not None and state is not None and not work.session.state.same_work(state):
                     raise InputError("The case was edited while it was being saved; press the button again.")
@@ -116,7 +128,7 @@ class Walk(Container):
                     raise opened
                 self._show(case, *opened)
 
-            self.bar.run(job, done)
+            self.after_keeping(self.bar, job, done)
 
     def _opened(self, case: Case, reading: Mapping[str, Any]) -> tuple[Scan, State]:
         if case.fault:

@@ -58,13 +58,13 @@ def scan_layers(scan: Scan, name: str) -> list[LayerData]:
             data[(slice(None),) * channel + (number,)],
             noted(meta, channel=number, channels=data.shape[channel])
             | {
-                "name": f"{name} {(scan.channel_names and scan.channel_names[number]) or f'c{number}'}",
+                "name": f"{name} {title}",
                 "blending": "additive",
                 "colormap": _CHANNEL_COLOURS[number % len(_CHANNEL_COLOURS)],
             },
             "image",
         )
-        for number in range(data.shape[channel])
+        for number, title in enumerate(channel_titles(scan))
     ]
 
 
@@ -235,10 +235,7 @@ def source_of(
     names: tuple[str, ...] = about(layer).get("channel_names", ()) if rgb else ()
     if len(arrays) > 1 or "channel" in about(layer):
         names = tuple(map(_channel_name, layers))
-        arrays, channel_axis = (
-            [_stacked(arrays)],
-            0,
-        )
+        arrays, channel_axis = [_stacked(arrays)], 0
 
     geometry = _at_level(
         geometry_of({**place_of(layer), "metadata": layer.metadata}, len(spatial), spatial), factors[spatial]
@@ -273,6 +270,12 @@ def channels_of(layer: Layer, viewer: ViewerModel | None) -> list[Layer]:
     }
     same[about(layer)["channel"]] = layer
     return [same[number] for number in sorted(same)]
+
+
+def channel_titles(scan: Scan) -> list[str]:
+    """Return what to call each channel: by its name, or else by its number."""
+    count = 1 if scan.channel_axis is None else scan.data.shape[scan.channel_axis]
+    return [(scan.channel_names and scan.channel_names[at]) or f"c{at}" for at in range(count)]
 
 
 def _channel_name(layer: Layer) -> str:

@@ -9,11 +9,10 @@ from napari.layers import Shapes
 
 from napari_kconvex.io.geometry import transformed
 from napari_kconvex.widgets.layers.image_source import Source
-from napari_kconvex.widgets.layers.outputs import add_quietly
+from napari_kconvex.widgets.layers.outputs import add_quietly, remove_quietly
 from napari_kconvex.widgets.layers.shapes import Link
+from napari_kconvex.widgets.layers.styles import outline_style
 from napari_kconvex.widgets.layers.transforms import noted
-
-_PIXELS_A_WIDTH = 250
 
 
 class LineLayer:
@@ -28,17 +27,14 @@ class LineLayer:
         return self._layer if self._layer is not None and self._layer in self._viewer.layers else None
 
     def add(self, source: Source, **meta: Any) -> Shapes:
-        width = self._thickness * max(0.5, min(source.scan.shape[-2:]) / _PIXELS_A_WIDTH)
-        look = {"face_color": "transparent", "edge_color": self._colour, "edge_width": width, "opacity": 1}
+        look = outline_style(self._colour, source.scan.shape, self._thickness)
         _, meta, _ = source.layer_data([], "shapes", self._name, **look, **meta)
         meta = noted({**meta, "ndim": len(meta["scale"])}, role="view", own=True)
         self._layer = add_quietly(self._viewer, ([], meta, "shapes"))
         return self._layer
 
     def remove(self) -> None:
-        if (layer := self.layer) is not None:
-            self._viewer.layers.selection.discard(layer)  # or napari would select its neighbour
-            self._viewer.layers.remove(layer)
+        remove_quietly(self._viewer, self._layer)
         self._layer = None
 
     def read(self, source: Source) -> list[np.ndarray]:

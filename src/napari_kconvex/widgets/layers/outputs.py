@@ -51,15 +51,16 @@ class OutputLayers:
         digest = _digest(new[0]) if new else None
         if old and digest != old.digest and _digest(old.layer.data) != old.digest:
             del self._shown[key]
-            note, old = set_aside(old.layer), None
+            old.layer.name = f"{old.layer.name} (edited)"
+            note, old = f"Your edits are kept in layer '{old.layer.name}'.", None
         if new is None:
             if old:
-                self._remove(old.layer)
+                remove_quietly(self._viewer, old.layer)
             return note
         data, meta, kind = new
         form = kind, _ndim(meta)
         if old and old.form != form:
-            self._remove(old.layer)
+            remove_quietly(self._viewer, old.layer)
             old = None
         colours = _palette(meta.get("colormap"))
         if old is None:
@@ -89,18 +90,8 @@ class OutputLayers:
         self._shown[key] = _Shown(layer, meta["name"], form, digest, colours)
         return note
 
-    def _remove(self, layer: Layer) -> None:
-        self._viewer.layers.selection.discard(layer)  # or napari would select its neighbour
-        self._viewer.layers.remove(layer)
-
     def _forget(self, event: Any) -> None:
         self._shown = {key: shown for key, shown in self._shown.items() if shown.layer != event.value}
-
-
-def set_aside(layer: Layer) -> str:
-    """Mark a result layer as the user's own, and return a sentence that says so."""
-    layer.name = f"{layer.name} (edited)"
-    return f"Your edits are kept in layer '{layer.name}'."
 
 
 def add_quietly(viewer: ViewerModel, layer: LayerData, index: int | None = None) -> Layer:
@@ -112,6 +103,13 @@ def add_quietly(viewer: ViewerModel, layer: LayerData, index: int | None = None)
     if active is not None:
         viewer.layers.selection.active = active
     return added
+
+
+def remove_quietly(viewer: ViewerModel, layer: Layer | None) -> None:
+    """Remove a layer, unless the user has already, without napari selecting its neighbour."""
+    if layer is not None and layer in viewer.layers:
+        viewer.layers.selection.discard(layer)
+        viewer.layers.remove(layer)
 
 
 def _ndim(meta: Meta) -> int:

@@ -13,6 +13,7 @@ from napari_kconvex.widgets.layers.arrangement import Content
 from napari_kconvex.widgets.layers.transforms import Meta
 
 _CYCLE = 254
+_PIXELS_A_WIDTH = 250
 
 
 class Look(NamedTuple):
@@ -72,3 +73,9 @@ def mark_style(role: str, kind: str, shape: tuple[int, ...]) -> Meta:
         return {"opacity": 1, "colormap": direct_colours({}, "#3f8cff")}
     # Odd labels exclude and even ones include.
     return {"opacity": 1, "colormap": CyclicLabelColormap(colors=["transparent", "#ff4040", "#40ff60"])}
+
+
+def outline_style(colour: str, shape: tuple[int, ...], thickness: float = 1) -> Meta:
+    """Return the look of a Shapes layer of lines and loops on an image of `shape`."""
+    width = thickness * max(0.5, min(shape[-2:]) / _PIXELS_A_WIDTH)
+    return {"face_color": "transparent", "edge_color": colour, "edge_width": width, "opacity": 1}

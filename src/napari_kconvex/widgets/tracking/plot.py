@@ -4,32 +4,28 @@ from collections.abc import Callable
 from typing import Any
 
 import pandas as pd
-from magicgui.widgets import Container
 from matplotlib.backend_bases import MouseEvent
-from matplotlib.backends.backend_qtagg import FigureCanvasQTAgg
 from napari.components import ViewerModel
-from napari.utils.theme import get_theme
 
 from napari_kconvex.progress import Progress
 from napari_kconvex.results.track_plot import measures, track_plot
 from napari_kconvex.results.tracks import DELETED, Tracks
+from napari_kconvex.widgets.controls.figure_view import FigureView
 from napari_kconvex.widgets.controls.forms import choice
 from napari_kconvex.widgets.controls.jobs import JobBar
 
 _HEIGHT = 190
 
 
-class TrackPlot(Container):
+class TrackPlot(FigureView):
     """Measures tracks in the background and plots them. A click on a curve calls `picked` with its track and frame."""
 
     def __init__(self, viewer: ViewerModel, picked: Callable[[int, int], None]) -> None:
-        self._viewer, self._picked = viewer, picked
+        self._picked = picked
         self.table = pd.DataFrame()
         self.measure = choice(choices=lambda _: measures(self.table), tooltip="The measure to plot over time.")
         self.bar = JobBar()
-        super().__init__(widgets=[self.measure, self.bar], labels=False)
-        self.margins = (0, 0, 0, 0)
-        self.canvas: FigureCanvasQTAgg | None = None
+        super().__init__(viewer, self.measure, self.bar)
         self._selected: int | None = None
         self._measured: dict[Any, tuple[list[int], pd.DataFrame]] = {}
         self.measure.changed.connect(lambda: self._draw())
@@ -67,26 +63,11 @@ class TrackPlot(Container):
         self._draw()
 
     def _draw(self) -> None:
-        if self.canvas is not None:
-            self.native.layout().removeWidget(self.canvas)
-            self.canvas.hide()
-            self.canvas.deleteLater()
-            self.canvas = None
+        self.remove_figure()
         self.measure.visible = bool(len(self.table))
-        if not len(self.table):
-            return
-        figure, theme = track_plot(self.table, self.measure.value, self._selected), get_theme(self._viewer.theme)
-        (axes,), ink, paper = figure.axes, theme.text.as_hex(), theme.background.as_hex()
-        figure.set_facecolor(paper)
-        figure.set_size_inches(3, _HEIGHT / figure.dpi)
-        axes.set(facecolor=paper, ylabel="")
-        axes.set_xlabel("frame", color=ink, fontsize=7, labelpad=1)
-        axes.tick_params(colors=ink, labelsize=7)
-        axes.spines[:].set_color(ink)
-        self.canvas = FigureCanvasQTAgg(figure)
-        self.canvas.setFixedHeight(_HEIGHT)
-        self.canvas.mpl_connect("button_press_event", lambda event: self._on_click(event))
-        self.native.layout().addWidget(self.canvas)
+        if len(self.table):
+            canvas = self.show_figure(track_plot(self.table, self.measure.value, self._selected), _HEIGHT)
+            canvas.mpl_connect("button_press_event", lambda event: self._on_click(event))
 
     def _on_click(self, event: MouseEvent) -> None:
         if event.xdata is not None:

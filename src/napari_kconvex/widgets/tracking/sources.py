@@ -12,6 +12,7 @@ from napari_kconvex.errors import InputError
 from napari_kconvex.io.classifiers import load_classifier
 from napari_kconvex.models.cells.network.classifier import Classifier
 from napari_kconvex.widgets.controls.forms import Choices, Fold, layer_choice
+from napari_kconvex.widgets.layers.image_source import channel_titles
 from napari_kconvex.widgets.layers.shapes import drawn
 from napari_kconvex.widgets.layers.transforms import about
 from napari_kconvex.widgets.tracking.movie import MovieSource
@@ -43,15 +44,14 @@ class CellSources:
 
     def display(self, movie: MovieSource | None, options: Mapping[str, Any]) -> None:
         """List a movie's channels, and choose those that `options` name."""
-        scan = None if movie is None else movie.source.scan
-        indices = [] if scan is None else channel_indices(scan, None)
-        self._names = [(scan and scan.channel_names and scan.channel_names[at]) or f"c{at}" for at in indices]
+        self._names = [] if movie is None else channel_titles(movie.source.scan)
         self.channels.reset_choices()
-        if movie is not None and scan is not None:
+        if movie is not None:
+            scan = movie.source.scan
             with suppress(InputError):  # a file may name channels that are not open
                 if options.get("channels") is not None:
                     self.channels.value = channel_indices(scan, options["channels"])
-                if isinstance(options.get("nuclei"), int | str) and len(movie.source.channels) == len(indices):
+                if isinstance(options.get("nuclei"), int | str) and len(movie.source.channels) == len(self._names):
                     self.nuclei.value = movie.source.channels[channel_indices(scan, options["nuclei"])[0]]
 
     def marked(self, movie: MovieSource) -> Any:
