@@ -76,11 +76,15 @@ def test_a_movie_is_tracked_mended_saved_and_opened(viewer, dock, finish, mouse,
             name == "a.csv"
         )
     assert pd.read_csv(tmp_path / "a.csv")["pixels"].sum() == np.count_nonzero(edited)
+    press(widget.tools.buttons["cut"])
+    assert widget.work.unsaved
     press(widget.undo_button)
-    assert not shown(widget)[5, 18, 57]
+    assert not widget.work.unsaved
+    press(widget.undo_button)
+    assert not shown(widget)[5, 18, 57] and widget.work.unsaved
     monkeypatch.setattr(dialogs, "ask_to_open", lambda *_: tmp_path / "a.ktracks")
     press(widget.open_button)
-    assert np.array_equal(shown(widget), edited)
+    assert np.array_equal(shown(widget), edited) and not widget.work.unsaved
 
     viewer.window.remove_dock_widget(widget.native)
     assert np.array_equal(dock(TrackWidget).work.tracks.labels, edited)

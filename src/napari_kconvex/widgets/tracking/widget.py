@@ -41,31 +41,42 @@ _ANEW = "With seeds, or with other axes, channels or spacing, the tracks are mad
 
 @dataclass(eq=False)
 class Work:
-    """What has been done on one movie. `depths` says how deep the cells of each frame lie, by its packed outlines."""
+    """What has been done on one movie.
+
+    Attributes
+    ----------
+    saved
+        The tracks that were last written to be opened again, or read.
+    depths
+        How deep the cells of each frame lie, by its packed outlines.
+    """
 
     movie: MovieSource
     session: TrackSession
     layers: TrackLayers
+    saved: Tracks | None = None
     depths: dict[bytes, int] = field(default_factory=dict)
 
     @property
     def tracks(self) -> Tracks:
         return self.session.tracks
 
+    @property
+    def unsaved(self) -> bool:
+        """Every edit makes new frames, and undo brings the old ones back."""
+        return self.saved is None or self.saved.frames is not self.tracks.frames
+
 
 _works: dict[Layer, Work] = {}
 """The work on each movie. It is kept while the movie is open, also when the widget is not."""
-_saved: dict[Layer, Tracks] = {}
-"""The tracks of each movie that were last written to be opened again, or read."""
 
 
 def _forget(event: Any) -> None:
     _works.pop(event.value, None)
-    _saved.pop(event.value, None)
 
 
 def _unsaved() -> list[str]:
-    return [layer.name for layer, work in _works.items() if work.tracks is not _saved.get(layer)]
+    return [layer.name for layer, work in _works.items() if work.unsaved]
 
 
 class TrackWidget(Container):
@@ -201,15 +212,15 @@ class TrackWidget(Container):
         tracks = work.tracks
 
         def write(progress: Progress, path: Path) -> None:
-            tracks.save(path, overwrite=True, progress=progress)
+            if path.suffix.lower() == ".csv":
+                write_table(tracks.measure(progress=progress), path, overwrite=True)
+            else:
+                tracks.save(path, overwrite=True, progress=progress)
             if path.name.lower().endswith(ENDING):
-                _saved[work.movie.source.layer] = tracks
+                work.saved = tracks
 
         if path := dialogs.ask_to_save(self, "Save the tracks", f"{work.movie.source.name}{ENDING}", _FORMATS):
-            if path.suffix.lower() == ".csv":
-                self._write(lambda progress: write_table(tracks.measure(progress=progress), path, overwrite=True), path)
-            else:
-                self._write(lambda progress: write(progress, path), path)
+            self._write(lambda progress: write(progress, path), path)
 
     def export(self) -> None:
         tracks = self.require().tracks
@@ -222,14 +233,9 @@ class TrackWidget(Container):
         movie = self.choice.movie()
         if path := dialogs.ask_to_open(self, "Open tracks", "Tracks", ENDING):
             options = self.sources.unsaved(movie)
+            self._replace(movie, lambda progress: load_tracks(path, movie.frames, **options), saved=True)
 
-            def read(progress: Progress) -> Tracks:
-                _saved[movie.source.layer] = tracks = load_tracks(path, movie.frames, **options)
-                return tracks
-
-            self._replace(movie, read)
-
-    def _replace(self, movie: MovieSource, make: Callable[[Progress], Tracks]) -> None:
+    def _replace(self, movie: MovieSource, make: Callable[[Progress], Tracks], *, saved: bool = False) -> None:
         """Take other tracks for the movie. That is one step to undo, if its axes are as they were."""
         old = self.work
         layers = TrackLayers(self.viewer) if old is None else old.layers
@@ -239,7 +245,7 @@ class TrackWidget(Container):
             tracks = make(progress)
             if session is not None:
                 session.take(tracks)
-            return Work(movie, session or TrackSession(tracks), layers)
+            return Work(movie, session or TrackSession(tracks), layers, tracks if saved else old and old.saved)
 
         self._start(movie, job, None, self._display_settings)
 
