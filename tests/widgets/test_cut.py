@@ -16,7 +16,7 @@ HEALTHY = ball("liver") & ~ball("tumour") & ~ball("cyst")
 
 @pytest.fixture
 def widget(viewer, dock, finish, monkeypatch):
-    monkeypatch.setattr("napari_kconvex.widgets.objects.warm_up", lambda: None)
+    monkeypatch.setattr("napari_kconvex.widgets.objects.widget.warm_up", lambda: None)
     session = case()
     ((data, meta, _),) = scan_layers(session.scan, "ct")
     viewer.add_image(data, **meta)

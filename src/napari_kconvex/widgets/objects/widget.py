@@ -15,15 +15,15 @@ from napari_kconvex.widgets.controls.forms import Fold, button, choice, column, 
 from napari_kconvex.widgets.controls.jobs import JobBar
 from napari_kconvex.widgets.controls.table import Table
 from napari_kconvex.widgets.editing.base import EditingWidget
-from napari_kconvex.widgets.editing.cases_panel import CasesPanel
-from napari_kconvex.widgets.editing.cut_panel import CutPanel
-from napari_kconvex.widgets.editing.diameters import Diameters
-from napari_kconvex.widgets.editing.given_panel import GivenPanel
-from napari_kconvex.widgets.editing.loops import LoopLayer
-from napari_kconvex.widgets.editing.object_list import ObjectList
-from napari_kconvex.widgets.editing.orientation import Orientation
-from napari_kconvex.widgets.editing.planes import Planes
 from napari_kconvex.widgets.layers.windows import CT_WINDOWS, limits_of
+from napari_kconvex.widgets.objects.cases_panel import CasesPanel
+from napari_kconvex.widgets.objects.cut_panel import CutPanel
+from napari_kconvex.widgets.objects.diameters import Diameters
+from napari_kconvex.widgets.objects.given_panel import GivenPanel
+from napari_kconvex.widgets.objects.loops import LoopLayer
+from napari_kconvex.widgets.objects.object_list import ObjectList
+from napari_kconvex.widgets.objects.orientation import Orientation
+from napari_kconvex.widgets.objects.planes import Planes
 from napari_kconvex.workflows.object_segmenter import DEFAULT_SMOOTHNESS
 from napari_kconvex.workflows.objects import warm_up
 from napari_kconvex.workflows.session.session import Session

@@ -22,11 +22,11 @@ from napari_kconvex.widgets.controls.connections import Connections
 from napari_kconvex.widgets.controls.forms import Text, button, column, row
 from napari_kconvex.widgets.controls.jobs import JobBar
 from napari_kconvex.widgets.editing.controller import Controller
-from napari_kconvex.widgets.editing.cut_drag import CutDrag
 from napari_kconvex.widgets.layers.line_layer import LineLayer, same_lines
 from napari_kconvex.widgets.layers.outputs import add_quietly, remove_quietly
 from napari_kconvex.widgets.layers.styles import direct_colours
 from napari_kconvex.widgets.layers.transforms import move, noted
+from napari_kconvex.widgets.objects.cut_drag import CutDrag
 from napari_kconvex.workflows.session import nesting
 from napari_kconvex.workflows.session.object_state import ObjectState
 from napari_kconvex.workflows.session.session import Session

@@ -14,11 +14,11 @@ from napari_kconvex.widgets.controls.clicks import on_click
 from napari_kconvex.widgets.controls.forms import delayed
 from napari_kconvex.widgets.controls.slice_view import Picture, SliceView, draw_crosshair
 from napari_kconvex.widgets.editing.controller import Controller
-from napari_kconvex.widgets.editing.cut_panel import CutPanel
-from napari_kconvex.widgets.editing.loops import LoopLayer
-from napari_kconvex.widgets.editing.orientation import Orientation, Plane, plane_across
-from napari_kconvex.widgets.layers.plane_pictures import plane_picture
 from napari_kconvex.widgets.layers.transforms import matrix_of, place_of
+from napari_kconvex.widgets.objects.cut_panel import CutPanel
+from napari_kconvex.widgets.objects.loops import LoopLayer
+from napari_kconvex.widgets.objects.orientation import Orientation, Plane, plane_across
+from napari_kconvex.widgets.objects.plane_pictures import plane_picture
 
 _REST_MS = 15
 """Changes that follow each other this closely share one redraw."""
