@@ -83,7 +83,7 @@ def _parts(labels: Any, shape: tuple[int, ...], cells: bool) -> tuple[Part, ...]
         raise InputError("The labels are not all whole numbers from 0; for a probability map, pass it above 0.5.")
     array = as_cell_labels(array, shape) if cells else array
     masks = masks_of(array.astype(np.min_scalar_type(int(array.max())), copy=False))
-    return tuple(Part(i, *patch, np.empty((0, len(shape)), np.int64), f"label {i}") for i, patch in masks.items())
+    return tuple(Part.of_pixels(i, patch, f"label {i}") for i, patch in masks.items())
 
 
 def _titled(part: Part, name: str | None, as_cell: bool) -> Part:

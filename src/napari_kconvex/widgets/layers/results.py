@@ -53,7 +53,7 @@ def result_layers(result: Segmentation, name: str, source: Source | None = None)
 
 def label_type(result: Segmentation) -> np.dtype:
     """Return the type of a result's layers, if one of them fits in memory."""
-    dtype = np.min_scalar_type(max(result.ids, default=0))
+    dtype = result.label_type
     require_memory(float(dtype.itemsize * np.prod(result.shape, dtype=float)), "Showing the result", "crop the image")
     return dtype
 
@@ -157,8 +157,8 @@ def _with_labels(result: Segmentation, labels: np.ndarray, name: str) -> Segment
     """Return `result` with an object more for each label of a layer."""
     if labels.dtype.kind == "i" and labels.min() < 0:
         raise InputError(f"Layer '{name}' holds negative labels; use 0 for background and 1, 2, ... for parts.")
-    parts, no_seeds = {part.id: part for part in result.parts}, np.empty((0, labels.ndim), np.int64)
+    parts = {part.id: part for part in result.parts}
     for value, patch in masks_of(labels).items():
         number = max(parts) + 1 if value in parts else value
-        parts[number] = Part(number, *patch, no_seeds, f"{name} {value}")
+        parts[number] = Part.of_pixels(number, patch, f"{name} {value}")
     return replace(result, parts=tuple(parts[number] for number in sorted(parts)), energy=None)

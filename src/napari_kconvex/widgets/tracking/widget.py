@@ -245,7 +245,7 @@ class TrackWidget(Container):
             tracks = make(progress)
             if session is not None:
                 session.take(tracks)
-            return Work(movie, session or TrackSession(tracks), layers, tracks if saved else old and old.saved)
+            return Work(movie, session or TrackSession(tracks), layers, tracks if saved else old.saved if old else None)
 
         self._start(movie, job, None, self._display_settings)
 

@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 from pydantic import BaseModel
 
@@ -59,8 +60,8 @@ def read_plan(out: Path) -> tuple[Recipe, list[Case]]:
         near = Path(os.path.normpath(out.resolve() / location.relative))
         return near if near.exists() else Path(location.absolute)
 
-    cases = [
-        Case(**each.model_dump(exclude={"files"}) | {role: found(location) for role, location in each.files.items()})
-        for each in plan.cases
-    ]
+    cases = []
+    for each in plan.cases:
+        files: dict[str, Any] = {role: found(location) for role, location in each.files.items()}
+        cases.append(Case(**each.model_dump(exclude={"files"}), **files))
     return plan.recipe.recipe(out), cases

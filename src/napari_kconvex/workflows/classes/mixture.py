@@ -161,7 +161,7 @@ class ImageMixture(ClassModel):
         for number in range(1, self.n_classes + 1):
             if (mask := labels == number).any():
                 box, name = boxes.around_mask(mask), f"class {number}"
-                parts.append(Part(number, box, mask[box].copy(), np.empty((0, mask.ndim), int), name, name))
+                parts.append(Part.of_pixels(number, (box, mask[box].copy()), name, name))
         return Segmentation(tuple(parts), scan.shape, scan.geometry, scan=scan)
 
     def summary(self, labels: np.ndarray, smoothness: float | None = None) -> str:

@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-import numpy as np
-
 from napari_kconvex.imageops import boxes, patches
 from napari_kconvex.imageops.boxes import Patch
 from napari_kconvex.imageops.morphology import dilated
@@ -67,10 +65,10 @@ def imposed(result: Segmentation, prompts: Prompts, name: str) -> Segmentation:
 
 def given_part(result: Segmentation, part_id: int, patch: Patch, name: str) -> Part:
     """Return a part that is exactly `patch`, with the name and colour that it has in `result`, if any."""
-    no_seeds = np.empty((0, len(result.shape)), np.int64)
+    part = Part.of_pixels(part_id, patch, cell_name(part_id) if result.kind == "cells" else name)
     if part_id in result.ids:
-        return replace(result.part(part_id), box=patch[0], patch=patch[1], seeds=no_seeds, prior=None)
-    return Part(part_id, *patch, no_seeds, cell_name(part_id) if result.kind == "cells" else name)
+        return replace(result.part(part_id), box=part.box, patch=part.patch, seeds=part.seeds, prior=None)
+    return part
 
 
 def _edited(target: ObjectState, edit: Callable[[Prompts], Prompts]) -> ObjectState:

@@ -73,9 +73,9 @@ class TrackSession:
 
     def draw(self, time: int, pixels: Any, track: int | None = None) -> Tracks:
         """Make exactly these pixels, a mask or points, the outline of `track` or of a new cell, and follow it."""
-        box, patch = as_patch(pixels, self.tracks.shape, "What is drawn")
+        patch = as_patch(pixels, self.tracks.shape, "What is drawn")
         i = max(self.tracks.ids, default=0) + 1 if track is None else self._present(track, time)
-        return self._with_cells(time, {i: Part(i, box, patch, np.empty((0, patch.ndim), np.int64), cell_name(i))})
+        return self._with_cells(time, {i: Part.of_pixels(i, patch, cell_name(i))})
 
     def remove(self, track: int, start: int = 0) -> Tracks:
         """Delete a track, or only its frames from `start` on. Its daughters stay."""
