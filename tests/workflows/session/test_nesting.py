@@ -76,3 +76,18 @@ def test_erasing_a_parent_leaves_a_locked_child(session):
     tumour = session.lock_object("tumour").object_mask("tumour")
     session.open_object("liver")
     assert np.array_equal(session.erase(X > 50).union, (LIVER & (X <= 50)) | tumour)
+
+
+def test_a_lesion_that_was_kept_out_of_its_organ_is_solved_again_once_that_is_its_parent():
+    lesion, dot, speck = np.hypot(Y - 50, X - 98) < 16, np.hypot(Y - 8, X - 160) < 3, (Y == 50) & (X == 110)
+    session = kc.Session(np.where(lesion, 200, 100.0 * LIVER) + NOISE, name="liver")
+    session.paint(LIVER)
+    session.new_object("lesion", [[y, 104] for y in range(45, 56)], OUTSIDE)
+    session.paint(dot)
+    clipped = session.erase(speck).object_mask("lesion")
+    assert session.parent is None and not clipped[LIVER].any()
+    whole = session.set_parent("liver").object_mask("lesion")
+    assert dice(whole, lesion | dot) > 0.95 and whole[dot].all() and not whole[speck].any()
+    assert np.array_equal(session.undo().object_mask("lesion"), clipped)
+    session.lock_object("lesion")
+    assert np.array_equal(session.set_parent("liver").object_mask("lesion"), clipped)

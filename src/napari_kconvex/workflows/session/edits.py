@@ -34,6 +34,26 @@ def erased(state: State, patch: Patch, part_id: int) -> State:
     return state.tidied()
 
 
+def with_parent(state: State, parent: int | None) -> State:
+    """Return the state with another parent of the current object, by its key.
+
+    That object, and each that lies in it, is due to be solved again if it now has other neighbours to keep out of.
+    """
+
+    def beside(each: ObjectState, state: State) -> set[int]:
+        return {other.key for other in nesting.neighbours(each, state.objects) if other.result.parts}
+
+    moved = state.with_object(replace(state.current, parent=parent, parent_chosen=True))
+    family = {state.current.key, *(each.key for each in nesting.descendants(state.current, state.objects))}
+    objects = (
+        replace(new, solved_settings=None)
+        if new.key in family and new.result.parts and beside(old, state) != beside(new, moved)
+        else new
+        for old, new in zip(state.objects, moved.objects, strict=True)
+    )
+    return replace(moved, objects=tuple(objects))
+
+
 def without_parts(state: State, ids: set[int]) -> State:
     """The solver would add an automatic part again, so that is erased, unless its whole object goes."""
     for owner in state.objects:

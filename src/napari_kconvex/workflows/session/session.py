@@ -358,13 +358,12 @@ class Session:
         return next((each.name for each in nesting.ancestors(self.state.current, self.state.objects)), None)
 
     def set_parent(self, name: str | None) -> Segmentation:
-        """Have another object, or none, include the current one."""
+        """Have another object, or none, include the current one. What had to keep out of that is solved again."""
         state = self.state
         parent = None if name is None else state.named(name)
         if parent is not None and parent in (state.current, *nesting.descendants(state.current, state.objects)):
             raise InputError(f"'{name}' is '{self.object}' or lies in it; choose another parent.")
-        key = None if parent is None else parent.key
-        return self._commit(state.with_object(replace(state.current, parent=key, parent_chosen=True)))
+        return self._commit(edits.with_parent(state, None if parent is None else parent.key))
 
     def lock_object(self, name: str, locked: bool = True) -> Segmentation:
         """Lock or unlock all the parts of an object."""
