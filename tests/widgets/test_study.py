@@ -75,6 +75,10 @@ def test_a_study_is_tuned_run_reviewed_and_read(viewer, dock, mouse, finish, ans
     mouse.drag(loop(36, 36, 7))
     finish(widget)
     assert len(on_show(widget)) == 3
+    answers.append(tmp_path / "so far.csv")
+    study.table.save_button.native.click()
+    finish(widget)
+    assert (pd.read_csv(tmp_path / "so far.csv").case == "c").sum() == 3 and study.walk.case.name == "c"
     study.walk.next_button.native.click()
     finish(widget)
 

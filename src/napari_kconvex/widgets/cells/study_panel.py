@@ -48,7 +48,7 @@ class StudyPanel:
         self._resumed: dict[str, Any] = {}
         self._combined: pd.DataFrame | None = None
         self._writing = Lock()
-        self.bar, self._storing, self.flags, self.table = JobBar(), JobBar(), Text(), Table()
+        self.bar, self._storing, self.flags, self.table = JobBar(), JobBar(), Text(), Table(self._when_current)
         self.walk = Walk(live, choice, self._keep, self._resume)
         self.bars = self.bar, self._storing, self.walk.bar
         self.alike = CheckBox(
@@ -172,9 +172,17 @@ class StudyPanel:
         if self._combined is not None:
             self.table.frame, self.table.visible, self.sheet_button.enabled = self._combined, True, True
 
+    def _when_current(self, action: Callable[[], Any]) -> None:
+        """Call `action` once the table and the contact sheet have the corrections of the case in review."""
+        if self._review is None or self._out not in (None, self._review.out):
+            action()
+        else:
+            self.walk.keep(then=action)
+
     def _show_sheet(self) -> None:
         if out := self._out or (self._review and self._review.out):
-            QDesktopServices.openUrl(QUrl.fromLocalFile(str(out.absolute() / report.SHEET)))
+            sheet = QUrl.fromLocalFile(str(out.absolute() / report.SHEET))
+            self._when_current(lambda: QDesktopServices.openUrl(sheet))
 
     def _begin(self) -> None:
         """Review the run that has just ended, or else ask for one."""

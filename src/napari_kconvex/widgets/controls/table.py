@@ -1,5 +1,7 @@
 """A sortable view of a data frame, which stays quick with thousands of rows."""
 
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
@@ -49,12 +51,15 @@ class _Model(QAbstractTableModel):
 
 
 class Table(Container):
-    """Shows `frame`. A row is known by the value in its first column, which `picked` gives when the user selects it."""
+    """Shows `frame`. A row is known by the value in its first column, which `picked` gives when the user selects it.
+
+    If the frame may lag behind its source, `when_current` brings it up to date and then calls what it is given.
+    """
 
     picked = Signal(object)
 
-    def __init__(self) -> None:
-        self._bar = JobBar()
+    def __init__(self, when_current: Callable[[Callable[[], None]], None] = lambda action: action()) -> None:
+        self._bar, self._when_current = JobBar(), when_current
         self.save_button = button("Save table…", "Write the table as a CSV file.", self._save)
         super().__init__(widgets=[self.save_button, self._bar], labels=False)
         self.margins = (0, 0, 0, 0)
@@ -117,7 +122,10 @@ class Table(Container):
 
     def _save(self) -> None:
         if path := dialogs.ask_to_save(self, "Save the table", "table.csv", {"CSV": ".csv"}):
-            self._bar.say("")
-            with self._bar.reporting():
-                write_table(self._frame, path, overwrite=True)
-            self._bar.visible = self._bar.failed
+            self._when_current(lambda: self._write(path))
+
+    def _write(self, path: Path) -> None:
+        self._bar.say("")
+        with self._bar.reporting():
+            write_table(self._frame, path, overwrite=True)
+        self._bar.visible = self._bar.failed

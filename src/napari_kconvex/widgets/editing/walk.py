@@ -75,6 +75,12 @@ class Walk(Container):
         """Keep the present case and go to another. Past the last one, only keep it."""
         self._go(self.cases, max(self.position + by, 0), self._reading)
 
+    def keep(self, then: Callable[[], Any]) -> None:
+        """Store the present case and stay on it."""
+        with self.bar.reporting():
+            self._prepare()
+            self.after_keeping(self.bar, lambda progress: None, lambda _: then())
+
     def after_keeping(self, bar: JobBar, job: Callable[[Progress], Any], done: Callable[[Any], None]) -> None:
         """Run a job on `bar` once the present case is stored, if that has unsaved work."""
         work, case = self._live.work, self.case
@@ -95,12 +101,15 @@ class Walk(Container):
 
         bar.run(keep_first, note_first)
 
+    def _prepare(self) -> None:
+        if self.bar.busy:
+            raise InputError("A case is still being saved or opened; try again in a moment.")
+        self._live.flush(thorough=True)
+
     def _go(self, cases: Sequence[Case], position: int, reading: Mapping[str, Any]) -> None:
         live = self._live
         with self.bar.reporting():
-            if self.bar.busy:
-                raise InputError("A case is still being saved or opened; try again in a moment.")
-            live.flush(thorough=True)
+            self._prepare()
             if self.case is None and any(each.unsaved for each in live.works_on_image()) and not self._may_drop():
                 return
             self.leaving.emit()
