@@ -187,6 +187,10 @@ def test_a_recipe_is_taken_up_and_a_cancelled_run_goes_on(viewer, dock, finish, 
     widget.find_button.native.click()
     finish(widget)
     assert len(on_show(widget)) == 5 and study.recipe() == recipe
+    widget.filters.border.value = True
+    assert widget.filters.summary.value == "Kept: area_um2 >= 100, not at the border"
+    widget.filters.border.value = False
+    finish(widget)
 
     study.folder_button.native.click()
     study.bar.cancel_button.native.click()

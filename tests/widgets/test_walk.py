@@ -54,6 +54,10 @@ def test_names_colours_and_window_go_along_and_each_case_is_kept(viewer, widget,
     press(walk.previous_button)
     press(walk.previous_button)
     assert np.array_equal(widget.live.work.outputs.layers["union"].data, DISC)
+    assert walk.place.value == "Case 1 of 3: a"
+    viewer.layers.clear()
+    viewer.add_image(1.0 * DISC)
+    assert not walk.place.value
 
 
 def test_unsaved_work_is_never_dropped_without_asking(viewer, widget, study, finish, monkeypatch):

@@ -47,7 +47,12 @@ def add_arguments(parser: ArgumentParser) -> None:
     outputs.add_file(parser, "--out", "the classes: .tif, .png, .nii.gz, .nrrd, .mha or .seg.nrrd", required=True)
     outputs.add_file(parser, "--probabilities", "each class's probability, a channel a class")
     outputs.add_file(parser, "--rebuilt", "the image rebuilt from the classes' means")
-    outputs.add_file(parser, "--table", "the parameters and sizes, a row a class", suffixes=(".csv",))
+    outputs.add_file(
+        parser,
+        "--table",
+        "a row a class: its size, and its fitted density; mean and sd are those of the density, not the pixels",
+        suffixes=(".csv",),
+    )
     outputs.add_file(parser, "--plot", "the histogram with the fitted classes", suffixes=(".png", ".svg", ".pdf"))
     outputs.add_file(parser, "--save-model", "the mixture, for --model", suffixes=(".json",))
     for role in _MARKS:

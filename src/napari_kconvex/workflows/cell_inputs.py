@@ -95,6 +95,7 @@ def _taught_channels(
     else:
         raise InputError(
             f"The classifier was taught on images of {classifier.n_channels} channel(s), but this one has "
-            f"{len(indices)}; choose the matching ones with `channels`, or teach a classifier on images like this."
+            f"{len(indices)}; choose the matching ones with `channels`, teach a classifier on images like this, "
+            "or do without one (in the Cells widget, Teach > Forget)."
         )
     return chosen, replace(classifier, groups=tuple(tuple(map(used.index, group)) for group in classifier.groups))

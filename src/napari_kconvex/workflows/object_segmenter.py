@@ -233,7 +233,10 @@ class ObjectSegmenter:
             search = replace(search, predict=lambda sampler, grid, *_: Belief(grid, given.odds_on(grid)))
         found = search.run()
         if given is None and not np.ptp(self.sampler.relative_means(found.belief.grid), axis=(1, 2, 3)).any():
-            raise InputError("The image is constant round the seeds, so there is no outline to find; check the image.")
+            raise InputError(
+                "The image is constant round the seeds, so there is no outline to find; "
+                "draw a longer stroke or a lasso round the object, or check the image."
+            )
         self._recent.append(located := Located(prompts, marks, lassos, found))
         return located
 

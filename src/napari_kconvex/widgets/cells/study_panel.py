@@ -73,6 +73,7 @@ class StudyPanel:
         self.walk.leaving.connect(self._stop_storing)
         self.walk.kept.connect(self._show_table)
         live.shown.connect(self._on_shown)
+        live.switched.connect(self._show_flags)
         live.connections.callback(self.bar.cancel)
 
     def recipe(self) -> Recipe:
@@ -220,7 +221,11 @@ class StudyPanel:
         session.restore(state)
         session.clear_history()
         self._live.follow(solve=True, spread=True)
-        self.flags.value, self.flags.visible = f"Check: {'; '.join(flags)}." if flags else "", bool(flags)
+        self.flags.value = f"Check: {'; '.join(flags)}." if flags else ""
+        self._show_flags()
+
+    def _show_flags(self) -> None:
+        self.flags.visible = bool(self.flags.value) and self.walk.case is not None
 
     def _keep(self, case: Case, session: Session) -> None:
         assert self._review is not None

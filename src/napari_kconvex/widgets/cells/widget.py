@@ -84,7 +84,7 @@ class CellsWidget(EditingWidget):
         if not session.state.ids:
             return "Press Find cells, or press New cell and click once in each."
         if self.study.walk.case is not None:
-            return "Correct what is wrong, then press Next case under Study. Each correction is saved as you go."
+            return "Correct what is wrong, then press Next case above. Each correction is saved as you go."
         if fits_poorly(session.result.parts):
             return "These cells are hard to make out. Under Teach, mark a region, put its cells right, and press Teach."
         return "Add, move or delete points to correct the cells. When they are right, run a whole folder under Study."

@@ -58,6 +58,7 @@ class Walk(Container):
         self.next_button = button("Next case", "Save this case and open the next.", lambda: self.step(1))
         super().__init__(widgets=[self.place, row(self.previous_button, self.next_button), self.bar], labels=False)
         self.margins = (0, 0, 0, 0)
+        live.switched.connect(self._display)
         live.connections.callback(self.bar.cancel)
         self._display()
 
@@ -175,10 +176,12 @@ class Walk(Container):
         live.follow(solve=True, spread=True)
         live.viewer.reset_view()
         self.bar.say("")
+        self._display()
         self.arrived.emit(case)
 
     def _display(self) -> None:
         count, at = len(self.cases), self.position
-        self.place.value = f"Case {at + 1} of {count}: {self.cases[at].title}" if count else ""
+        elsewhere = self._live.work is not None and self.case is None
+        self.place.value = f"Case {at + 1} of {count}: {self.cases[at].title}" if count and not elsewhere else ""
         self.place.visible = self.next_button.enabled = bool(count)
         self.previous_button.enabled = at > 0

@@ -135,7 +135,10 @@ class ImageMixture(ClassModel):
         return rebuilt
 
     def table(self, labels: np.ndarray | None = None, geometry: Geometry | None = None) -> "pd.DataFrame":
-        """Return the parameters, a row a class. `labels` adds the number of pixels, and `geometry` their size."""
+        """Return the parameters, a row a class. `labels` adds the number of pixels, and `geometry` their size.
+
+        All other columns, `mean` and `sd` too, describe the fitted density. `segmentation` measures the pixels.
+        """
         import pandas as pd
 
         columns: dict[str, Any] = {"class": np.arange(1, self.n_classes + 1), "weight": self.weights}
