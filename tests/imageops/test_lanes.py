@@ -2,13 +2,13 @@ import numba
 import numpy as np
 import pytest
 
-from napari_kconvex.imageops.lanes import load, shifted, store, summed
+from napari_kconvex.imageops.lanes import load, slid, store, summed
 
 
 @numba.njit
 def _mixed(values, start, out):
     lanes = load(values, start, 8)
-    store(out, 1, (shifted(lanes, 3) - shifted(lanes, -2) * np.float32(2) + lanes * lanes) / summed(lanes))
+    store(out, 1, (slid(lanes, 3) - slid(lanes, -2) * np.float32(2) + lanes * lanes) / summed(lanes))
 
 
 @pytest.mark.parametrize("start", [0, 3, 12])

@@ -65,9 +65,14 @@ class Grid:
     def voxel_volume(self) -> float:
         return math.prod(step for step, n in zip(self.spacing, self.shape, strict=True) if n > 1)
 
+    @property
+    def side(self) -> float:
+        """That of a cube, or a square, as large as a voxel."""
+        return self.voxel_volume ** (1 / self.ndim)
+
     def voxels(self, points: np.ndarray) -> np.ndarray:
         """Return the distinct voxels that hold the image pixels `points`; those outside the box are left out."""
-        found = ((points[boxes.holds(self.box, points)] - boxes.corner(self.box) + 0.5) / self.stride).astype(np.int64)
+        found = self.containing(points[boxes.holds(self.box, points)])
         # Sorting is several times as fast as the hashing of `np.unique`.
         flat = np.sort(np.ravel_multi_index(tuple(found.T), self.shape))
         return np.stack(np.unravel_index(flat[np.diff(flat, prepend=-1) > 0], self.shape), 1)
@@ -131,11 +136,14 @@ def resample_over(box: Box, grid: Grid, source: Grid, values: np.ndarray) -> np.
     return resample(values, source, Grid.native(wanted, grid.pixel))
 
 
-def regridded(mask: np.ndarray, source: Grid, target: Grid, box: Box) -> np.ndarray:
-    """Return `box` of the grid `target`, each voxel taking the value of the `source` voxel that its centre is in."""
+def regridded(mask: np.ndarray, source: Grid, target: Grid, box: Box, start: Iterable[int] = (0, 0, 0)) -> np.ndarray:
+    """Return `box` of the grid `target`, each voxel taking the value of the `source` voxel that its centre is in.
+
+    The mask's corner is the voxel `start` of the source.
+    """
     nearest = [
-        np.clip(np.floor(target.centres(axis, source)[box[axis]] + 0.5).astype(np.intp), 0, length - 1)
-        for axis, length in enumerate(mask.shape)
+        np.clip(np.floor(target.centres(axis, source)[box[axis]] + 0.5).astype(np.intp) - first, 0, length - 1)
+        for axis, (length, first) in enumerate(zip(mask.shape, start, strict=True))
     ]
     if not all(map(len, nearest)):
         return np.zeros(boxes.extent(box), mask.dtype)

@@ -64,7 +64,7 @@ def store(typing: Any, array: Any, start: Any, lanes: Any) -> Any:
 
 
 @_intrinsic
-def shifted(typing: Any, lanes: Any, distance: Any) -> Any:
+def slid(typing: Any, lanes: Any, distance: Any) -> Any:
     """Inside a kernel, return `lanes` moved up by a constant `distance`, or down if negative. Zeros move in."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:

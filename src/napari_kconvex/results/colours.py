@@ -25,8 +25,8 @@ _PALETTE = (
 )
 """Bright enough for an outline on a grey image, and each far from those before it."""
 
-
-REMNANT = (0.3, 0.84, 0.55)
+REMNANT: Colour = (0.3, 0.84, 0.55)
+"""The side of a cut that stays."""
 RESECTED: Colour = (0.9, 0.15, 0.2)
 """The side of a cut that goes."""
 

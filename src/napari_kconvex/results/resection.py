@@ -12,7 +12,7 @@ from napari_kconvex.errors import InputError
 from napari_kconvex.imageops import boxes, patches
 from napari_kconvex.imageops.boxes import Box, Patch
 from napari_kconvex.results.anatomy import lesions_of
-from napari_kconvex.results.colours import free_colours, object_colours
+from napari_kconvex.results.colours import REMNANT, RESECTED, object_colours
 from napari_kconvex.results.cut import Cut, CutField
 from napari_kconvex.results.orientation import pixel_steps
 from napari_kconvex.results.segmentation import Object, Part, Segmentation
@@ -145,7 +145,7 @@ def split(result: Segmentation) -> Segmentation:
     if not any(each.cut for each in result.objects):
         raise InputError("No object has a cut, so there are no sides; make one first.")
     colours, taken = object_colours(result), {each.name for each in result.objects}
-    free, ids = free_colours(colours.values()), count(max(result.ids) + 1)
+    ids = count(max(result.ids) + 1)
     parts: list[Part] = []
     records: list[Object] = []
     sides: dict[str | None, dict[str, Patch]] = {}
@@ -156,12 +156,12 @@ def split(result: Segmentation) -> Segmentation:
             records.append(replace(each, colour=colours[each.name]))
             continue
         done, sides[each.name] = resection(result, each.name), {}
-        for word, mask, colour in (("remnant", done.remnant, colours[each.name]), ("resected", done.resected, None)):
+        for word, mask, colour in (("remnant", done.remnant, REMNANT), ("resected", done.resected, RESECTED)):
             if mask.any():
                 name = next(n for k in count(1) if (n := f"{each.name} {word}" + f" {k}" * (k > 1)) not in taken)
                 sides[each.name][name] = patch = boxes.cropped(done.box, mask)
                 parts.append(Part.of_pixels(next(ids), patch, name))
-                records.append(Object(name, each.settings.replace(parts={}), None, each.parent, colour or next(free)))
+                records.append(Object(name, each.settings.replace(parts={}), None, each.parent, colour))
     divided = replace(result, parts=tuple(parts), energy=None, settings=result.settings_for({p.id for p in parts}))
 
     def adopted(child: Object) -> Object:

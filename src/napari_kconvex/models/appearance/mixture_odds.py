@@ -58,4 +58,5 @@ class MixtureOdds(Appearance):
 def _look_up(values: np.ndarray, low: np.float32, rate: np.float32, table: np.ndarray, found: np.ndarray) -> None:
     last = np.float32(len(table) - 1)
     for i in range(len(values)):
-        found[i] = table[np.uint32(min(max((values[i] - low) * rate, np.float32(0)), last))]
+        at = (values[i] - low) * rate
+        found[i] = table[np.uint32(min(at, last) if at > 0 else np.float32(0))]

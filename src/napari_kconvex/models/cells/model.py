@@ -1,7 +1,7 @@
 """The cells of one calibrated image: finding them, and outlining them from seeds."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 from scipy import ndimage
@@ -39,13 +39,14 @@ class CellModel:
 
     def __init__(self, image: CellImage, calibration: Calibration) -> None:
         self.image, self.calibration = image.without_surround() if calibration.surrounded else image, calibration
+        self._found_large: list[Instances] | None = None
 
     def find(self, progress: Progress) -> np.ndarray:
         """Return a pixel, (z, y, x), in each cell."""
         image, calibration = self.image, self.calibration
         if calibration.rays is not None:
             normalised = image.normalised(calibration.rays)[1]
-            points, _ = side_by_side(lambda: detect(normalised, progress), lambda: self._large)
+            points, _ = side_by_side(lambda: detect(normalised, progress), lambda: self._large(progress))
         else:
             cells = image.found(calibration.view, image.box, lambda: progress(0, "Finding the cells"))
             least = INSTANCES.least_confidence if calibration.convincing else SURE
@@ -57,26 +58,32 @@ class CellModel:
             points = cells.maps.grid.middles(voxels)
         start = boxes.corner(image.box)
         points = np.unique(np.clip(points, start, start + boxes.extent(image.box) - 1), axis=0)
-        for large in self._large:
+        for large in self._large(progress):
             points = points[large.owners[0][*large.maps.grid.containing(points).T] == 0]
             points = np.unique(np.r_[points, large.maps.grid.middles(large.middles())], axis=0)
         return points[~image.is_outside(points)]
 
-    @cached_property
-    def _large(self) -> list[Instances]:
-        """The cells of a plane that show only at each coarser scale."""
+    def _large(self, progress: Progress) -> list[Instances]:
+        """Return the cells of a plane that show only at each coarser scale. They are sought once."""
+        if self._found_large is None:
+            self._found_large = self._seek_large(lambda: progress(0, "Reading the cells"))
+        return self._found_large
+
+    def _seek_large(self, check_cancelled: Callable[[], None]) -> list[Instances]:
         image, view, extent = self.image, self.calibration.view, boxes.extent(self.image.box)
         if extent[0] > 1 or image.classifier is not None:
             return []
         steps = [view.step * zoom for zoom in OTHER_SCALES if zoom > 1]
         side = min(np.multiply(extent, image.pixel)[1:])
-        found = (self._unexplained(replace(view, step=step)) for step in steps if SMALLEST * step <= side)
+        found = (
+            self._unexplained(replace(view, step=step), check_cancelled) for step in steps if SMALLEST * step <= side
+        )
         return [cells for cells in found if cells.count]
 
-    def _unexplained(self, coarse: View) -> Instances:
+    def _unexplained(self, coarse: View, check_cancelled: Callable[[], None]) -> Instances:
         """Return the sure cells of a coarse view that are no clumps of the usual cells, nor wells that hold any."""
         image, view = self.image, self.calibration.view
-        cells = image.found(coarse, image.box)
+        cells = image.found(coarse, image.box, check_cancelled)
         kept, grid = (cells.confidence >= SURE) & (cells.half_width >= LARGE), cells.maps.grid
         places = ndimage.find_objects(cells.owners[0], cells.count) if kept.any() else []
         for i in np.flatnonzero(kept):
@@ -90,12 +97,12 @@ class CellModel:
     def outline(self, task: CellTask, progress: Progress) -> tuple[list[CellOutline], float]:
         """Return the cells of a task, and their energy."""
         task = self._within_specimen(task)
-        sketches, _ = side_by_side(lambda: self.sketch(task, within(progress, 0, 0.5)), lambda: self._large)
+        sketches, _ = side_by_side(lambda: self.sketch(task, within(progress, 0, 0.5)), lambda: self._large(progress))
         outlines, energy = outline_cells(task, sketches, progress)
         doubtful = np.argsort(sketches.confidence, kind="stable")[:MOST_RETRIES]
         # The ray model's outlines mirror with the image and the network's do not, so any that it sees are kept.
         failed = sketches.confidence < DOUBTFUL if self.calibration.rays is None else sketches.empty
-        odd = {*doubtful[failed[doubtful]].tolist(), *self._alone_in_large(task)}
+        odd = {*doubtful[failed[doubtful]].tolist(), *self._alone_in_large(task, progress)}
         for i in sorted(odd) if task.weights.elliptical else ():
             outlines[i] = self._retried(task, i, progress) or outlines[i]
         return outlines, energy
@@ -107,11 +114,11 @@ class CellModel:
         seeds = [prior.seeds for prior in task.priors]
         return PolygonSketches(image, grid, fit_from_seeds(image, seeds, task.fixed, task.forbidden, progress))
 
-    def _alone_in_large(self, task: CellTask) -> list[int]:
+    def _alone_in_large(self, task: CellTask, progress: Progress) -> list[int]:
         """Return the cells whose seed is the only one in a cell of a coarser scale."""
         firsts = np.array([seeds[0] for seeds in (*(prior.seeds for prior in task.priors), *task.fixed_seeds)])
         alone = np.zeros(len(firsts), bool)
-        for large in self._large:
+        for large in self._large(progress):
             labels = large.owners[0][*large.maps.grid.containing(firsts).T]
             alone |= (labels > 0) & (np.bincount(labels)[labels] == 1)
         return np.flatnonzero(alone[: len(task.priors)]).tolist()

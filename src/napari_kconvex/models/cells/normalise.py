@@ -249,7 +249,7 @@ def interpolate(values: np.ndarray, voxels: np.ndarray, found: np.ndarray) -> No
     flat, starts, shares = values.reshape(-1), np.zeros(count, np.uint64), np.empty((3, count), np.float32)
     for axis, (length, stride) in enumerate(((nz, 4 * ny * nx), (ny, 4 * nx), (nx, 4))):
         for n in range(count):
-            at = min(max(voxels[axis, n], 0.0), length - 1.0)
+            at = min(voxels[axis, n], length - 1.0) if voxels[axis, n] > 0 else 0.0  # not even NaN may index beyond
             below = np.int32(min(at, max(length - 2.0, 0.0)))
             starts[n] += np.uint64(below * stride)
             shares[axis, n] = at - below

@@ -64,7 +64,7 @@ def doubtful_places(sampler: Sampler, marks: Marks, outline: Patch, count: int) 
         return expit(predict(sampler, own, marks, earlier, turn).on(grid, -SURE))
 
     likely = np.mean(in_parallel(probability, range(2)), axis=0) * ~marks.forbidden(grid)
-    width = ERROR_WIDTH * grid.voxel_volume ** (1 / grid.ndim)
+    width = ERROR_WIDTH * grid.side
     error = np.abs(resample(likely - share_on(outline, grid, sampler.shape), grid, grid, width))
     for said in (marks.inside, marks.outside):
         error[*grid.voxels(said).T] = 0

@@ -86,7 +86,7 @@ class ObjectModel:
 
     def energy_on(self, grid: Grid, smoothness: float) -> UnionEnergy:
         """Return the integer energy on `grid`."""
-        w, steps, voxel = self.weights, neighbour_steps(grid.shape), grid.voxel_volume ** (1 / grid.ndim)
+        w, steps, voxel = self.weights, neighbour_steps(grid.shape), grid.side
         volume = (voxel / self.radius) ** grid.ndim
         areas = surface_weights(grid.shape, grid.spacing)
         edge_weights = smoothness * w.outline[grid.ndim - 1] * areas / self.radius ** (grid.ndim - 1)
@@ -129,12 +129,12 @@ class ObjectModel:
 
     def _blur_on(self, grid: Grid) -> float:
         """Return the blur that brings the noise of the normalised image on `grid` down to about 1."""
-        least, voxel = self.weights.blur * self.radius, grid.voxel_volume ** (1 / grid.ndim)
+        least, voxel = self.weights.blur * self.radius, grid.side
         if not self._resolves(grid):
             return least
         # Noise falls with the root of the number of pixels averaged, and a Gaussian averages over 2 sqrt(pi) widths.
-        pixel = Grid.native(grid.box, grid.pixel).voxel_volume ** (1 / grid.ndim)
-        span = min(pixel * (self.noise / 1.5) ** (2 / grid.ndim), self.grid.voxel_volume ** (1 / grid.ndim))
+        pixel = Grid.native(grid.box, grid.pixel).side
+        span = min(pixel * (self.noise / 1.5) ** (2 / grid.ndim), self.grid.side)
         return math.hypot(math.sqrt(max(span**2 - voxel**2, 0) / (4 * math.pi)), least)
 
     def _values_on(self, grid: Grid, blur: float) -> np.ndarray:

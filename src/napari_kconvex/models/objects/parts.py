@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from scipy import ndimage as ndi
 
-from napari_kconvex.imageops import boxes
+from napari_kconvex.imageops import boxes, patches
 from napari_kconvex.imageops.grids import resample
 from napari_kconvex.imageops.neighbours import neighbour_steps
 from napari_kconvex.models.objects.energy import ObjectModel
@@ -24,10 +24,9 @@ def central_seed(model: ObjectModel, loop: Loop | None = None) -> np.ndarray:
     grid = model.grid
     depth = resample(np.tanh(model.unary / 4), grid, grid, 0.25 * model.radius) + np.minimum(model.unary, 0)
     if loop is not None:
-        pixels = np.argwhere(loop.mask) + boxes.corner(loop.box)
+        pixels = patches.pixels((loop.box, loop.mask))
         pixels = pixels[:: len(pixels) // 20011 | 1]
-        voxels = ((pixels - boxes.corner(grid.box) + 0.5) / grid.stride).astype(int)
-        return _best(pixels, depth[*voxels.T], model)
+        return _best(pixels, depth[*grid.containing(pixels).T], model)
     deepest = depth >= depth.max() - 0.05
     return _best(grid.middles(np.argwhere(deepest)), depth[deepest], model)
 

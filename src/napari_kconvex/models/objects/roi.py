@@ -28,7 +28,7 @@ def radius_of(volume: float, sampler: Sampler) -> float:
 def coarseness(sampler: Sampler, radius: float) -> float:
     """Return a number that nears 1 for an object of few pixels, and 0 for one of many. It is 1/2 at a radius of 16."""
     native = sampler.grid(boxes.whole(sampler.shape))
-    return 1 / (1 + (radius / native.voxel_volume ** (1 / native.ndim) / 16) ** 2)
+    return 1 / (1 + (radius / native.side / 16) ** 2)
 
 
 def model_grid(sampler: Sampler, box: Box, radius: float) -> Grid:
@@ -52,6 +52,8 @@ def pyramid(sampler: Sampler, grid: Grid, box: Box, exact: bool = False) -> list
     # The parts cannot take the outermost voxel of the coarsest grid, or in 2D the outermost three.
     roomy = sampler.grid(box, (4 if ndim == 3 else 9) * size)
     grids = [roomy.coarsened(2 * size), roomy.coarsened(size)]
+    # After those two the outline is known to within a voxel, and less margin will do.
+    native = native if (grids[-1].stride != 1).any() else roomy
     while (size := size / 2) > 1.5 * min(native.pixel):
         grids.append(native.coarsened(size))
     return [*{grid.shape: grid for grid in grids if (grid.stride != 1).any()}.values(), native]

@@ -130,7 +130,7 @@ class Search:
             found = odds > 0
             size = max(int(np.count_nonzero(found)), 0.5) ** (1 / grid.ndim)
             filling = math.log(size / SIDE[windows.axes_of(self.sampler)] / 0.35)
-            beyond = math.log(size * grid.voxel_volume ** (1 / grid.ndim) / span)
+            beyond = math.log(size * grid.side / span)
             cut_off = windows.open_sides(found, grid, self.sampler.shape).sum() / (2 * grid.ndim)
             row = {"certainty": expected_dice(odds), "agreement": max(agreements[number : number + 2])}
             row |= {"cut off": cut_off, "speck": min(filling, 0)}

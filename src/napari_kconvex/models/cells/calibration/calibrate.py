@@ -38,6 +38,8 @@ ELONGATED = 2.3
 """Cells that are typically this much longer than wide are beyond the ray model."""
 SOME, CROWD = 2, 3
 """Numbers of sure cells: the first vouches for doubtful ones; what holds the second is a field of view, and no cell."""
+SMALLER = 0.4
+"""Cells of less than this share of the typical diameter may be another kind."""
 TAUGHT_SCALE, TAUGHT_SIZES = 1.0, 1.35
 """A classifier's own scale is favoured by this much, and kept while cells are within this factor of the taught size."""
 
@@ -141,7 +143,9 @@ def _at_a_glance(image: CellImage, clicks: np.ndarray, settings: Settings) -> Ca
     best = max(trials, key=lambda trial: trial.score)
     if own.nucleated or best.fit < SURE or best.sure_cells < SOME or _is_beyond_network(image, best):
         return None
-    if not (_is_compact(best) and _agree(image, own, best)):
+    # A small window shows few cells of a fine scale, so smaller cells, however few, call for a longer look.
+    smaller = any(trial.sure_cells_below(SMALLER * own.diameter) >= SOME for trial in trials)
+    if smaller or not (_is_compact(best) and _agree(image, own, best)):
         return None
     return _with_rays(image, own, Calibration(own.diameter, own.diameter, own.polarity, best.fit, best.view))
 

@@ -76,9 +76,9 @@ def measured(heights: np.ndarray, threshold: float, grid: Grid, clicks: np.ndarr
     used = np.array(grid.shape) > 1
     heights, spacing, clicks = heights.squeeze(), np.array(grid.spacing)[used], clicks[:, used]
     high = heights > threshold
-    if high.all() or not high.any():
-        return Size()
     mask = without_holes(high, 0.01 * high.size)
+    if mask.all() or not mask.any():
+        return Size()
     clicks = clicks[mask[tuple(clicks.T)]]
     (depth, peaks), (slopes, steepest) = _depths(mask, spacing), _slopes(heights, spacing)
     depths = depth[tuple(peaks.T)].astype(float)

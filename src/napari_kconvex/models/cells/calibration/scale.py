@@ -67,6 +67,10 @@ class Trial:
         """The number of cells, in which doubtful ones hardly count."""
         return float((self.cells.confidence**3).sum())
 
+    def sure_cells_below(self, diameter: float) -> float:
+        """Return the number of those that are smaller than a diameter, in the image's units."""
+        return float(self.cells.confidence**3 @ (2 * ball_radius(self.cells.volume, 2) * self.view.step < diameter))
+
     @cached_property
     def features(self) -> dict[str, float]:
         cells, hits, clicks = self.cells, self._hits[1:], len(self.clicks)

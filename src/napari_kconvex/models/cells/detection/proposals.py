@@ -42,10 +42,10 @@ def _balls(image: NormalisedImage, grid: Grid, values: np.ndarray, least: float)
     spacing = np.array(grid.spacing)[np.array(grid.shape) > 1]
 
     def inside(height: float) -> Balls:
-        mask = values > height
+        mask = without_holes((values > height).squeeze(), 2 / grid.voxel_volume)
         if mask.all() or not mask.any():
             return np.empty((0, 3)), np.empty(0)
-        depth = depth_in(without_holes(mask.squeeze(), 2 / grid.voxel_volume), spacing.tolist())
+        depth = depth_in(mask, spacing.tolist())
         depth = resample(depth.reshape(grid.shape), grid, grid, 0.1)
         peaks = _peaks(depth, least)
         return _positions(peaks, grid, image), np.minimum(depth[tuple(peaks.T)], 2.5).astype(float)

@@ -45,7 +45,7 @@ class Instances:
 
     @cached_property
     def _distance(self) -> np.ndarray:
-        return to_outline(self.owners[0], _steps(self.maps)).ravel()[self._voxels]
+        return to_outline(self.owners[0], self.maps.steps).ravel()[self._voxels]
 
     @cached_property
     def volume(self) -> np.ndarray:
@@ -79,13 +79,13 @@ class Instances:
     @cached_property
     def half_length(self) -> np.ndarray:
         """The long half axis of the ellipse with the cell's moments."""
-        steps = np.array(_steps(self.maps))
+        steps = np.array(self.maps.steps)
         return np.sqrt((self.maps.grid.ndim + 2) * np.linalg.eigvalsh(self.moments[1] * np.outer(steps, steps))[:, -1])
 
     def middles(self) -> np.ndarray:
         """Return a voxel of each cell that is deep in it and near its centroid."""
         rows, points = self._labels - 1, np.stack(np.unravel_index(self._voxels, self.inside.shape), axis=1)
-        away = np.linalg.norm((points - self.moments[0][rows]) * _steps(self.maps), axis=1)
+        away = np.linalg.norm((points - self.moments[0][rows]) * self.maps.steps, axis=1)
         merit = (1 + away.max(initial=0) + self._distance - away / 4).astype(np.float32)
         best = merit == greatest(merit, self._labels, self.count)[self._labels]
         middles = np.zeros((self.count, 3), np.int64)
@@ -161,10 +161,6 @@ def seeded_cells(maps: Maps, seeds: Sequence[np.ndarray], w: InstanceWeights = I
     return Instances(maps, owners, inside, count)
 
 
-def _steps(maps: Maps) -> tuple[float, ...]:
-    return tuple(step / maps.grid.finest for step in maps.grid.spacing)
-
-
 def _cores(maps: Maps, inside: np.ndarray, w: InstanceWeights) -> np.ndarray:
     return cores(expit(maps.depth) * (inside > 0), w.least_peak, w.saddle, w.core)
 
@@ -174,13 +170,13 @@ def _divided(maps: Maps, markers: np.ndarray, inside: np.ndarray, w: InstanceWei
     cost = np.full(inside.shape, np.inf, np.float32)
     cost[within] = 1 + w.border * expit(maps.border[within]) ** 2
     owners = np.zeros((LAYERS, *inside.shape), np.int32)
-    owners[:2] = territories(markers, cost, within & (maps.overlap > 0), _steps(maps))
+    owners[:2] = territories(markers, cost, within & (maps.overlap > 0), maps.steps)
     return owners
 
 
 def _follow_strokes(maps: Maps, owners: np.ndarray, inside: np.ndarray, strokes: dict[int, np.ndarray]) -> None:
     """Give each stroke the foreground within its cell's usual half width, also where it crosses other cells."""
-    steps, shape = _steps(maps), inside.shape
+    steps, shape = maps.steps, inside.shape
     distance, places = to_outline(owners[0], steps), ndimage.find_objects(owners[0], max(strokes))
     for label, points in strokes.items():
         if (place := places[label - 1]) is None:

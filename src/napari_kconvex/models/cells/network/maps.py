@@ -41,6 +41,11 @@ class Maps(NamedTuple):
     overlap: np.ndarray
     seeded: np.ndarray
 
+    @property
+    def steps(self) -> tuple[float, ...]:
+        """The size of a voxel, in units of its shortest side."""
+        return tuple(step / self.grid.finest for step in self.grid.spacing)
+
 
 MAPS = len(Maps._fields) - 1
 

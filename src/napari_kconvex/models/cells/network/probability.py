@@ -18,7 +18,7 @@ def with_foreground(maps: Maps, probability: np.ndarray) -> Maps:
     """Return `maps` with the foreground `probability`, on their grid. A piece without a core is one cell."""
     given = _odds(probability)
     pieces = connected_components(given > 0)[0]
-    distance = to_outline(pieces, tuple(step / maps.grid.finest for step in maps.grid.spacing))
+    distance = to_outline(pieces, maps.steps)
     widths = half_widths(pieces, distance)
     cored = np.bincount(pieces[maps.depth > 0], minlength=len(widths)) > 0
     missed = (~cored & (widths >= SPECK))[pieces] & (pieces > 0)

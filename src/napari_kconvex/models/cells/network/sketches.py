@@ -9,7 +9,7 @@ from scipy.special import expit
 from napari_kconvex.imageops import boxes
 from napari_kconvex.imageops.boxes import Box
 from napari_kconvex.imageops.contacts import bounds_of
-from napari_kconvex.imageops.grids import Grid
+from napari_kconvex.imageops.grids import Grid, regridded
 from napari_kconvex.imageops.kernels import kernel
 from napari_kconvex.models.cells.network.instances import Instances
 from napari_kconvex.models.cells.sketches import CellTask, Slots, with_ellipses
@@ -67,10 +67,8 @@ class MapSketches:
         """Return a cell's sketch on the image's own pixels."""
         grid, place = self.grid, boxes.grown(self._boxes[cell], 1, self.grid.shape)
         fine = Grid.native(grid.pixels(place), grid.pixel)
-        nearest = (np.floor(fine.centres(axis, grid) + 0.5).astype(int) - place[axis].start for axis in range(3))
         mask = (self.cells.owners[:, *place] == cell + 1).any(axis=0)
-        for axis, rows in enumerate(nearest):
-            mask = mask.take(rows, axis, mode="clip")
+        mask = regridded(mask, grid, fine, boxes.whole(fine.shape), boxes.corner(place))
         return fine, mask.astype(np.float32)
 
     def extents(self, band: float) -> tuple[np.ndarray, np.ndarray]:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from napari_kconvex.imageops.kernels import kernel
-from napari_kconvex.imageops.lanes import load, shifted, store, summed
+from napari_kconvex.imageops.lanes import load, slid, store, summed
 from napari_kconvex.models.cells.polygons.rays import Rays
 
 LANES = 64
@@ -77,12 +77,12 @@ def propagate(rays: Rays, decay: float, belief: np.ndarray) -> None:
 @kernel
 def _smeared(lanes: Any, powers: np.ndarray) -> Any:
     """Return, for each lane i, the sum of `lanes[j] * decay^|i - j|`. `powers` are decay to the 1, 2, 4, ... 32."""
-    up, down = lanes + shifted(lanes, 1) * powers[0], lanes + shifted(lanes, -1) * powers[0]
-    up, down = up + shifted(up, 2) * powers[1], down + shifted(down, -2) * powers[1]
-    up, down = up + shifted(up, 4) * powers[2], down + shifted(down, -4) * powers[2]
-    up, down = up + shifted(up, 8) * powers[3], down + shifted(down, -8) * powers[3]
-    up, down = up + shifted(up, 16) * powers[4], down + shifted(down, -16) * powers[4]
-    return up + shifted(up, 32) * powers[5] + down + shifted(down, -32) * powers[5] - lanes
+    up, down = lanes + slid(lanes, 1) * powers[0], lanes + slid(lanes, -1) * powers[0]
+    up, down = up + slid(up, 2) * powers[1], down + slid(down, -2) * powers[1]
+    up, down = up + slid(up, 4) * powers[2], down + slid(down, -4) * powers[2]
+    up, down = up + slid(up, 8) * powers[3], down + slid(down, -8) * powers[3]
+    up, down = up + slid(up, 16) * powers[4], down + slid(down, -16) * powers[4]
+    return up + slid(up, 32) * powers[5] + down + slid(down, -32) * powers[5] - lanes
 
 
 @kernel
