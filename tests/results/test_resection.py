@@ -4,6 +4,7 @@ from liver_case import BALLS, CENTRE, PLACES, SPACING, ball, case
 
 import napari_kconvex as kc
 from napari_kconvex.imageops import boxes
+from napari_kconvex.results.colours import REMNANT, RESECTED
 from napari_kconvex.results.resection import Resector
 
 LINE = [[20, 0, 65.5], [20, 99, 65.5]]
@@ -96,7 +97,8 @@ def test_a_cut_is_saved_with_its_object_and_undone(session, tmp_path):
 def test_the_sides_are_objects_that_can_be_exported(session, tmp_path):
     result = session.result.cut("liver", LINE)
     result.split().save(tmp_path / "sides.nii.gz")
-    loaded = kc.load(tmp_path / "sides.nii.gz")
+    loaded, colours = kc.load(tmp_path / "sides.nii.gz"), {each.name: each.colour for each in result.split().objects}
+    assert (colours["liver remnant"], colours["liver resected"]) == (REMNANT, RESECTED)
     assert {each.name: each.parent for each in loaded.objects} == {
         **dict.fromkeys(["liver remnant", "liver resected", "spleen"]),
         "tumour": "liver resected",

@@ -30,6 +30,8 @@ CONTEXT = 64
 DOUBTFUL, CONVINCING, MOST_RETRIES = 0.3, 0.62, 4
 """A few cells of less than the first confidence are tried at other scales, and taken from one that has the second."""
 OTHER_SCALES = (3.0, 8.0, 1 / 3)
+SAME = 0.8
+"""A cell that covers this share of one at a coarser scale is that cell."""
 LARGE, UNEXPLAINED = 5.0, 0.3
 """A cell of a coarser scale counts from this half width, if the usual scale has less confidence over it."""
 
@@ -90,8 +92,10 @@ class CellModel:
             usual = image.found(view, self._window(grid.pixels(places[i]), view.step * CONTEXT / 4))
             inner = regridded(cells.owners[0], grid, usual.maps.grid, boxes.whole(usual.inside.shape)) == i + 1
             beneath = usual.owners[0][inner]
-            held = np.bincount(beneath, minlength=usual.count + 1)[1:] > usual.volume / 2
-            kept[i] = np.r_[0, usual.confidence][beneath].mean() < UNEXPLAINED and held @ usual.confidence**3 < 0.5
+            shared = np.bincount(beneath, minlength=usual.count + 1)[1:]
+            # Polygons cannot grow so large, so under the ray model this same cell explains nothing at the usual scale.
+            sure = usual.confidence * ((self.calibration.rays is None) | (shared < SAME * len(beneath)))
+            kept[i] = np.r_[0, sure][beneath].mean() < UNEXPLAINED and (shared > usual.volume / 2) @ sure**3 < 0.5
         return cells.only(kept)
 
     def outline(self, task: CellTask, progress: Progress) -> tuple[list[CellOutline], float]:
