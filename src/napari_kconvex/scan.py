@@ -104,6 +104,10 @@ class Scan:
     def solid_spacing(self) -> tuple[float, ...]:
         return self.geometry.solid_spacing
 
+    @property
+    def n_channels(self) -> int:
+        return 1 if self.channel_axis is None else self.data.shape[self.channel_axis]
+
     def channels(self, box: tuple[slice, ...] | None = None) -> np.ndarray:
         """Return the pixels of one time point in `box`, channels first. Of a lazy image only the box is read."""
         index = list(box or (slice(None),) * len(self.shape))

@@ -153,7 +153,7 @@ def test_one_cell_is_found_whether_the_field_is_nearly_empty_or_nearly_full(shap
 def test_the_size_of_cells_in_a_large_patchy_field_is_not_that_of_the_patches():
     patches = np.random.default_rng(0).uniform(0, 0.8, (12, 12)).repeat(256, axis=0).repeat(256, axis=1)
     field = np.tile(IMAGE.astype(np.float32), (24, 24)) + 0.3 * patches.astype(np.float32)
-    assert calibrate(as_scan(field)).diameter == pytest.approx(28, rel=0.3)
+    assert calibrate(field).diameter == pytest.approx(28, rel=0.3)
 
 
 def test_small_spots_on_a_steep_ramp_of_light_are_found():

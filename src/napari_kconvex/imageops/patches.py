@@ -64,3 +64,10 @@ def middle(patch: Patch) -> np.ndarray:
     """Return, as (1, ndim), the pixel of a patch that is nearest its centroid."""
     points = pixels(patch)
     return points[[np.square(points - points.mean(axis=0)).sum(axis=1).argmin()]]
+
+
+def iou(a: Patch, b: Patch) -> float:
+    """Return the intersection over union of two patches."""
+    common = boxes.shared(a[0], b[0])
+    both = np.count_nonzero(a[1][boxes.inside(common, a[0])] & b[1][boxes.inside(common, b[0])])
+    return int(both) / max(int(np.count_nonzero(a[1]) + np.count_nonzero(b[1]) - both), 1)

@@ -88,6 +88,8 @@ def described(filters: Filters) -> str:
     """Return, for example, "area_um2 >= 20, 0.2 <= nc_ratio <= 0.5"."""
 
     def words(column: str, low: float | None, high: float | None) -> str:
+        if (column, low, high) == ("touches_border", 0, 0):
+            return "not at the border"
         if high is None:
             return f"{column} >= {low:.4g}"
         return f"{column} <= {high:.4g}" if low is None else f"{low:.4g} <= {column} <= {high:.4g}"

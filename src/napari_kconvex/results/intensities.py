@@ -39,7 +39,7 @@ class Intensities:
     def __init__(
         self, scan: Scan, patches: Sequence[Patch], regions: dict[str, Sequence[np.ndarray | None]], *, cells: bool
     ) -> None:
-        shape = len(patches), 1 if scan.channel_axis is None else scan.data.shape[scan.channel_axis]
+        shape = len(patches), scan.n_channels
         self.of = {name: {key: np.full(shape, np.nan) for key in (*STATISTICS, "log")} for name in regions}
         self.background = np.full(shape, np.nan)
         for members, surrounds, window, near in _blocks(patches, scan.shape, SURROUND if cells else 0):

@@ -16,7 +16,7 @@ from napari_kconvex.workflows.inputs import as_probability, require_finite
 
 def channel_indices(scan: Scan, channels: Any) -> list[int]:
     """Return the indices of `channels`: one or several indices or names, or None for all."""
-    count = 1 if scan.channel_axis is None else scan.data.shape[scan.channel_axis]
+    count = scan.n_channels
     if channels is None:
         return list(range(count))
     names, indices = [name.strip().casefold() for name in scan.channel_names], []

@@ -108,7 +108,7 @@ def with_nuclei(cells: Segmentation, nuclei: Any, *, progress: Progress | None =
 
 
 def calibrate(
-    scan: Scan,
+    scan: Any,
     seeds: Prompts | None = None,
     settings: Settings | None = None,
     nuclei: int | None = None,
@@ -118,6 +118,7 @@ def calibrate(
     probability: Any = None,
 ) -> Calibration:
     """Return all that `segment_cells` estimates from the image as a whole."""
+    scan = as_scan(scan)
     seeds, chosen = seeds or as_seeds(None, None, scan.shape), as_settings(settings)
     appearance = {"channels": channels, "classifier": classifier, "probability": probability}
     if nuclei is None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from napari_kconvex.imageops import boxes
 from napari_kconvex.imageops.contacts import meeting_boxes
+from napari_kconvex.imageops.patches import iou
 from napari_kconvex.results.segmentation import Part, cell_name
 
 SAME_IOU = 0.5
@@ -43,7 +44,9 @@ def _distinct(ranked: list[Sighting]) -> list[Part]:
     seen_by: dict[int, set[tuple[int, ...]]] = {}
     for number, seen in enumerate(ranked):
         others = [other for other in near[number] if other in seen_by and seen.tile not in seen_by[other]]
-        best, twin = max(((_iou(seen.part, ranked[other].part), other) for other in others), default=(0, 0))
+        best, twin = max(
+            ((iou(seen.part.pixels, ranked[other].part.pixels), other) for other in others), default=(0, 0)
+        )
         if best > SAME_IOU:
             seen_by[twin].add(seen.tile)
         else:
@@ -61,8 +64,3 @@ def _distinct(ranked: list[Sighting]) -> list[Part]:
 
 def _covered(part: Part, others: list[Part]) -> int:
     return int((part.patch & np.any([boxes.reframed(o.patch, o.box, part.box) for o in others], axis=0)).sum())
-
-
-def _iou(a: Part, b: Part) -> float:
-    common = _covered(a, [b])
-    return common / max(1, int(a.patch.sum() + b.patch.sum()) - common)

@@ -55,8 +55,7 @@ class FilterPanel:
                 field.value = "" if limit is None else f"{limit:.10g}"
         with self.border.changed.blocked():
             self.border.value = filters.get(_BORDER) == (0, 0)
-        others = {name: own for name, own in filters.items() if name != _BORDER or not self.border.value}
-        kept = ", ".join(filter(None, [described(others), "not at the border" * self.border.value]))
+        kept = described(filters)
         self.summary.value = f"Kept: {kept}" if kept else "All cells are kept."
 
     def _on_typed(self) -> None:

@@ -19,5 +19,5 @@ def spare_old_objects(viewer: ViewerModel, connections: Connections) -> None:
     gc.freeze()
     connections.connect(viewer.layers.events.removing, lambda event: gc.unfreeze())
     connections.connect(viewer.layers.events.removed, lambda event: removed.add(event.value))
-    connections.connect(viewer.layers.events.inserted, lambda event: removed or gc.freeze())
+    connections.connect(viewer.layers.events.inserted, lambda event: None if removed else gc.freeze())
     connections.callback(gc.unfreeze)

@@ -183,7 +183,7 @@ class EditingWidget(Container):
 
     def _draw_on(self, role: str, label: int) -> None:
         self.require_unlocked()
-        layer = self.marks.layer(role)
+        layer = self.marks.layer(role, select=True)
         if isinstance(layer, Labels):
             make_room(layer, label)
             layer.selected_label = label

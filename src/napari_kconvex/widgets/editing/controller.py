@@ -17,7 +17,7 @@ from napari_kconvex.widgets.controls.connections import Connections
 from napari_kconvex.widgets.controls.jobs import JobBar
 from napari_kconvex.widgets.controls.redraw import RedrawHold
 from napari_kconvex.widgets.editing.layer_binding import LayerBinding
-from napari_kconvex.widgets.editing.result_layers import Plan, ResultLayers
+from napari_kconvex.widgets.editing.result_layers import Plan, ResultLayers, after_the_stroke
 from napari_kconvex.widgets.layers.image_source import Source
 from napari_kconvex.widgets.layers.repaints import Repaint, record_repaint
 from napari_kconvex.widgets.layers.styles import Look
@@ -90,6 +90,8 @@ class Controller:
     """The result layers have been brought up to date."""
     added = Signal()
     """There may be new result layers."""
+    reserved = Signal()
+    """The result layers have been added ahead of a solve, and no stroke is being drawn."""
     undocked = Signal()
     """The widget has been closed and the viewer stays. When both go together, the canvas must not be touched."""
 
@@ -221,8 +223,13 @@ class Controller:
         work = self.require()
         if count := len(work.session.state.current.ids) + more:
             count = 1 if self.cells else count  # cells share layers, and get another only where they overlap
-            adding = work.outputs.reserving(work.result, work.source, count)
-            self.adding.run(lambda progress: None, lambda _: adding, layers=[work.source.layer])
+
+            def adding(_: None) -> Iterator[None]:
+                yield from work.outputs.reserving(work.result, work.source, count)
+                yield from after_the_stroke()
+                self.reserved.emit()
+
+            self.adding.run(lambda progress: None, adding, layers=[work.source.layer])
 
     def follow(
         self, *, solve: bool | None = None, first: Callable[[Session], Any] | None = None, spread: bool = False

@@ -57,13 +57,14 @@ class PromptLayers:
             bindings[key, role] = LayerBinding(merged=role == "background")
         return bindings[key, role]
 
-    def layer(self, role: str, target: ObjectState | None = None) -> Layer:
-        """Return an object's layer for one kind of marks, which is made if there is none."""
+    def layer(self, role: str, target: ObjectState | None = None, *, select: bool = False) -> Layer:
+        """Return an object's layer for one kind of marks, which is made if there is none, and then may be selected."""
         work, target = self._live.require(), target or self._live.session.state.current
         binding, wanted = self.binding(role, target.key), groups_of(target, role)
         if binding.layer is None:
             clicks = self._live.cells and role == "seeds" and all(len(pixels) == 1 for pixels in wanted.values())
-            layer = add_quietly(self._viewer, mark_layer(work.source, role, points=clicks))
+            new = mark_layer(work.source, role, points=clicks)
+            layer = self._viewer.add_layer(Layer.create(*new)) if select else add_quietly(self._viewer, new)
             self._watch(target.key, role, layer)
             binding.seen = wanted
             if wanted:

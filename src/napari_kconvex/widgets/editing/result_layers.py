@@ -150,19 +150,19 @@ class ResultLayers:
         if count > MOST_LAYERS:
             count = min(max(SHARED_LAYERS, 1 + sum(bool(slot.content) for slot in self._slots)), MOST_LAYERS)
         while len(self._slots) < count or (result.kind == "object" and self._union is None):
-            yield from _after_the_stroke()
+            yield from after_the_stroke()
             if result.kind == "object" and self._union is None:
                 self.union(result, source)
             elif len(self._slots) < count:
-                self._slots.append(self._new(result, source, len(self._slots) + 1))
-                self.added()
+                self._slots.append(slot := self._new(result, source, len(self._slots) + 1))
+                self._announce(slot)
             yield
 
     def union(self, result: Segmentation, source: Source) -> Labels:
         """Return the layer of all objects, which is made if there is none."""
         if self._union is None:
             self._union = self._new(result, source, None)
-            self.added()
+            self._announce(self._union)
         return self._union.layer
 
     def prune(self) -> None:
@@ -195,7 +195,7 @@ class ResultLayers:
         for number, change in zip(numbers, filter(None, [plan.union, *plan.parts]), strict=True):
             slot = self._union if number is None else self._slots[number - 1] if number <= len(self._slots) else None
             if slot is None:
-                yield from _after_the_stroke()
+                yield from after_the_stroke()
             if slot and change.pixels and version == self._version:
                 box, before, _ = change.pixels
                 if slot.layer.data is not slot.data or not np.array_equal(slot.labels[box], before):
@@ -229,7 +229,7 @@ class ResultLayers:
                 self._union = slot
             else:
                 self._slots[number - 1 : number] = [slot]
-            self.added()
+            self._announce(slot)
         layer = slot.layer
         with slot.watch.muted():
             if change.pixels:
@@ -273,6 +273,11 @@ class ResultLayers:
         self._version += 1
         return slot
 
+    def _announce(self, slot: _Slot) -> None:
+        """A new layer is then styled, and each redraw of it would be searched for edits."""
+        with slot.watch.muted():
+            self.added()
+
     def _forget(self, event: Any) -> None:
         self._drop(event.value)
 
@@ -285,7 +290,7 @@ class ResultLayers:
                 self._version += 1
 
 
-def _after_the_stroke() -> Iterator[None]:
+def after_the_stroke() -> Iterator[None]:
     """Yield while a mouse button is down, but not for ever: its release may have gone to another program."""
     end = monotonic() + _LONGEST_STROKE
     while QGuiApplication.mouseButtons() != Qt.MouseButton.NoButton and monotonic() < end:

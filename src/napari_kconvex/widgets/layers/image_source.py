@@ -274,7 +274,7 @@ def channels_of(layer: Layer, viewer: ViewerModel | None) -> list[Layer]:
 
 def channel_titles(scan: Scan) -> list[str]:
     """Return what to call each channel: by its name, or else by its number."""
-    count = 1 if scan.channel_axis is None else scan.data.shape[scan.channel_axis]
+    count = scan.n_channels
     return [(scan.channel_names and scan.channel_names[at]) or f"c{at}" for at in range(count)]
 
 

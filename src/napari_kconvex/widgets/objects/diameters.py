@@ -31,7 +31,7 @@ class Diameters:
         )
         for signal in (self.shown.changed, live.shown):
             signal.connect(self._measure)
-        live.added.connect(self._prepare)
+        live.reserved.connect(self._prepare)
         live.switched.connect(self._on_switched)
         live.undocked.connect(self.lines.remove)
         live.connections.connect(live.viewer.dims.events.order, self._draw)

@@ -83,8 +83,10 @@ def fit_mixture(
         raise InputError(f"start is {start!r}; choose 'k-means' or 'hierarchical'.")
     scan = as_scan(image, spacing, channel_axis, units, like=mask)
     pixels = Pixels.of(scan, mask)
-    if pixels.n_channels > MAX_CHANNELS:
-        raise InputError(f"The image has {pixels.n_channels} channels; check channel_axis, or keep {MAX_CHANNELS}.")
+    if pixels.scan.n_channels > MAX_CHANNELS:
+        raise InputError(
+            f"The image has {pixels.scan.n_channels} channels; check channel_axis, or keep {MAX_CHANNELS}."
+        )
     values, counts = pixels.sample(within(progress, 0, 0.7))
     progress(0.7, "Fitting the classes")
     last = scan.channel_axis == scan.data.ndim - 1

@@ -200,11 +200,11 @@ class ImageMixture(ClassModel):
             volume |= axis is None and np.ndim(image) == 3 and is_channel_like(np.shape(image), 0)
             scan = as_scan(image, spacing, axis, units, like=image if volume else None)
         pixels, needed = Pixels.of(scan, mask), len(self.density.low)
-        if pixels.n_channels not in {"channels": (needed,), "lab": (3, 4), "grey": (1, 3, 4)}[self.space]:
+        if pixels.scan.n_channels not in {"channels": (needed,), "lab": (3, 4), "grey": (1, 3, 4)}[self.space]:
             fitted = f"{needed} channel{'s' * (needed > 1)}" if self.space == "channels" else "RGB colour"
             raise InputError(
                 f"The mixture was fitted to {fitted}, and this image of shape {scan.data.shape} has "
-                f"{pixels.n_channels}; pass an image of the same kind, or fit a mixture to this one."
+                f"{pixels.scan.n_channels}; pass an image of the same kind, or fit a mixture to this one."
             )
         return pixels
 

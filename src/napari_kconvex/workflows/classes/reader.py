@@ -45,14 +45,10 @@ class Pixels:
         return cls(scan, mask)
 
     @property
-    def n_channels(self) -> int:
-        return 1 if self.scan.channel_axis is None else self.scan.data.shape[self.scan.channel_axis]
-
-    @property
     def levels(self) -> np.ndarray | None:
         """Every value that a pixel can have, indexed by `codes`; None unless they are few enough to tabulate."""
         dtype = np.dtype(self.scan.data.dtype)
-        if self.n_channels > 1 or dtype.kind == "f" or dtype.itemsize > 2:
+        if self.scan.n_channels > 1 or dtype.kind == "f" or dtype.itemsize > 2:
             return None
         return np.arange(256**dtype.itemsize, dtype=f"u{dtype.itemsize}").view("u1" if dtype.kind == "b" else dtype)
 

@@ -13,6 +13,7 @@ from skimage.feature import match_template
 
 from napari_kconvex.imageops import boxes, patches
 from napari_kconvex.imageops.boxes import Patch
+from napari_kconvex.imageops.patches import iou
 from napari_kconvex.progress import Progress
 from napari_kconvex.results.segmentation import Part, Segmentation, under
 from napari_kconvex.results.tracks import DELETED, centre_of
@@ -57,12 +58,6 @@ class _Carried:
     former: int | None = None
     agreeing: float = FOUND
     agreed: int = 0
-
-
-def iou(a: Patch, b: Patch) -> float:
-    common = boxes.shared(a[0], b[0])
-    both = np.count_nonzero(a[1][boxes.inside(common, a[0])] & b[1][boxes.inside(common, b[0])])
-    return int(both) / max(int(np.count_nonzero(a[1]) + np.count_nonzero(b[1]) - both), 1)
 
 
 class Correction:
