@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
 from scipy import ndimage as ndi
+from scipy.ndimage import maximum_filter
 
 from napari_kconvex.imageops.filters import LEAK, diffused, sharpened
+from napari_kconvex.imageops.morphology import dilated
 
 
 @pytest.mark.parametrize("axis", [0, 1, 2])
@@ -32,3 +34,14 @@ def test_sharpening_picks_the_nearer_extreme_of_the_neighbours_along_the_axes():
     cross[0, :, 2, 3] = cross[0, 1, :, 3] = cross[0, 1, 2, :] = True
     low, high = (pick(values, footprint=cross, mode="nearest") for pick in (ndi.minimum_filter, ndi.maximum_filter))
     assert np.array_equal(sharpened(values, (1, 2, 3)), np.where(high - values < values - low, high, low))
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_dilation_is_a_maximum_filter(seed):
+    rng = np.random.default_rng(seed)
+    shape = rng.integers(1, 9, 1 + seed % 4)
+    values, reach = rng.random(shape[::-1], np.float32).T, rng.integers(0, 10, len(shape))
+    for each in (values, values > 0.9):
+        grown = dilated(each, reach)
+        assert np.array_equal(grown, maximum_filter(each, 2 * reach + 1, mode="nearest"))
+        assert grown.dtype == each.dtype and not np.shares_memory(grown, each)

@@ -10,7 +10,8 @@ from napari_kconvex.imageops.boxes import Box
 from napari_kconvex.imageops.distance import nearest_partition
 from napari_kconvex.imageops.grids import Grid
 from napari_kconvex.imageops.neighbours import neighbour_steps
-from napari_kconvex.imageops.threads import in_parallel
+from napari_kconvex.imageops.slabs import SLAB_PIXELS
+from napari_kconvex.imageops.threads import in_parallel, in_runs
 from napari_kconvex.solver.moves.expand_contract import Overlapping
 from napari_kconvex.solver.moves.part import PartState
 from napari_kconvex.solver.priors.convex import filled
@@ -27,9 +28,19 @@ class Layout:
 
     def nearest(self, candidates: Sequence[np.ndarray]) -> list[np.ndarray]:
         """Return, of each part's mask in `candidates`, the voxels where no other candidate's seed is nearer."""
-        return nearest_partition(
-            [(s.box, mask) for s, mask in zip(self.states, candidates, strict=True)], self.distances
-        )
+        shares = [np.empty_like(mask) for mask in candidates]
+
+        def fill(slices: slice) -> None:
+            slab = (slices, *boxes.whole(self.grid.shape)[1:])
+            met = [(n, own) for n, s in enumerate(self.states) if all(boxes.extent(own := boxes.shared(s.box, slab)))]
+            places = [(n, boxes.inside(own, self.states[n].box)) for n, own in met]
+            masks = [(own, candidates[n][place]) for (_, own), (n, place) in zip(met, places, strict=True)]
+            found = nearest_partition(masks, (self.distances[n][place] for n, place in places)) if met else []
+            for (n, place), share in zip(places, found, strict=True):
+                shares[n][place] = share
+
+        in_runs(fill, self.grid.shape[0], 1 + SLAB_PIXELS // (self.grid.shape[1] * self.grid.shape[2]))
+        return shares
 
     def partition(self, parts: Overlapping, cover: np.ndarray, as_stars: bool = False) -> None:
         """Make each part a compact region round its seed, overlapping others only where its prior needs it.
