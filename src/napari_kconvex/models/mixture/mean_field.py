@@ -13,7 +13,7 @@ from napari_kconvex.imageops.lanes import load, store
 from napari_kconvex.imageops.neighbours import neighbour_steps, surface_weights
 from napari_kconvex.solver.moves.contrast import FLOOR
 
-_ANNEALING = np.array([2.4, 2.8, 3.3, 4.0, 5.0, 6.5, 9.0, 12.0], np.float32)
+_ANNEALING = np.array([2.6, 3.1, 3.7, 4.6, 6.0, 8.5, 12.0], np.float32)
 """Each round's inverse temperature, times the weight of all edges of a voxel. Order sets in from about 3."""
 _HEAVY = 20.0
 """Where a voxel's edges weigh more nats than this, a few rounds reach too little way, so a coarser grid goes first."""

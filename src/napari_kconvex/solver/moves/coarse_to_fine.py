@@ -29,6 +29,9 @@ from napari_kconvex.solver.priors.convex import filled, trimmed
 PARALLEL_SIZE = 20_000
 """Bands of more voxels than this, all parts together, are first moved side by side."""
 
+NEGLIGIBLE = 0.005
+"""A share of the positive unary terms that is not worth moves on a coarse grid."""
+
 
 class Band(NamedTuple):
     """A band of voxels on both sides of an outline.
@@ -48,13 +51,14 @@ class Band(NamedTuple):
     slack: float
 
     @classmethod
-    def of(cls, grids: Sequence[Grid], level: int) -> "Band":
+    def of(cls, grids: Sequence[Grid], level: int, hindered: bool) -> "Band":
         """Return a band of one coarse voxel or, for the later levels of a volume, of half of one.
 
-        Those levels are most of the work, and the more came before one, the less its outline moves.
+        Those levels are most of the work, and the more came before one, the less its outline moves. Even the second
+        level moves little, unless priors have `hindered` the first.
         """
         reach = np.maximum(np.round(grids[level - 1].stride / grids[level].stride), 1).astype(int)
-        if grids[level].ndim < 3 or level < 2:
+        if grids[level].ndim < 3 or (level < 2 and (hindered or len(grids) < 3)):
             return cls(reach, [reach], 0.01)
         refined, far = reach > 1, np.maximum(reach // 2, 1)
         return cls(reach, [far * arm for arm in (refined, ~refined) if arm.any()], 0.1 * level)
@@ -85,7 +89,7 @@ def solve(task: Task, grids: Sequence[Grid], progress: Progress) -> Solution:
             if solution is None:
                 solution = solve_whole(prepared, grid, cut, last)
             else:
-                solution = solve_in_band(prepared, solution, grid, cut, Band.of(grids, level), last)
+                solution = solve_in_band(prepared, solution, grid, cut, Band.of(grids, level, solution.hindered), last)
     assert solution is not None
     return connected(task, solution) if task.connected else solution
 
@@ -94,7 +98,8 @@ def solve_whole(task: Task, grid: Grid, cut: Cutter, last: bool = True) -> Solut
     """Solve with every part free over the whole grid.
 
     k-disjoint starts from the bare seeds and expands the parts in their order. k-convexity starts from k-regions.
-    Unless it is the `last`, it stops after one round of moves near the positive unary terms.
+    Unless it is the `last`, it stops after one round of moves near the positive unary terms, and makes none if
+    it holds nearly all of those already.
     """
     layout, energy = _prepare(task, grid, [boxes.whole(grid.shape)] * len(task.priors))
     order = range(len(task.priors))
@@ -114,6 +119,9 @@ def solve_whole(task: Task, grid: Grid, cut: Cutter, last: bool = True) -> Solut
         # A part would rather fill a bay than give up voxels, although its neighbour could take them for nothing.
         descend(parts, order, regions.union())
     if not (last or convex):
+        gain = energy.unaries.max(axis=0).clip(min=0)
+        if gain.sum(where=~parts.union()) < NEGLIGIBLE * gain.sum():
+            return _solution(layout, parts, last)._replace(hindered=False)
         region = dilated(regions.union() | (energy.unaries > 0).any(axis=0))
         for part in order:
             parts.move(part, region)

@@ -45,20 +45,24 @@ def _weigh(contrast: Contrast, coordinates: np.ndarray, falloff: np.ndarray, out
     steps, values = contrast.steps, contrast.values.reshape(channels, -1)
     weights, rates = np.empty(len(steps), np.float32), np.empty(len(steps), np.float32)
     offsets, squares = np.empty(len(steps), np.int64), np.empty(len(steps), np.float32)
+    reach = 0
     for k in range(len(steps)):
         offsets[k] = (steps[k, 0] * ny + steps[k, 1]) * nx + steps[k, 2]
+        reach = max(reach, abs(offsets[k]))
         weights[k], rates[k] = contrast.weights[k], contrast.sharpness[k] * _RESOLUTION
     last, top = nz * ny * nx - 1, np.float32(len(falloff) - 1)
-    scale = np.float32(_RESOLUTION)
+    scale, around = np.float32(_RESOLUTION), np.empty(len(steps), np.float32)
     for v in range(len(coordinates)):
         z, y, x = coordinates[v, 0], coordinates[v, 1], coordinates[v, 2]
         p = (z * ny + y) * nx + x
-        squares[:] = 0
         for c in range(channels):
+            for k in range(len(steps) * (not reach <= p <= last - reach)):
+                around[k] = values[c, np.uint64(min(max(p + offsets[k], 0), last))]
+            for k in range(len(steps) * (reach <= p <= last - reach)):
+                around[k] = values[c, np.uint64(p + offsets[k])]
             here = values[c, p]
             for k in range(len(steps)):
-                change = here - values[c, np.uint64(min(max(p + offsets[k], 0), last))]
-                squares[k] += change * change
+                squares[k] = (squares[k] if c else np.float32(0)) + (here - around[k]) * (here - around[k])
         if contrast.lorentzian:
             for k in range(len(steps)):
                 out[v, k] = weights[k] * scale / (scale + squares[k] * rates[k]) + np.float32(0.5)

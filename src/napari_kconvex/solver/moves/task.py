@@ -16,12 +16,16 @@ from napari_kconvex.solver.priors.prior import ShapePrior
 
 
 class Solution(NamedTuple):
-    """Each part as a box of `grid` and a mask over it, their energy, and what the user should know."""
+    """Each part as a box of `grid` and a mask over it, their energy, and what the user should know.
+
+    Unless it is `hindered`, the priors are known to have kept the parts from next to nothing.
+    """
 
     grid: Grid
     parts: list[Patch]
     energy: float
     notes: tuple[str, ...] = ()
+    hindered: bool = True
 
     def mask(self, part: int) -> np.ndarray:
         box, patch = self.parts[part]
