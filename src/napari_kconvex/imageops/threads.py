@@ -27,8 +27,8 @@ def in_parallel(job: Callable[[Item], Result], items: Iterable[Item]) -> list[Re
         own = {n: job(item) for n, item in enumerate(items) if offers[n].cancel()}
     finally:
         if running := [offer for offer in offers if not (offer.cancel() or offer.done())]:
-            with _pool().lending():
-                wait(running)
+            _pool().lend_until(running)
+            wait(running)
     return [own[n] if n in own else offer.result() for n, offer in enumerate(offers)]
 
 
@@ -81,13 +81,20 @@ class _Pool:
         finally:
             self._free(1)
 
-    @contextmanager
-    def lending(self) -> Iterator[None]:
-        self._free(1)
-        try:
-            yield
-        finally:
-            self._free(-1)
+    def lend_until(self, running: Sequence[Future[Any]]) -> None:
+        """Lend the caller's core. The last job to end takes it back, before any other offer can have that job's own."""
+        left = len(running)
+
+        def ended(_: Future[Any]) -> None:
+            nonlocal left
+            with self._changed:
+                left -= 1
+                self._idle -= not left
+
+        with self._changed:
+            self._free(1)
+            for offer in running:
+                offer.add_done_callback(ended)
 
     def _free(self, count: int) -> None:
         with self._changed:
