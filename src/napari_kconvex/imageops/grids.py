@@ -12,6 +12,8 @@ from napari_kconvex.imageops.boxes import Box
 from napari_kconvex.imageops.kernels import kernel
 from napari_kconvex.imageops.lanes import load, store
 
+BLUR_REACH = 2.5
+"""How many of its widths a blur reaches."""
 _BLOCK = 32
 """How many values a filter works on at once."""
 
@@ -156,7 +158,7 @@ def regridded(mask: np.ndarray, source: Grid, target: Grid, box: Box, start: Ite
 @kernel
 def _taps(centres: np.ndarray, length: int, width: float, sigma: float) -> tuple[np.ndarray, np.ndarray]:
     """Return each output's first input and its weights: the overlap of a voxel of `width` with each input, blurred."""
-    reach, aligned = math.ceil(2.5 * sigma) if sigma > 0.3 else 0, width == 1
+    reach, aligned = math.ceil(BLUR_REACH * sigma) if sigma > 0.3 else 0, width == 1
     bell = np.empty(2 * reach + 1)
     for s in range(len(bell)):
         bell[s] = math.exp(-0.5 * ((s - reach) / max(sigma, 0.3)) ** 2)

@@ -15,7 +15,7 @@ from scipy.special import expit
 from napari_kconvex.imageops import boxes
 from napari_kconvex.imageops.boxes import Patch
 from napari_kconvex.imageops.filters import sharpened
-from napari_kconvex.imageops.grids import Grid, resample
+from napari_kconvex.imageops.grids import BLUR_REACH, Grid, resample
 from napari_kconvex.imageops.neighbours import neighbour_steps, surface_weights
 from napari_kconvex.imageops.sampler import Sampler
 from napari_kconvex.imageops.scale import Scale
@@ -108,7 +108,7 @@ class ObjectModel:
                 np.rint(unary, out=out, casting="unsafe")
             return self.appearance.features(values, slab.grid)
 
-        features = in_slabs(fill, grid, reach + np.ceil(2.5 * blur / np.array(grid.spacing)).astype(int))
+        features = in_slabs(fill, grid, reach + np.ceil(BLUR_REACH * blur / np.array(grid.spacing)).astype(int))
         sharpness = (w.edge * (np.linalg.norm(steps * grid.spacing, axis=1) / voxel) ** w.edge_per_length) ** -2
         contrast = Contrast(features, steps, edge_weights / unit, sharpness / len(features), w.lorentzian)
         return UnionEnergy(unaries, contrast, unit, None if self.covered is None else self.covered_on(grid))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage as ndi
 
-from napari_kconvex.imageops import boxes
+from napari_kconvex.imageops import boxes, patches
 from napari_kconvex.imageops.boxes import Box
 from napari_kconvex.imageops.grids import Grid
 from napari_kconvex.imageops.sampler import Sampler
@@ -100,7 +100,7 @@ def attached(belief: Belief, marks: Marks) -> np.ndarray:
     kept = np.zeros(count + 1, bool)
     kept[labels[*belief.grid.voxels(marks.inside).T]] = True
     for loop in marks.loops:
-        some = np.argwhere(loop.mask)[:: loop.mask.size // 997 | 1] + boxes.corner(loop.box)
+        some = patches.pixels((loop.box, loop.mask))[:: loop.mask.size // 997 | 1]
         votes = np.bincount(labels[*belief.grid.voxels(some).T], minlength=count + 1)[1:]
         kept[1:] |= votes > 0.3 * votes.max()
     if not kept[1:].any():

@@ -122,7 +122,7 @@ def solve_whole(task: Task, grid: Grid, cut: Cutter, last: bool = True) -> Solut
         gain = energy.unaries.max(axis=0).clip(min=0)
         if gain.sum(where=~parts.union()) < NEGLIGIBLE * gain.sum():
             return _solution(layout, parts, last)._replace(hindered=False)
-        region = dilated(regions.union() | (energy.unaries > 0).any(axis=0))
+        region = dilated(regions.union() | (gain > 0))
         for part in order:
             parts.move(part, region)
     else:

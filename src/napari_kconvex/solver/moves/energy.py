@@ -62,11 +62,9 @@ class UnionEnergy:
             return sum(in_runs(lambda run: self._outline_at(pixels[run], union), len(pixels)))
 
         def gain() -> int:
-            if len(cover) == 1:
-                return int(self.unaries[0].sum(where=union, dtype=np.int64))
-            return int(
-                np.where(cover, self.unaries, np.iinfo(np.int32).min).max(axis=0).sum(where=union, dtype=np.int64)
-            )
+            own = self.unaries
+            best = own[0] if len(cover) == 1 else np.where(cover, own, np.iinfo(np.int32).min).max(axis=0)
+            return int(best.sum(where=union, dtype=np.int64))
 
         cost, earned = side_by_side(outline, gain)
         return cost - earned

@@ -32,12 +32,15 @@ class Layout:
 
         def fill(slices: slice) -> None:
             slab = (slices, *boxes.whole(self.grid.shape)[1:])
-            met = [(n, own) for n, s in enumerate(self.states) if all(boxes.extent(own := boxes.shared(s.box, slab)))]
-            places = [(n, boxes.inside(own, self.states[n].box)) for n, own in met]
-            masks = [(own, candidates[n][place]) for (_, own), (n, place) in zip(met, places, strict=True)]
-            found = nearest_partition(masks, (self.distances[n][place] for n, place in places)) if met else []
-            for (n, place), share in zip(places, found, strict=True):
-                shares[n][place] = share
+            met = {n: own for n, s in enumerate(self.states) if all(boxes.extent(own := boxes.shared(s.box, slab)))}
+            if not met:
+                return
+            places = {n: boxes.inside(own, self.states[n].box) for n, own in met.items()}
+            masks = [(met[n], candidates[n][places[n]]) for n in met]
+            for n, share in zip(
+                met, nearest_partition(masks, (self.distances[n][places[n]] for n in met)), strict=True
+            ):
+                shares[n][places[n]] = share
 
         in_runs(fill, self.grid.shape[0], 1 + SLAB_PIXELS // (self.grid.shape[1] * self.grid.shape[2]))
         return shares
